@@ -1,0 +1,1 @@
+"""Events, and the files that they come from and go to."""

@@ -1,0 +1,74 @@
+"""Parquet files and data frames as tables."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sigsift.data.tables import CHUNK_EVENTS, Chunk, Kind, Table
+from sigsift.errors import InputError
+
+
+class _ArrowTable(Table):
+    def __init__(self, name: str, path: Path | None, schema: pa.Schema, rows: int) -> None:
+        super().__init__(name, path, schema.names)
+        self._schema, self.rows = schema, rows
+
+    def is_numeric(self, column: str) -> bool:
+        kind, types = self._schema.field(column).type, pa.types
+        return any(
+            f(kind)
+            for f in (types.is_floating, types.is_integer, types.is_boolean, types.is_decimal)
+        )
+
+    def _convert(self, batches: Iterable[Any], wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
+        start = 0
+        for batch in batches:
+            columns = {
+                c: self.convert(batch.column(c), c, kind, start) for c, kind in wanted.items()
+            }
+            yield Chunk(start, batch.num_rows, columns)
+            start += batch.num_rows
+
+
+class ParquetTable(_ArrowTable):
+    """A Parquet file; a list column is jagged."""
+
+    def __init__(self, path: Path) -> None:
+        with _opened(path) as file:
+            super().__init__(str(path), path, file.schema_arrow, file.metadata.num_rows)
+
+    def chunks(self, wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
+        with _opened(Path(self.name)) as file:
+            yield from self._convert(file.iter_batches(CHUNK_EVENTS, columns=list(wanted)), wanted)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        options = {"pre_buffer": False, "buffer_size": 1 << 20, "page_checksum_verification": True}
+        with pq.ParquetFile(path, **options) as file:
+            yield file
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(
+            f"{path} is truncated, corrupt or not Parquet ({str(error).splitlines()[0]}). Copy or write it again."
+        ) from error
+
+
+class FrameTable(_ArrowTable):
+    """A pandas data frame, or a mapping of names to arrays."""
+
+    def __init__(self, frame: Any) -> None:
+        try:
+            self._table = pa.table({str(name): frame[name] for name in frame})
+        except (pa.ArrowException, TypeError, IndexError) as error:
+            raise InputError(
+                f"Give a file's name, or a data frame with named columns ({error})."
+            ) from error
+        super().__init__("the data frame", None, self._table.schema, self._table.num_rows)
+
+    def chunks(self, wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
+        return self._convert(self._table.select(list(wanted)).to_batches(CHUNK_EVENTS), wanted)

@@ -1,0 +1,168 @@
+"""One input as a stream of blocks: its features, selection, ids, labels and weights."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sigsift.data import higgsml, ids
+from sigsift.data.analysis import Analysis
+from sigsift.data.expressions import Expression
+from sigsift.data.operations import truth, undefined_as_nan
+from sigsift.data.source import Input
+from sigsift.data.tables import Chunk, Kind
+from sigsift.errors import InputError
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows of one input, whether or not they pass the selection."""
+
+    rows: np.ndarray  # positions in the table
+    features: np.ndarray
+    passed: np.ndarray
+    ids: dict[str, np.ndarray]
+    keys: np.ndarray
+    labels: np.ndarray | None  # as text, where a column holds them
+    weights: np.ndarray  # before the sample's scale
+
+
+class BlockReader:
+    """Checks every column and expression at once, and reads only when iterated.
+
+    Without `labelled`, neither labels nor weights are needed. Without `keyed`, the id is
+    read only if it is there. `shifts` replaces columns by expressions, after the keys
+    have been taken, so that a varied event keeps its fold.
+    """
+
+    def __init__(
+        self,
+        item: Input,
+        analysis: Analysis,
+        *,
+        labelled: bool,
+        keyed: bool,
+        shifts: Mapping[str, str] | None = None,
+    ) -> None:
+        self.item, self._table, self._missing, self._keyed = (
+            item,
+            item.table,
+            analysis.missing,
+            keyed,
+        )
+        sample = analysis.samples[item.sample] if item.sample else None
+        self._wanted: dict[str, Kind] = {}
+        self._features = [self._bind(text) for text in analysis.features]
+        self._cuts = [
+            self._bind(text) for text in (analysis.select, sample and sample.select) if text
+        ]
+        self._shifts = {self._table.need(c): self._bind(text) for c, text in (shifts or {}).items()}
+        weight = (sample and sample.weight) or analysis.weight
+        weighted = labelled and not (sample and sample.role == "data")
+        self._weight = self._bind(weight) if weight and weighted else None
+
+        has_ids = keyed or all(map(self._table.find, analysis.id))
+        self._ids = {name: self._want(name, "integer") for name in analysis.id if has_ids}
+        self._label = self._table.need(analysis.label or "") if labelled and not sample else None
+        if self._label in self._wanted and any(self._label in f.columns for f in self._features):
+            raise InputError(
+                f"The label {self._label!r} can't be part of a feature. Remove that feature."
+            )
+        if self._label:
+            self._wanted.setdefault(self._label, "text")
+        self._set = (
+            self._want(higgsml.SET_COLUMN, "text") if item.kaggle_set not in (None, "all") else None
+        )
+
+    def _bind(self, text: str) -> Expression:
+        expression = Expression(text, self._table)
+        self._wanted |= dict.fromkeys(sorted(expression.columns), "number")
+        return expression
+
+    def _want(self, name: str, kind: Kind) -> str:
+        self._wanted[column := self._table.need(name)] = kind
+        return column
+
+    def __iter__(self) -> Iterator[Block]:
+        for chunk in self._table.chunks(self._wanted):
+            yield self._block(chunk)
+
+    def _block(self, chunk: Chunk) -> Block:
+        columns, size = chunk.columns, chunk.size
+        id_columns = {name: columns[column] for name, column in self._ids.items()}
+        features = self._evaluate(columns, size)
+        keys = self._keys(id_columns, features)
+        if self._shifts:
+            columns = columns | {c: self._shifted(c, columns) for c in self._shifts}
+            features = self._evaluate(columns, size)
+
+        kept = np.ones(size, bool)
+        if self._set:
+            kept = higgsml.in_set(
+                columns[self._set], self.item.kaggle_set or "", self._table, chunk.start
+            )
+        passed = np.logical_and.reduce([kept] + [truth(cut(columns, size)) for cut in self._cuts])
+        weights = (
+            np.ones(size) if self._weight is None else self._weight(columns, size).astype(float)
+        )
+        self._check(chunk.start, features, weights, passed)
+
+        labels = None
+        if self._label:
+            labels = columns[self._label]
+            if self._wanted[self._label] != "text":
+                labels = self._table.convert(labels, self._label, "text", chunk.start)
+        rows: Any = slice(None) if kept.all() else kept
+        return Block(
+            np.arange(chunk.start, chunk.start + size)[rows], features[rows], passed[rows],
+            {name: values[rows] for name, values in id_columns.items()}, keys[rows],
+            None if labels is None else labels[rows], weights[rows],
+        )  # fmt: skip
+
+    def _evaluate(self, columns: Mapping[str, Any], size: int) -> np.ndarray:
+        features, defined = (
+            np.empty((len(self._features), size), np.float32),
+            _Defined(columns, self._missing),
+        )
+        with np.errstate(over="ignore"):
+            for row, expression in zip(features, self._features, strict=True):
+                row[:] = expression(defined, size)
+        return features.T
+
+    def _shifted(self, column: str, columns: Mapping[str, Any]) -> Any:
+        return self._shifts[column].whole(_Defined(columns, self._missing))
+
+    def _keys(self, id_columns: dict[str, np.ndarray], features: np.ndarray) -> np.ndarray:
+        if id_columns:
+            return ids.reduce_ids(list(id_columns.values()))
+        if not self._keyed:
+            return np.zeros(len(features), np.int64)
+        return ids.keys_of(features)
+
+    def _check(
+        self, start: int, features: np.ndarray, weights: np.ndarray, passed: np.ndarray
+    ) -> None:
+        if np.isinf(features).any():
+            for row, column in np.argwhere(np.isinf(features) & passed[:, None])[:1]:
+                text, value = self._features[column].text, features[row, column]
+                raise self._table.bad_cell(
+                    start + row, text, value, "finite in float32, or undefined"
+                )
+        for row in np.flatnonzero(~np.isfinite(weights) & passed)[:1]:
+            text = self._weight.text if self._weight else ""
+            raise self._table.bad_cell(start + row, text, weights[row], "a finite weight")
+
+
+class _Defined(dict[str, Any]):
+    """Columns with NaN in place of the value that stands for undefined, made when first read."""
+
+    def __init__(self, columns: Mapping[str, Any], missing: float | None) -> None:
+        self._columns, self._missing = columns, missing
+
+    def __missing__(self, name: str) -> Any:
+        values = self._columns[name]
+        if self._missing is not None:
+            values = undefined_as_nan(values, self._missing)
+        self[name] = values
+        return values

@@ -1,0 +1,169 @@
+"""CSV files, plain or gzipped, as people save them."""
+
+import csv
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.csv
+
+from sigsift.data.csv_dialect import UNDEFINED, is_number, sniff
+from sigsift.data.tables import Chunk, Kind, Table
+from sigsift.errors import InputError
+
+_SNIFFED_LINES = 300
+_SNIFFED_CHARACTERS = 4_000_000
+_BLOCK_BYTES = 1 << 23
+_BOOLEANS = {"true", "false"}
+
+
+class CsvTable(Table):
+    """Empty rows, and whatever stands above the header, are passed over."""
+
+    def __init__(self, path: Path) -> None:
+        with _opened(path) as file, _text(file) as text:
+            lines = text.readlines(_SNIFFED_CHARACTERS)[:_SNIFFED_LINES]
+        self._dialect, self._path = sniff(lines, str(path)), path
+        super().__init__(str(path), path, self._dialect.header)
+
+    def _cells(self, column: str) -> list[str]:
+        at = self.columns.index(column)
+        return [
+            row[at] for row in self._dialect.sample if at < len(row) and row[at] not in UNDEFINED
+        ]
+
+    def _is_boolean(self, column: str) -> bool:
+        cells = {cell.casefold() for cell in self._cells(column)}
+        return bool(cells) and cells <= _BOOLEANS
+
+    def is_numeric(self, column: str) -> bool:
+        # One number is enough, so that text among numbers is an error and not a lost feature.
+        cells = self._cells(column)
+        return not cells or any(map(_has_digits_only, cells)) or self._is_boolean(column)
+
+    def is_index(self, column: str) -> bool:
+        if column == self.columns[0] and column.casefold() in ("index", "x", "row"):
+            cells = self._cells(column)
+            return any(cells == [str(i + first) for i in range(len(cells))] for first in (0, 1))
+        return super().is_index(column)
+
+    def chunks(self, wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
+        start, types = (
+            0,
+            {column: self._arrow_type(column, kind) for column, kind in wanted.items()},
+        )
+        for block in self._blocks():
+            try:
+                table = self._parse_block(block, types)
+            except pa.ArrowInvalid as error:
+                raise self._explain(block, start, types, error) from error
+            columns = {}
+            for values, (column, kind) in zip(table.columns, wanted.items(), strict=True):
+                if kind == "integer":
+                    with suppress(pa.ArrowInvalid):  # the slow path takes 1.0, and names a bad cell
+                        values = values.cast(pa.int64())
+                columns[column] = self.convert(values, column, kind, start)
+            yield Chunk(start, table.num_rows, columns)
+            start += table.num_rows
+
+    def _arrow_type(self, column: str, kind: Kind) -> Any:
+        if kind != "number":
+            return pa.string()
+        return pa.bool_() if self._is_boolean(column) else pa.float64()
+
+    def _blocks(self) -> Iterator[bytes]:
+        """Whole rows below the header, without the empty ones."""
+        empty_row = re.compile(
+            rb'\n[ \t"%s]+\r?(?=\n|\Z)' % re.escape(self._dialect.separator.encode())
+        )
+        skip = self._dialect.header_lines
+        with _opened(self._path) as file:
+            while block := file.read(_BLOCK_BYTES) + file.readline():
+                if skip:
+                    header_end = re.match(rb"(?:[^\r\n]*(?:\r\n|\r|\n|\Z)){%d}" % skip, block)
+                    block, skip = block[header_end.end() if header_end else 0 :], 0
+                # A quoted cell may hold a line end.
+                while b'"' in block and block.count(b'"') % 2 and len(block) < 2 * _BLOCK_BYTES:
+                    if not (line := file.readline()):
+                        break
+                    block += line
+                block = empty_row.sub(b"", b"\n" + block)
+                if not block.isspace() and block:
+                    yield block
+
+    def _parse_block(self, block: bytes, types: dict[str, Any]) -> pa.Table:
+        by_position = {str(self.columns.index(column)): kind for column, kind in types.items()}
+        names = [str(position) for position in range(len(self.columns))]
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(block),
+            pyarrow.csv.ReadOptions(column_names=names),
+            pyarrow.csv.ParseOptions(
+                delimiter=self._dialect.separator, newlines_in_values=b'"' in block
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=by_position,
+                include_columns=list(by_position),
+                null_values=[*UNDEFINED, *(f" {text}" for text in UNDEFINED)],
+                decimal_point=self._dialect.decimal,
+            ),
+        )
+
+    def _rows(self, text: IO[str]) -> Iterator[tuple[int, list[str]]]:
+        reader = csv.reader(text, delimiter=self._dialect.separator)
+        return ((reader.line_num, row) for row in reader if any(cell.strip() for cell in row))
+
+    def _explain(
+        self, block: bytes, start: int, types: dict[str, Any], error: Exception
+    ) -> InputError:
+        """Go through a block that failed, slowly, to name the line."""
+        numbers = {self.columns.index(c): c for c, kind in types.items() if kind == pa.float64()}
+        mark = self._dialect.decimal
+        with suppress(csv.Error):
+            for row, (_, cells) in enumerate(self._rows(_text(io.BytesIO(block))), start):
+                if len(cells) != len(self.columns):
+                    return InputError(
+                        f"{self.place(row)} has {len(cells)} cells, but the header has "
+                        f"{len(self.columns)}. Correct or remove it, or replace a truncated file."
+                    )
+                for at, column in numbers.items():
+                    cell = cells[at].strip(" \t")
+                    if cell not in UNDEFINED and not (
+                        is_number(cell) and {".": ",", ",": "."}[mark] not in cell
+                    ):
+                        return self.bad_cell(row, column, cell, f"a number such as 1234{mark}5")
+        return InputError(f"{self.name} can't be read as CSV ({error}). Correct that value.")
+
+    def place(self, row: int) -> str:
+        skipped = self._dialect.header_lines
+        with _opened(self._path) as file, _text(file) as text:
+            for _ in range(skipped):
+                text.readline()
+            line = next(islice(self._rows(text), row, None), (0, None))[0]
+        return f"{self.name}, row {row + 1} (line {skipped + line})"
+
+
+def _has_digits_only(cell: str) -> bool:
+    """A number in any notation, even one that will be refused, such as `1 234,5` or `5%`."""
+    return is_number(cell) or bool(re.fullmatch(r"[-−+(]?[$€£]?\d[\d.,'\s]*[%)$€£]?", cell))
+
+
+def _text(file: IO[bytes]) -> io.TextIOWrapper:
+    return io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace", newline="")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            yield file
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(
+            f"{path} is truncated or corrupt ({error}). Copy or write it again."
+        ) from error

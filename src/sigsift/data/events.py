@@ -1,0 +1,64 @@
+"""Events in memory."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from sigsift.stats.scored import Scored
+from sigsift.stats.weights import renormalise
+
+
+@dataclass(frozen=True)
+class Events:
+    """`features` has the shape (events, features) in float32; the other arrays (events,)."""
+
+    features: np.ndarray
+    labels: np.ndarray  # True for signal
+    weights: np.ndarray  # physical and signed, float64
+    samples: np.ndarray  # positions in `sample_names`
+    ids: np.ndarray  # int64; the row number where there is no id
+    keys: np.ndarray  # what decides the fold: the id, or a hash of the features
+    rows: np.ndarray  # positions among all the input's rows
+    sample_names: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return replace(self, **{name: getattr(self, name)[rows] for name in _ARRAYS})
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The parts, one after another."""
+        return replace(
+            parts[0], **{n: np.concatenate([getattr(p, n) for p in parts]) for n in _ARRAYS}
+        )
+
+    @property
+    def yields(self) -> dict[str, float]:
+        """The sum of each sample's weights."""
+        sums = np.bincount(self.samples, self.weights, len(self.sample_names))
+        return dict(zip(self.sample_names, sums.tolist(), strict=True))
+
+    def renormalised(self, signal: float, background: float) -> Self:
+        """The same events, with each class adding up to a given yield."""
+        return replace(
+            self, weights=renormalise(self.weights, self.labels, np.array([background, signal]))
+        )
+
+    def scored(self, scores: np.ndarray) -> Scored:
+        """The events with a score each."""
+        return Scored(self.labels, scores, self.weights, self.samples)
+
+    def digest(self) -> str:
+        """A checksum of everything that training sees."""
+        digest = hashlib.sha256()
+        for name in _ARRAYS:
+            digest.update(np.ascontiguousarray(getattr(self, name)).data)
+        return digest.hexdigest()
+
+
+_ARRAYS = [field.name for field in fields(Events) if field.name != "sample_names"]

@@ -1,0 +1,48 @@
+"""From what a user types to open tables: globs, suffixes and formats."""
+
+import glob
+from pathlib import Path
+
+from sigsift.data.arrow_tables import ParquetTable
+from sigsift.data.csv_table import CsvTable
+from sigsift.data.tables import Table
+from sigsift.errors import InputError, suggest
+
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".gz")
+
+
+def split_suffix(spec: str) -> tuple[str, str | None]:
+    """`file:suffix` as its two parts. The suffix names a tree or a Kaggle set."""
+    stem, colon, suffix = spec.rpartition(":")
+    if not colon or Path(spec).exists() or not (Path(stem).suffix or stem == "higgsml"):
+        return spec, None
+    return stem, suffix
+
+
+def expand(pattern: str) -> list[Path]:
+    """The files that a name or a glob stands for, sorted."""
+    path = Path(pattern).expanduser()
+    matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+    if not matches:
+        nearby = [p.name for p in path.parent.glob("*.*")] if path.parent.is_dir() else []
+        hint = suggest(path.name, nearby) if nearby else ""
+        raise InputError(
+            f"There is no file {pattern}. {hint if 'mean' in hint else 'Check the path.'}"
+        )
+    return matches
+
+
+def open_table(path: Path, tree: str | None = None) -> Table:
+    """A table of the format that the file's suffix names."""
+    if path.is_dir():
+        raise InputError(
+            f"{path} is a folder. Name a file in it, or use a glob such as '{path}/*.root'."
+        )
+    if path.is_file() and not path.stat().st_size:
+        raise InputError(f"{path} is empty. Check that it was written in full.")
+    suffix = path.suffix.lower()
+    if suffix in (".parquet", ".pq"):
+        return ParquetTable(path)
+    if suffix in _TEXT_SUFFIXES:
+        return CsvTable(path)
+    raise InputError(f"{path} has an unknown format. Use .csv, .csv.gz, .parquet or .root.")

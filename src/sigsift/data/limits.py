@@ -1,0 +1,33 @@
+"""The stated limits on input."""
+
+import os
+
+from sigsift.errors import InputError
+
+MAX_COLUMNS = 20_000
+MAX_FEATURES = 2_000
+MAX_EXPRESSION_LENGTH = 2_000
+MAX_EXPRESSION_DEPTH = 50
+MAX_ANALYSIS_BYTES = 1_000_000
+MEMORY_VARIABLE = "SIGSIFT_MAX_MEMORY_GB"
+
+
+def memory_limit() -> float:
+    """The bytes that loaded events may take: by default a quarter of the machine's memory."""
+    if (setting := os.environ.get(MEMORY_VARIABLE)) is None:
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 4
+    try:
+        return float(setting) * 1e9
+    except ValueError:
+        raise InputError(f"{MEMORY_VARIABLE} must be a number, but is {setting!r}.") from None
+
+
+def check_memory(events: int, features: int, source: str) -> None:
+    """Refuse events that wouldn't fit."""
+    needed, limit = events * (4 * features + 40), memory_limit()
+    if needed > limit:
+        raise InputError(
+            f"{source}: {events:,} events of {features} features take {needed / 1e9:.3g} GB, past "
+            f"the memory limit of {limit / 1e9:.3g} GB. Tighten the selection, use fewer "
+            f"features, or raise {MEMORY_VARIABLE}."
+        )

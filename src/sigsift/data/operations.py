@@ -1,0 +1,194 @@
+"""All that an expression can do. Operands are scalars, flat NumPy or jagged Awkward arrays."""
+
+import ast
+import re
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from sigsift.kinematics import wrap
+
+Function = Callable[..., Any]
+
+
+def _awkward() -> Any:
+    import awkward
+
+    return awkward
+
+
+def _is_flat(values: Any) -> bool:
+    return isinstance(values, np.ndarray | np.generic)
+
+
+def _kind(values: Any) -> str:
+    return (
+        values if _is_flat(values) else _awkward().to_numpy(_awkward().ravel(values[:0]))
+    ).dtype.kind
+
+
+def _cast(values: Any, kind: type) -> Any:
+    return (
+        values.astype(kind, copy=False)
+        if _is_flat(values)
+        else _awkward().values_astype(values, kind)
+    )
+
+
+def widen(values: Any) -> Any:
+    """float64 or int64, so that small types neither wrap nor round."""
+    return _cast(values, {"b": np.bool_, "f": np.float64}.get(_kind(values), np.int64))
+
+
+def flat(values: Any) -> Any:
+    """A NumPy array, with NaN for what is missing."""
+    if _is_flat(values):
+        return values
+    return _awkward().to_numpy(_awkward().fill_none(_cast(values, np.float64), np.nan))
+
+
+def truth(values: Any) -> Any:
+    """True where a value is defined and not zero."""
+    return (values != 0) & (values == values)
+
+
+def _real(function: Function) -> Function:
+    return lambda *values: function(*(_cast(value, np.float64) for value in values))
+
+
+def _counting(function: Function) -> Function:
+    """Arithmetic in which True is 1."""
+    return lambda *values: function(*(_cast(v, np.int64) if _kind(v) == "b" else v for v in values))
+
+
+def _bits(function: Function) -> Function:
+    def whole(values: Any) -> Any:  # an integer from a CSV file, or picked from a list, is a float
+        return (
+            _cast(_where(values == values, values, np.int64(0)), np.int64)
+            if _kind(values) == "f"
+            else values
+        )
+
+    return lambda a, b: function(whole(a), whole(b))
+
+
+def chained(functions: Sequence[Function]) -> Function:
+    """`a f b g c ...`, from the left."""
+
+    def run(first: Any, *others: Any) -> Any:
+        for function, other in zip(functions, others, strict=True):
+            first = function(first, other)
+        return first
+
+    return run
+
+
+def compared(functions: Sequence[Function]) -> Function:
+    """`a < b < c` as in Python."""
+    return lambda *values: reduce(
+        np.logical_and, (f(a, b) for f, (a, b) in zip(functions, pairwise(values), strict=True))
+    )
+
+
+def _where(condition: Any, yes: Any, no: Any) -> Any:
+    module = np if all(map(_is_flat, (condition, yes, no))) else _awkward()
+    return module.where(condition if _kind(condition) == "b" else truth(condition), yes, no)
+
+
+def undefined_as_nan(values: Any, missing: float) -> Any:
+    """NaN in place of `missing`, which a float32 column holds rounded."""
+    return _where(_cast(values, np.float32) == np.float32(missing), np.float32("nan"), values)
+
+
+def _jagged(values: Any) -> Any:
+    if np.ndim(values) < 2:
+        raise TypeError("only a column with a list for each event can be indexed or reduced")
+    return values
+
+
+def pick(values: Any, index: Any) -> Any:
+    """`x[0]`, `x[-1]`, `x[argmax(y)]` or `x[y > 30]`; undefined where the list is too short."""
+    ak, values = _awkward(), _jagged(values)
+    if np.ndim(index) > 1:
+        return values[index]
+    counts, index = ak.to_numpy(ak.num(values)), flat(index)
+    if np.any(np.abs(index - np.floor(index)) > 0):
+        raise ValueError("an index must be a whole number")
+    position = np.where(index < 0, index + counts, index)
+    found = (position >= 0) & (position < counts)
+    result = np.full(len(counts), np.nan)
+    items = ak.flatten(values)[(np.cumsum(counts) - counts + position)[found].astype(np.intp)]
+    result[found] = ak.to_numpy(items)
+    return result
+
+
+def cut(values: Any, start: Any, stop: Any) -> Any:
+    """`x[1:3]`, within each event."""
+    return _jagged(values)[:, int(start) : int(stop)]
+
+
+def _reduce(name: str, values: Any) -> Any:
+    ak, values = _awkward(), _jagged(values)
+    if name in ("any", "all"):
+        return ak.to_numpy(getattr(ak, name)(truth(values), axis=1))
+    return flat(getattr(ak, name)(values, axis=1))
+
+
+def plain_name(name: str) -> str:
+    """`TMath::Abs`, `np.abs` and `abs` are one function, as are `Sum$` and `ak.sum`."""
+    return re.sub(r"^(\w+::)+|^(np|numpy|ak|math)\.|\$$", "", name).lower()
+
+
+def _not(values: Any) -> Any:
+    return np.logical_not(truth(values))
+
+
+UNARY: dict[type, Function] = {
+    ast.USub: _counting(np.negative), ast.UAdd: _counting(np.positive), ast.Not: _not, ast.Invert: _not,
+}  # fmt: skip
+BINARY: dict[type, Function] = {
+    ast.Add: _counting(np.add), ast.Sub: _counting(np.subtract), ast.Mult: _counting(np.multiply),
+    ast.Div: _real(np.divide), ast.FloorDiv: _counting(np.floor_divide), ast.Mod: _counting(np.mod),
+    ast.Pow: _real(np.power), ast.BitAnd: _bits(np.bitwise_and), ast.BitOr: _bits(np.bitwise_or),
+    ast.LShift: _bits(np.left_shift), ast.RShift: _bits(np.right_shift),
+}  # fmt: skip
+LOGIC: dict[type, Function] = {
+    ast.And: lambda a, b: truth(a) & truth(b),
+    ast.Or: lambda a, b: truth(a) | truth(b),
+}
+# Every comparison with an undefined value is false, `!=` too.
+COMPARISONS: dict[type, Function] = {
+    ast.Lt: np.less, ast.LtE: np.less_equal, ast.Gt: np.greater, ast.GtE: np.greater_equal,
+    ast.Eq: np.equal, ast.NotEq: lambda a, b: (a < b) | (a > b),
+}  # fmt: skip
+CONSTANTS = {
+    "pi": np.float64(np.pi),
+    "true": np.True_,
+    "false": np.False_,
+    "nan": np.float64("nan"),
+}
+
+_ELEMENTWISE = (
+    "abs", "fabs", "sqrt", "square", "exp", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin",
+    "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "arcsin", "arccos", "arctan",
+    "arcsinh", "arccosh", "arctanh", "floor", "ceil", "sign", "isnan",
+    "atan2", "arctan2", "hypot", "pow", "power", "minimum", "maximum",
+)  # fmt: skip
+# By name, and then by the number of arguments.
+FUNCTIONS: dict[str, dict[int, Function]] = {
+    **{name: {getattr(np, name).nin: _real(getattr(np, name))} for name in _ELEMENTWISE},
+    **{
+        n: {1: partial(_reduce, n)}
+        for n in ("sum", "prod", "mean", "any", "all", "argmin", "argmax")
+    },
+    **{name: {1: partial(_reduce, "num")} for name in ("len", "length", "count", "num")},
+    "min": {1: partial(_reduce, "min"), 2: np.minimum},
+    "max": {1: partial(_reduce, "max"), 2: np.maximum},
+    "where": {3: _where},
+    "alt": {2: lambda value, default: _where(value == value, value, default)},
+    "delta_phi": {2: lambda a, b: wrap(a - b)},
+    "pi": {0: lambda: CONSTANTS["pi"]},
+}

@@ -1,0 +1,172 @@
+"""Read labelled events from a source, and refuse what can't be trained on."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from sigsift.data import higgsml
+from sigsift.data.blocks import Block, BlockReader
+from sigsift.data.events import Events
+from sigsift.data.limits import check_memory
+from sigsift.data.source import Source
+from sigsift.data.tables import Table, normal_text
+from sigsift.errors import InputError, listed
+from sigsift.stats.weights import scale_factors
+
+CLASS_NAMES = ("background", "signal")
+_SPELLINGS = dict.fromkeys(("1", "s", "sig", "signal"), True) | dict.fromkeys(
+    ("0", "-1", "b", "bg", "bkg", "background"), False
+)
+
+
+def read_events(source: Source, keyed: bool = False) -> Events:
+    """The simulated events that pass the selection, with their physical weights."""
+    reader = EventReader(source, keyed)
+    events = reader.read()
+    check_classes(events, source)
+    return reader.normalised(events)
+
+
+class EventReader:
+    """Reads the simulated samples of a source or, with `collisions`, its collision data."""
+
+    def __init__(
+        self,
+        source: Source,
+        keyed: bool,
+        collisions: bool = False,
+        shifts: Mapping[str, str] | None = None,
+    ) -> None:
+        self._source, self._analysis = source, source.analysis
+        samples = source.analysis.samples
+        names = [name for name, sample in samples.items() if (sample.role == "data") == collisions]
+        self._names = tuple(names) if samples else CLASS_NAMES
+        self._readers = [
+            BlockReader(item, source.analysis, labelled=True, keyed=keyed, shifts=shifts)
+            for item in source.inputs
+            if item.sample in names or not samples
+        ]
+        self._totals = np.zeros(2)  # of each class before the selection
+        self._starts: list[int] = []  # of each reader's rows
+
+    def parts(self) -> Iterator[Events]:
+        """The events block by block."""
+        start, self._starts, self._totals = 0, [], np.zeros(2)
+        for reader in self._readers:
+            self._starts.append(end := start)
+            for block in reader:
+                yield self._events(block, reader, start)
+                end = max(end, start + int(block.rows.max(initial=-1)) + 1)
+            start = end
+
+    def read(self) -> Events:
+        """All events, in the order of the input."""
+        width, count, parts = len(self._analysis.features), 0, []
+        if not self._analysis.select and not any(r.item.kaggle_set for r in self._readers):
+            check_memory(
+                sum(r.item.table.rows or 0 for r in self._readers), width, self._source.name
+            )
+        for part in self.parts():
+            parts.append(part)
+            check_memory(count := count + len(part), width, self._source.name)
+        if not parts:
+            raise InputError(
+                f"{self._source.name} has no events. Check that it was written in full."
+            )
+        events = Events.joined(parts)
+        self.check_ids(events)
+        return events
+
+    def normalised(self, events: Events) -> Events:
+        """Scale to the stated yields. HiggsML's are those of all events, before any selection."""
+        if self._analysis.yields:
+            return events.renormalised(*self._analysis.yields)
+        if self._source.is_higgsml and self._source.is_weighted:
+            wanted = np.array([higgsml.BACKGROUND_YIELD, higgsml.SIGNAL_YIELD])
+            factors = scale_factors(self._totals, np.arange(2), wanted)
+            return replace(events, weights=events.weights * factors[events.labels.astype(np.intp)])
+        return events
+
+    def _events(self, block: Block, reader: BlockReader, start: int) -> Events:
+        weights = block.weights
+        if (name := reader.item.sample) is None:
+            labels = self._labels(block, reader.item.table)
+            samples = labels.astype(np.int16)
+        else:
+            sample = self._analysis.samples[name]
+            labels = np.full(len(weights), sample.role == "signal")
+            samples, weights = (
+                np.full(len(weights), self._names.index(name), np.int16),
+                weights * sample.scale,
+            )
+        self._totals += np.bincount(labels, np.nan_to_num(weights), 2)
+        rows = start + block.rows
+        ids = block.keys if block.ids else rows
+        events = Events(
+            block.features, labels, weights, samples, ids, block.keys, rows, self._names
+        )
+        return events if block.passed.all() else events[block.passed]
+
+    def _labels(self, block: Block, table: Table) -> np.ndarray:
+        assert block.labels is not None
+        signal, column = self._analysis.signal, self._analysis.label or ""
+        texts, codes = np.unique(block.labels, return_inverse=True)
+        valid = np.array([text != "" if signal else text in _SPELLINGS for text in texts], bool)
+        for row in np.flatnonzero(~valid[codes] & block.passed)[:1]:
+            expected = (
+                "a class"
+                if signal
+                else "s or b, or 1 or 0 (or name the signal's value with --signal)"
+            )
+            raise table.bad_cell(block.rows[row], column, block.labels[row], expected)
+        is_signal = [
+            text == normal_text(signal) if signal else _SPELLINGS.get(text, False) for text in texts
+        ]
+        return np.array(is_signal, bool)[codes]
+
+    def check_ids(self, events: Events) -> None:
+        """An id may recur in another sample, but not in its own, nor anywhere in HiggsML."""
+        groups = np.zeros(len(events)) if self._source.is_higgsml else events.samples
+        order = np.lexsort((events.ids, groups))
+        repeats = (np.diff(events.ids[order]) == 0) & (np.diff(groups[order]) == 0)
+        for at in np.flatnonzero(repeats)[:1]:
+            first, second = (self._place(int(row)) for row in events.rows[order[at : at + 2]])
+            shown = f" {events.ids[order[at]]}" if len(self._analysis.id) == 1 else ""
+            raise InputError(
+                f"Duplicate id: {listed(self._analysis.id)}{shown} is in {first} and in {second}. "
+                "Remove the repeated events, or name the columns that make the id unique."
+            )
+
+    def _place(self, row: int) -> str:
+        index = int(np.searchsorted(self._starts, row, "right")) - 1
+        return self._readers[index].item.table.place(row - self._starts[index])
+
+
+def check_classes(events: Events, source: Source) -> None:
+    """Both classes, and every sample, must be there with a positive yield."""
+    analysis, name = source.analysis, source.name
+    sets = {item.kaggle_set for item in source.inputs} - {None, "all"}
+    within = (f" in the {listed(sets)} set" if sets else "") + (
+        " after the selection" if analysis.select else ""
+    )
+    if not len(events):
+        raise InputError(
+            f"{name} has no events{within}. Check the file, its suffix and the selection."
+        )
+    for label, side in enumerate(CLASS_NAMES):
+        own = events.labels == label
+        if not own.any():
+            where = (
+                f"the column {analysis.label!r} and --signal"
+                if analysis.label
+                else "the samples' roles"
+            )
+            raise InputError(
+                f"{name} has one class only: there is no {side}{within}. Check {where}."
+            )
+        if events.weights[own].sum() <= 0:
+            raise InputError(
+                f"{name}: the {side}'s weights add up to {events.weights[own].sum():g}{within}, "
+                "but a yield must be positive. Check the weight."
+            )

@@ -1,0 +1,141 @@
+"""From the DATA that a user names to open tables and a complete analysis."""
+
+import logging
+import os
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from sigsift.data import higgsml
+from sigsift.data.analysis import Analysis
+from sigsift.data.arrow_tables import FrameTable
+from sigsift.data.expressions import Expression
+from sigsift.data.fetch import fetch_higgsml
+from sigsift.data.files import expand, open_table, split_suffix
+from sigsift.data.limits import MAX_FEATURES
+from sigsift.data.tables import Table
+from sigsift.errors import InputError, check_choice, listed
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Input:
+    """One table, and the sample that it belongs to if the analysis has samples."""
+
+    table: Table
+    sample: str | None = None
+    kaggle_set: str | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    """An analysis with its open tables."""
+
+    analysis: Analysis
+    inputs: list[Input]
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+        return listed((item.table.name for item in self.inputs), 3)
+
+    @property
+    def is_higgsml(self) -> bool:
+        """Whether the challenge's yields and regulariser apply."""
+        return not self.analysis.samples and all(higgsml.is_higgsml(i.table) for i in self.inputs)
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the events' weights, or the stated yields, say how many to expect."""
+        own = [s.weight or s.scale != 1 for s in self.analysis.samples.values()]
+        return bool(self.analysis.weight or self.analysis.yields or any(own))
+
+    def of_set(self, name: str) -> Self:
+        """Only the events of one Kaggle set."""
+        return replace(self, inputs=[replace(item, kaggle_set=name) for item in self.inputs])
+
+
+def open_source(data: Any, analysis: Analysis) -> Source:
+    """Open a file, a glob, the word `higgsml`, a list of those, or a data frame."""
+    if isinstance(data, str | os.PathLike | list | tuple):
+        specs = list(map(os.fspath, data if isinstance(data, list | tuple) else [data]))
+        analysis = analysis.changed(files=specs, samples={})
+        return Source(analysis, open_inputs(analysis))
+    return Source(analysis.changed(files=[], samples={}), [Input(FrameTable(data))])
+
+
+def open_inputs(analysis: Analysis) -> list[Input]:
+    """Open every file of an analysis, in order."""
+    specs: list[tuple[str, str | None]] = [(spec, None) for spec in analysis.files]
+    specs += [(spec, name) for name, sample in analysis.samples.items() for spec in sample.files]
+    if not specs:
+        raise InputError("There are no files to read. Name one, or list samples.")
+    return [item for spec, sample in specs for item in _open(spec, sample)]
+
+
+def _open(spec: str, sample: str | None) -> list[Input]:
+    pattern, suffix = split_suffix(spec)
+    paths = [fetch_higgsml()] if pattern == "higgsml" else expand(pattern)
+    if all(path.suffix.lower() == ".root" for path in paths):
+        return [Input(open_table(path, suffix), sample) for path in paths]
+    tables = [open_table(path) for path in paths]
+    if suffix is not None:
+        check_choice(f"The suffix of {pattern}", suffix, higgsml.SETS)
+        for table in tables:
+            if suffix != "all" and not table.find(higgsml.SET_COLUMN):
+                raise InputError(
+                    f"{table.name} has no column KaggleSet, so drop the suffix ':{suffix}'."
+                )
+    return [Input(table, sample, suffix) for table in tables]
+
+
+def completed(source: Source) -> Source:
+    """Fill in what a training's analysis leaves to its first file: above all, the features."""
+    analysis, table = source.analysis, source.inputs[0].table
+    for name in analysis.ignore:
+        table.need(name)
+    if source.is_higgsml:
+        analysis = higgsml.with_defaults(analysis, table)
+        if not table.find(analysis.label or ""):
+            raise InputError(
+                f"{table.name} has no column {analysis.label!r}, so it can't be trained on. "
+                "Use the training file; this one is for predict."
+            )
+    elif not analysis.samples and analysis.label is None:
+        higgsml.refuse_near_miss(table)
+        raise InputError(
+            f"{table.name} isn't HiggsML data, so name the column with the class: --label COLUMN. "
+            f"Its columns are {listed(table.columns, 20)}."
+        )
+    objects = [text for o in analysis.objects.values() for text in (o.pt, o.eta, o.phi) if text]
+    features = list(dict.fromkeys((analysis.features or _default_features(source)) + objects))
+    if not 0 < len(features) <= MAX_FEATURES:
+        raise InputError(
+            f"{table.name} gives {len(features):,} features, but the limit is 1 to "
+            f"{MAX_FEATURES:,}. List the ones to use with --feature."
+        )
+    return replace(source, analysis=analysis.changed(features=features))
+
+
+def _default_features(source: Source) -> list[str]:
+    analysis, table = source.analysis, source.inputs[0].table
+    if table.case_matters:
+        raise InputError(
+            f"{table.name} is a ROOT file, which holds generator truth too, so list the features: "
+            "use --feature, or let `sigsift init` write an analysis.toml."
+        )
+    reasons = {table.need(name): "ignored" for name in analysis.ignore}
+    for item in source.inputs:
+        own = analysis.samples[item.sample] if item.sample else None
+        if (weight := (own and own.weight) or analysis.weight) and not (own and own.role == "data"):
+            used = filter(None, map(table.find, Expression(weight, item.table).columns))
+            reasons |= dict.fromkeys(used, "in the weight")
+    reasons |= {table.need(name): "the id" for name in analysis.id}
+    if analysis.label:
+        reasons[table.need(analysis.label)] = "the label"
+    for column in table.columns:
+        if column not in reasons and (table.is_index(column) or not table.is_numeric(column)):
+            reasons[column] = "a row index" if table.is_index(column) else "not one number an event"
+    for column, reason in reasons.items():
+        logger.info("Column %r is not a feature (%s).", column, reason)
+    return [column for column in table.columns if column not in reasons]

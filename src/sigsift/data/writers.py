@@ -1,0 +1,62 @@
+"""Write columns in chunks, atomically, in the format that the file's suffix names."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from sigsift.errors import InputError
+from sigsift.storage.atomic import check_target, replacing
+
+Columns = Mapping[str, np.ndarray]
+
+
+def check_output(path: Path) -> None:
+    """Refuse, before any work, a file that couldn't be written."""
+    if not path.name.lower().endswith(tuple(_WRITERS)):
+        raise InputError(f"Can't tell a format from {path}. End the name in {', '.join(_WRITERS)}.")
+    check_target(path)
+
+
+def write_table(path: Path, chunks: Iterable[Columns]) -> None:
+    """Write one or more chunks that have the same columns."""
+    check_output(path)
+    writer = next(w for suffix, w in _WRITERS.items() if path.name.lower().endswith(suffix))
+    with replacing(path) as partial:
+        writer(partial, iter(chunks))
+
+
+def _tables(chunks: Iterator[Columns]) -> tuple[pa.Schema, Iterator[pa.Table]]:
+    tables = (pa.table(dict(chunk)) for chunk in chunks)
+    first = next(tables)
+    return first.schema, chain([first], tables)
+
+
+def _write_parquet(path: Path, chunks: Iterator[Columns]) -> None:
+    schema, tables = _tables(chunks)
+    texts = [field.name for field in schema if not pa.types.is_primitive(field.type)]
+    with pq.ParquetWriter(path, schema, use_dictionary=texts, write_page_checksum=True) as writer:
+        for table in tables:
+            writer.write_table(table)
+
+
+def _write_csv(path: Path, chunks: Iterator[Columns]) -> None:
+    schema, tables = _tables(chunks)
+    header = io.StringIO()
+    # A spreadsheet would take a name that starts like this for a formula.
+    names = [f"'{name}" if name.startswith(tuple("=+-@")) else name for name in schema.names]
+    csv.writer(header, lineterminator="\n").writerow(names)
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
+    with pa.output_stream(str(path), "gzip" if path.suffix.lower() == ".gz" else None) as file:
+        file.write(header.getvalue().encode())
+        for table in tables:
+            pyarrow.csv.write_csv(table, file, options)
+
+
+_WRITERS = {".csv": _write_csv, ".csv.gz": _write_csv, ".parquet": _write_parquet}

@@ -1,0 +1,51 @@
+"""The errors that sigsift raises on purpose, and help with wording them."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class SigsiftError(Exception):
+    """A failure whose message names the cause and the way out."""
+
+
+class InputError(SigsiftError, ValueError):
+    """A file, a setting or an argument that can't be used."""
+
+
+class DivergenceError(SigsiftError, ArithmeticError):
+    """Training blew up, so there is no model."""
+
+
+def suggest(name: str, known: Iterable[object]) -> str:
+    """A sentence that offers the closest known name, or else lists some."""
+    names = [str(other) for other in known]
+    folded = {other.casefold(): other for other in names}
+    if close := difflib.get_close_matches(name.casefold(), folded, n=1):
+        return f"Did you mean {folded[close[0]]!r}?"
+    return f"Choose from: {listed(names, 20)}."
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    """Names separated by commas, cut short after `most`."""
+    texts = [str(name) for name in names]
+    more = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + more
+
+
+def check_choice(setting: str, value: object, choices: Iterable[object]) -> None:
+    """Refuse a `value` that isn't one of `choices`."""
+    if value not in (known := list(choices)):
+        raise InputError(f"{setting} can't be {value!r}. {suggest(str(value), known)}")
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional package, or name the extra that brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"This needs {module}, which isn't installed. In sigsift's source folder, run: "
+            f"pip install '.[{extra}]'"
+        ) from error

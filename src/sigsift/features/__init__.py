@@ -1,0 +1,1 @@
+"""Transformers from raw columns to the inputs of a model."""

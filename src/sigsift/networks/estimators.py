@@ -1,0 +1,232 @@
+"""Networks as scikit-learn estimators."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from sigsift.errors import InputError, check_choice
+from sigsift.features.base import Classifier, Estimator, in_chunks, resolve_seed
+from sigsift.features.scaling import WeightedScaler
+from sigsift.networks import spec, training
+from sigsift.networks.schedules import SCHEDULES
+from sigsift.networks.steps import Examples, Method
+from sigsift.stats.splits import held_out_share
+from sigsift.stats.weights import checked_weights, unit_mean
+from sigsift.storage.objects import storable
+
+_CHOICES = {
+    "activation": spec.ACTIVATIONS,
+    "penalised": ("first", "all"),
+    "optimizer": ("adam", "sgd"),
+    "schedule": (None, *SCHEDULES),
+    "stop_metric": training.STOP_METRICS,
+    "trainer": ("auto", "numba", "jax"),
+    "device": ("cpu", "gpu"),
+}
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class _Network(Estimator):
+    hidden: tuple[int, ...] = (96, 96, 96)
+    activation: str = "silu"
+    block_size: int = 3
+    dense: bool = False
+    dropout: float = 0.0
+    input_dropout: float = 0.0
+    l1: float = 0.0
+    l2: float = 0.0
+    penalised: str = "first"
+    connections: int | None = None
+    initial_deviation: float | None = None
+    standardise: bool = True
+    optimizer: str = "adam"
+    learning_rate: float | None = None
+    schedule: str | None = None
+    weight_decay: float = 0.0
+    epochs: int = 30
+    batch_size: int = 128
+    emphasis: bool = False
+    patience: int | None = None
+    stop_metric: str = "loss"
+    validation_fraction: float = 0.15
+    trainer: str = "auto"
+    device: str = "cpu"
+    random_state: Any = None
+
+    def check(self) -> None:
+        """Refuse settings that can't train."""
+        for name, choices in _CHOICES.items():
+            check_choice(name, getattr(self, name), choices)
+        for name in ("block_size", "epochs", "batch_size", "connections", "patience"):
+            value = getattr(self, name)
+            self._demand(name, value is None or _is_count(value), "a positive whole number")
+        for name in ("dropout", "input_dropout", "validation_fraction"):
+            self._demand(name, 0 <= getattr(self, name) < 1, "at least 0 and below 1")
+        for name in ("l1", "l2", "weight_decay"):
+            self._demand(name, getattr(self, name) >= 0, "at least 0")
+        self._demand(
+            "learning_rate", self.learning_rate is None or self.learning_rate > 0, "positive"
+        )
+        widths = np.ravel(self.hidden)
+        self._demand("hidden", len(widths) > 0 and all(map(_is_count, widths)), "a list of widths")
+        if self.activation in ("lwta", "maxout"):
+            rule = f"multiples of the block size, {self.block_size}"
+            self._demand("hidden", not (widths % self.block_size).any(), rule)
+        self._demand(
+            "weight_decay", self.optimizer == "adam" or not self.weight_decay, "0 with SGD"
+        )
+        if self.trainer == "numba" and not self._suits_kernel(self._network(1, 1, True)):
+            raise InputError(
+                "The Numba trainer takes plain LWTA networks with blocks of 3, SGD and a CPU. "
+                "Use trainer='jax' or 'auto' for this one."
+            )
+
+    def _demand(self, name: str, holds: bool, rule: str) -> None:
+        if not holds:
+            raise InputError(f"{name} must be {rule}, but is {getattr(self, name)!r}.")
+
+    def _network(self, inputs: int, outputs: int, classifies: bool) -> spec.Network:
+        return spec.Network(
+            inputs, tuple(np.ravel(self.hidden).tolist()), outputs, self.activation, self.block_size,
+            self.dense, self.dropout, self.input_dropout, classifies,
+        )  # fmt: skip
+
+    def _suits_kernel(self, network: spec.Network) -> bool:
+        return network.fits_kernel and self.optimizer == "sgd" and self.device == "cpu"
+
+    def _method(self, network: spec.Network) -> Method:
+        reach = [1] + [self.penalised == "all"] * len(network.hidden)
+        l1, l2 = (tuple(float(size * on) for on in reach) for size in (self.l1, self.l2))
+        return Method(network, self.batch_size, l1, l2, self.optimizer, self.weight_decay)
+
+    def _plan(self, seed: int) -> training.Plan:
+        sgd = self.optimizer == "sgd"
+        schedule = self.schedule or (
+            "melis" if sgd else "constant" if self.patience else "one-cycle"
+        )
+        rate = self.learning_rate or (0.1 if sgd else 0.001 if schedule == "constant" else 0.005)
+        return training.Plan(
+            self.epochs, rate, schedule, seed, self.emphasis, self.patience, self.stop_metric
+        )
+
+    def _trainer_class(self) -> Any:
+        if self.trainer != "jax" and self._suits_kernel(self.network_):
+            from sigsift.networks.numba_trainer import NumbaTrainer
+
+            return NumbaTrainer
+        from sigsift.networks.jax_trainer import JaxTrainer
+
+        return partial(JaxTrainer, device=self.device)
+
+    def _train(
+        self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray, classifies: bool
+    ) -> None:
+        self.check()
+        if self.emphasis and targets.shape[1] != 2:
+            raise InputError("The emphasis near the cut needs two classes. Set emphasis=False.")
+        if self.stop_metric != "loss" and not classifies:
+            raise InputError("A regressor has no AUC-PR. Set stop_metric='loss'.")
+        seed, weights = resolve_seed(self.random_state), unit_mean(weights)
+        self.network_ = self._network(X.shape[1], targets.shape[1], classifies)
+        self.scaler_ = WeightedScaler().fit(X, sample_weight=weights) if self.standardise else None
+        inputs, targets = self._scaled(X), targets.astype(np.float32)
+
+        held = self._held_out(weights, targets.argmax(1), seed)
+        own, other = (
+            (Examples(inputs[rows], targets[rows]), weights[rows]) for rows in (~held, held)
+        )
+        layers, connected = spec.initial_layers(
+            self.network_, seed, self.initial_deviation, self.connections
+        )
+        method = self._method(self.network_)
+        make_trainer = partial(self._trainer_class(), method, own[0], connected=connected)
+        course = training.train(
+            make_trainer, method, self._plan(seed), layers, own, other if held.any() else None
+        )
+        self.layers_ = course.best_layers or []
+        self.learning_curve_ = {"training loss": np.array(course.losses)}
+        if course.held_out:
+            name = "validation loss" if self.stop_metric == "loss" else "validation 1 - AUC-PR"
+            self.learning_curve_[name] = np.array(course.held_out)
+
+    def _held_out(self, weights: np.ndarray, classes: np.ndarray, seed: int) -> np.ndarray:
+        if self.patience is None:
+            return np.zeros(len(weights), bool)
+        return held_out_share(classes, self.validation_fraction, seed) & (weights > 0)
+
+    def _scaled(self, X: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(X) if self.scaler_ is None else self.scaler_.transform(X)
+
+    def _sums(self, X: Any) -> np.ndarray:
+        X = self._inputs(X)
+        if self.network_.fits_kernel:
+            from sigsift.networks.numba_trainer import outputs
+
+            return outputs(self.layers_, self._scaled(X)).astype(float)
+        run = partial(spec.forward, self.network_, spec.split_bias(self.layers_))
+        return in_chunks(run, self._scaled(X), 1024).astype(float)
+
+
+def _is_count(value: object) -> bool:
+    return isinstance(value, int | np.integer) and value > 0
+
+
+@storable
+class NetworkClassifier(ClassifierMixin, Classifier, _Network):
+    """A weighted neural network for two or more classes; NaN inputs count as undefined.
+
+    Parameters
+    ----------
+    hidden : the width of each hidden layer.
+    activation : "lwta", "maxout", "relu" or "silu". The first two work in blocks of `block_size`.
+    dense : let each layer see the inputs and all earlier layers.
+    dropout, input_dropout : the share dropped after each hidden layer, and of the inputs.
+    l1, l2 : the gradient gains `l1 * sign(w) + l2 * w` in the `penalised` layers, "first" or "all".
+    connections : connect each first-layer unit only to this many inputs, drawn with replacement.
+    initial_deviation : of the initial weights; by default 1/√inputs in each layer.
+    standardise : scale the inputs with a `WeightedScaler`.
+    optimizer : "adam", with a decoupled `weight_decay`, or "sgd" with momentum.
+    schedule : "melis" (the default for SGD), "constant" (for Adam with `patience`) or "one-cycle".
+    learning_rate : the schedule's peak; by default 0.1, 0.001 and 0.005 in those three cases.
+    emphasis : Melis's extra weight for events near the HiggsML cut.
+    patience : hold out `validation_fraction`, stop after this many epochs without a better
+        `stop_metric` ("loss" or "auc-pr"), and keep the best epoch.
+    trainer : "numba" (LWTA in blocks of 3, SGD, CPU), "jax", or "auto" for Numba where it applies.
+    device : "cpu" or "gpu", for training.
+
+    Attributes: `layers_`, matrices of shape (inputs + 1, units), and `learning_curve_`.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train on X of shape (events, features). Raises `DivergenceError` if it blows up."""
+        X, y = self._fit_inputs(X, y)
+        codes = self._encode(y)
+        targets = np.eye(len(self.classes_), dtype=np.float32)[codes]
+        self._train(X, targets, checked_weights(sample_weight, len(X)), classifies=True)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities of shape (events, classes)."""
+        return softmax(self._sums(X), axis=1)
+
+
+@storable
+class NetworkRegressor(RegressorMixin, _Network):
+    """A network that minimises the weighted squared error. See `NetworkClassifier`."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train on X of shape (events, features), with the target standardised."""
+        X, y = self._fit_inputs(X, y, y_numeric=True)
+        weights, y = checked_weights(sample_weight, len(X)), y.astype(float)
+        self.offset_ = float(np.average(y, weights=weights))
+        self.scale_ = float(np.average(np.square(y - self.offset_), weights=weights)) ** 0.5 or 1.0
+        self._train(X, ((y - self.offset_) / self.scale_)[:, None], weights, classifies=False)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predictions of shape (events,)."""
+        return self._sums(X)[:, 0] * self.scale_ + self.offset_

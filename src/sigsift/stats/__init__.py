@@ -1,0 +1,1 @@
+"""Weights, significances, cuts and intervals: NumPy arrays in, numbers out."""

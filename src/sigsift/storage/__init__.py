@@ -1,0 +1,1 @@
+"""Estimators as arrays and JSON, and writes that are whole or absent."""

@@ -1,0 +1,1 @@
+"""Run a list of independent tasks, and follow their progress."""

@@ -1,0 +1,134 @@
+"""What a runner is, and the one that uses this machine's cores."""
+
+import logging
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from logging.handlers import BufferingHandler
+from pathlib import Path
+from typing import Any, Protocol
+
+import joblib
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from sigsift.tasks import progress
+
+Work = Callable[[Any, Any], Any]
+Message = tuple[str, int, str]
+
+
+class Runner(Protocol):
+    """Calls `work(shared, task)` for each task, and yields (index, result) as they finish."""
+
+    def __call__(self, work: Work, shared: Any, tasks: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        """`shared` is large and the same for all tasks, so it should travel only once."""
+
+
+def gather(runner: Runner, work: Work, shared: Any, tasks: Sequence[Any]) -> list[Any]:
+    """The results of all tasks, in the tasks' order."""
+    results = dict(runner(work, shared, tasks))
+    return [results[index] for index in range(len(tasks))]
+
+
+def job_count(jobs: int | None) -> int:
+    """scikit-learn's convention: None is one job, and -1 one for each usable core."""
+    return joblib.effective_n_jobs(jobs)
+
+
+@dataclass(frozen=True)
+class LocalRunner:
+    """Runs tasks in up to `jobs` processes, each on one thread."""
+
+    jobs: int | None = None
+
+    def __call__(self, work: Work, shared: Any, tasks: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        jobs = min(job_count(self.jobs), len(tasks))
+        if jobs > 1:
+            yield from _in_processes(work, shared, tasks, jobs)
+            return
+        for index, task in enumerate(tasks):
+            share = progress.portion(index / len(tasks), (index + 1) / len(tasks))
+            with threadpool_limits(1), share:
+                result = work(shared, task)
+            yield index, result
+
+
+def _in_processes(
+    work: Work, shared: Any, tasks: Sequence[Any], jobs: int
+) -> Iterator[tuple[int, Any]]:
+    with tempfile.TemporaryDirectory(prefix="sigsift-") as folder:
+        board = Path(folder, "progress")
+        fractions = np.memmap(board, np.float32, "w+", shape=len(tasks))
+        with joblib.parallel_config("loky", inner_max_num_threads=1), _relaying(fractions):
+            pool = joblib.Parallel(jobs, return_as="generator_unordered", batch_size=1)
+            call = joblib.delayed(_in_worker)
+            calls = (call(work, shared, t, i, board, os.getpid()) for i, t in enumerate(tasks))
+            for index, result, messages in pool(calls):
+                fractions[index] = 1
+                replay(messages)
+                yield index, result
+
+
+def _in_worker(
+    work: Work, shared: Any, task: Any, index: int, board: Path, parent: int
+) -> tuple[int, Any, list[Message]]:
+    _exit_with(parent)
+    fractions = np.memmap(board, np.float32, "r+")
+    with recording() as messages, progress.listening(lambda done: fractions.put(index, done)):
+        result = work(shared, task)
+    return index, result, messages
+
+
+def _exit_with(parent: int) -> None:
+    """End this worker once its parent is gone, which a `kill -9` wouldn't do by itself."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            threading.Event().wait(0.2)
+        os._exit(1)
+
+    if os.getppid() == parent and all(t.name != "sigsift-watch" for t in threading.enumerate()):
+        threading.Thread(target=watch, name="sigsift-watch", daemon=True).start()
+
+
+@contextmanager
+def _relaying(fractions: np.ndarray) -> Iterator[None]:
+    stop, listener = threading.Event(), progress.listener()
+
+    def relay() -> None:
+        while not stop.wait(0.25):
+            listener(float(fractions.mean()))
+
+    thread = threading.Thread(target=relay, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+@contextmanager
+def recording() -> Iterator[list[Message]]:
+    """Collect what a task logs in another process, for `replay` where the user is."""
+    logger, handler = logging.getLogger("sigsift"), BufferingHandler(10_000)
+    thread = threading.get_ident()
+    handler.addFilter(lambda record: record.thread == thread)
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    messages: list[Message] = []
+    try:
+        yield messages
+    finally:
+        logger.removeHandler(handler)
+    messages.extend((record.name, record.levelno, record.getMessage()) for record in handler.buffer)
+
+
+def replay(messages: list[Message]) -> None:
+    """Log what `recording` collected."""
+    for name, level, text in messages:
+        logging.getLogger(name).log(level, "%s", text)
