@@ -1,0 +1,36 @@
+"""From weighted simulated events to a signal selection, its significance and a model.
+
+Each public name is imported when first used, so that the command starts at once.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "CVBaggingClassifier": "ensembles.bagging",
+    "CVBaggingRegressor": "ensembles.bagging",
+    "DivergenceError": "errors",
+    "InputError": "errors",
+    "MelisFeatures": "features.melis",
+    "NetworkClassifier": "networks.estimators",
+    "NetworkRegressor": "networks.estimators",
+    "SigsiftError": "errors",
+    "WeightedScaler": "features.scaling",
+    "ams": "stats.significance",
+    "ams_curve": "stats.cuts",
+    "load": "workflow.run",
+    "train": "workflow.training",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("sigsift")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sigsift' has no attribute {name!r}")
+    return getattr(import_module(f"sigsift.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,6 @@
+"""`python -m sigsift`."""
+
+from sigsift.cli.main import main
+
+if __name__ == "__main__":
+    main()

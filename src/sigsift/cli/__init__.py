@@ -1,0 +1,1 @@
+"""The command: parse, call, print. Heavy modules are imported inside each command."""

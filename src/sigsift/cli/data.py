@@ -1,0 +1,56 @@
+"""The commands that need no run."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sigsift.cli.shared import Json, show
+from sigsift.errors import check_choice
+
+
+def simulate(
+    output: Annotated[Path, typer.Argument(metavar="OUT", help=".csv, .csv.gz or .parquet.")],
+    events: Annotated[int, typer.Option(help="How many.")] = 100_000,
+    seed: Annotated[int, typer.Option(help="Another seed gives other events and ids.")] = 0,
+    sets: Annotated[
+        bool, typer.Option("--sets", help="Add Kaggle sets, as in the open data.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Write toy H→ττ events in the HiggsML layout."""
+    from sigsift.data.simulation import simulate as draw
+    from sigsift.data.writers import write_table
+
+    write_table(output, draw(events, seed, sets))
+    values = {"output": str(output), "events": events, "simulated": True}
+    show(as_json, values, f"Wrote {events:,} simulated toy events to {output}.")
+
+
+def fetch(
+    name: Annotated[str, typer.Argument(metavar="higgsml", help="The data set.")],
+    url: Annotated[str | None, typer.Option(help="A mirror of the same file.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Download, verify and cache the HiggsML open data, and print its path."""
+    from sigsift.data.fetch import fetch_higgsml
+
+    check_choice("The data set", name, ["higgsml"])
+    path = fetch_higgsml(url)
+    show(as_json, {"path": str(path)}, path)
+
+
+def score(
+    submission: Annotated[Path, typer.Argument(help="EventId, RankOrder and Class.")],
+    solution: Annotated[str, typer.Argument(help="Labelled HiggsML events, or the word higgsml.")],
+    as_json: Json = False,
+) -> None:
+    """Score a submission as the challenge did."""
+    from sigsift.data.submission import score_submission
+
+    results = score_submission(submission, solution)
+    lines = [
+        f"{name}: AMS {r['ams']:.7f} (signal {r['signal']:.6g}, background {r['background']:.7g})"
+        for name, r in results.items()
+    ]
+    show(as_json, results, "\n".join(lines))

@@ -1,0 +1,64 @@
+"""The `sigsift` command: its subcommands, its log and its exit codes."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+import sigsift
+from sigsift.cli import data, runs, training
+from sigsift.errors import SigsiftError
+from sigsift.tasks import progress
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    training.demo, data.simulate, data.fetch, training.train, runs.predict, runs.evaluate,
+    data.score, runs.report,
+):  # fmt: skip
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(sigsift.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    """From weighted simulated events to a signal selection, its significance and a model."""
+
+
+class _Log(logging.Handler):
+    """Looks standard error up each time, since a progress bar replaces it while it shows."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        sys.stderr.write(
+            "Warning: " * (record.levelno >= logging.WARNING) + record.getMessage() + "\n"
+        )
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exit with 2 on bad input or usage, and with 1 when the system fails, as on a full disk."""
+    logger, handler = logging.getLogger("sigsift"), _Log()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        with progress.visible():
+            app(arguments, prog_name="sigsift")
+    except (SigsiftError, OSError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        bad_path = PermissionError | FileNotFoundError | NotADirectoryError | FileExistsError
+        sys.exit(2 if isinstance(error, SigsiftError | bad_path) else 1)
+    finally:
+        logger.removeHandler(handler)

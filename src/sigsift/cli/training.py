@@ -1,0 +1,83 @@
+"""The commands that train."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sigsift.cli.shared import DataArgument, Jobs, Json, Resamples, show_run
+from sigsift.errors import InputError
+
+
+def _option(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(
+        *names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False
+    )
+
+
+_MODEL, _CUT, _WORK = "The model", "The cut", "Where it runs"
+
+
+def train(
+    data: DataArgument,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="RUN", help="A new folder for the run.")
+    ],
+    model: Annotated[
+        str | None, _option(_MODEL, "auto (the default) or melis.", metavar="NAME")
+    ] = None,
+    parameters: Annotated[
+        list[str] | None,
+        _option(_MODEL, "A model's parameter, such as epochs=30.", "--set", metavar="KEY=VALUE"),
+    ] = None,
+    folds: Annotated[int | None, _option(_MODEL, "By default 5, and 2 for melis.")] = None,
+    repeats: Annotated[int | None, _option(_MODEL, "By default 1, and 10 for melis.")] = None,
+    split: Annotated[
+        str | None, _option(_MODEL, "stratified (HiggsML's default) or event-id.", metavar="NAME")
+    ] = None,
+    seed: Annotated[int | None, _option(_MODEL, "By default 0.")] = None,
+    cut: Annotated[
+        str | None, _option(_CUT, "smoothed (the default) or peak.", metavar="RULE")
+    ] = None,
+    validation: Annotated[
+        str | None, _option(_CUT, "Choose the cut on these events.", metavar="DATA")
+    ] = None,
+    background_uncertainty: Annotated[
+        float | None, _option(_CUT, "0.1 for 10%.", metavar="SHARE")
+    ] = None,
+    resamples: Resamples = None,
+    jobs: Jobs = -1,
+    resume: Annotated[
+        bool, _option(_WORK, "Train only what the run still lacks.", "--resume")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Train a model, choose its cut, and write a run folder with a report."""
+    options = {name: value for name, value in locals().items() if name != "as_json"}
+    from sigsift.workflow.training import train as train_run
+
+    show_run(train_run(**options | {"parameters": parse_pairs(parameters)}), as_json)
+
+
+def parse_pairs(pairs: list[str] | None) -> dict[str, str] | None:
+    """`KEY=VALUE` options as a mapping."""
+    for pair in pairs or ():
+        if "=" not in pair:
+            raise InputError(f"--set takes KEY=VALUE, such as epochs=30, but got {pair!r}.")
+    return (
+        {k.strip(): v.strip() for k, _, v in (pair.partition("=") for pair in pairs)}
+        if pairs
+        else None
+    )
+
+
+def demo(
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="RUN", help="By default sigsift-demo.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Simulate toy events, train and report: offline, in about a minute."""
+    from sigsift.workflow.demo import demo as run_demo
+
+    show_run(run_demo(output), as_json)

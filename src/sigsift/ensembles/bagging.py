@@ -1,0 +1,175 @@
+"""CV bagging (Melis, section 3) as scikit-learn estimators."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin, RegressorMixin
+from sklearn.utils import get_tags
+
+from sigsift.data import ids
+from sigsift.ensembles import members as bag
+from sigsift.errors import InputError, check_choice
+from sigsift.features.base import Classifier, Estimator, resolve_seed
+from sigsift.networks.estimators import NetworkClassifier, NetworkRegressor
+from sigsift.stats.cuts import cross_select
+from sigsift.stats.scored import Scored
+from sigsift.stats.significance import CHALLENGE_REGULARISER, Significance
+from sigsift.stats.weights import checked_weights, weight_bands
+from sigsift.storage.objects import storable
+from sigsift.tasks.runners import LocalRunner, gather
+
+
+@dataclass(eq=False, repr=False)
+class _CVBagging(MetaEstimatorMixin, Estimator):
+    estimator: Any = None
+    _: KW_ONLY
+    folds: int = 5
+    repeats: int = 1
+    split: str = "stratified"
+    n_jobs: int | None = None
+    random_state: Any = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = (
+            self.estimator is None or get_tags(self.estimator).input_tags.allow_nan
+        )
+        return tags
+
+    def _train(
+        self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, event_id: Any, classes: int | None
+    ) -> None:
+        check_choice("split", self.split, ("stratified", "event-id"))
+        if self.folds < 2 or self.repeats < 1:
+            raise InputError(
+                f"A bag needs at least 2 folds and 1 repeat, not {self.folds} and {self.repeats}."
+            )
+        self.split_ = bag.Split(
+            self.split, self.folds, self.repeats, resolve_seed(self.random_state)
+        )
+        bands = y if classes else weight_bands(y, np.zeros(len(y)))
+        self.folds_ = self.split_.assign(weight_bands(weights, bands), self._keys(X, event_id))
+        self.uses_ids_ = self.split_.routes and event_id is not None
+        default = NetworkClassifier() if classes else NetworkRegressor()
+        estimator = default if self.estimator is None else self.estimator
+        balance = getattr(self, "balance", False)
+        problem = bag.Problem(
+            estimator, self._named(X), y, weights, self.split_, self.folds_, classes, balance
+        )
+        problem.check()
+        self.members_ = gather(
+            LocalRunner(self.n_jobs), bag.fit_member, problem, range(self.split_.members)
+        )
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The fitted members, fold by fold within each repeat."""
+        return [member.estimator for member in self.members_]
+
+    def _keys(self, X: np.ndarray, event_id: Any) -> np.ndarray:
+        if not self.split_.routes:
+            return np.zeros(len(X), np.int64)
+        if event_id is None:
+            return ids.keys_of(X)
+        given = np.asarray(event_id)
+        if given.dtype.kind not in "iu" or given.shape[:1] != (len(X),):
+            raise InputError(
+                f"event_id must hold {len(X)} rows of integers, not {given.shape} of {given.dtype}."
+            )
+        return ids.reduce_ids(list(given.astype(np.int64).reshape(len(X), -1).T))
+
+    def _outputs(self, X: Any, event_id: Any, classes: int | None) -> np.ndarray:
+        X = self._inputs(X)
+        if self.split_.routes and self.uses_ids_ != (event_id is not None):
+            raise InputError(
+                "Give event_id to both fit and predict, or to neither: it decides the folds."
+            )
+        folds = self.split_.by_key(self._keys(X, event_id)) if self.split_.routes else None
+        return bag.bag_outputs(
+            self.estimators_, self.split_, self._named(X), classes, folds, self.n_jobs
+        )
+
+
+@storable
+@dataclass(eq=False, repr=False)
+class CVBaggingClassifier(ClassifierMixin, Classifier, _CVBagging):
+    """The members of a repeated cross-validation, as an ensemble.
+
+    Parameters
+    ----------
+    estimator : any classifier or pipeline; by default a `NetworkClassifier`.
+    folds, repeats : there are `folds * repeats` members.
+    split : "stratified" deals out each class and band of weight, and all members score new
+        events. With "event-id", a hash of the id (or else of the features) decides the
+        fold, and only the members that leave an event's fold out ever score it.
+    balance : give each class the same total weight in training.
+    n_jobs : members to train at once, each on one thread; -1 for all cores.
+
+    Attributes: `estimators_`, `folds_` of shape (repeats, events), and `oof_proba_` of
+    shape (events, classes), the out-of-fold probabilities.
+    """
+
+    _: KW_ONLY
+    balance: bool = True
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, event_id: Any = None) -> Self:
+        """Train all members. `sample_weight` holds physical weights, which may be negative."""
+        X, y = self._fit_inputs(X, y)
+        codes, weights = self._encode(y), checked_weights(sample_weight, len(X), signed=True)
+        self._train(X, codes, weights, event_id, len(self.classes_))
+        self.oof_proba_ = bag.out_of_fold(self.members_, self.split_, self.folds_)
+        return self
+
+    def predict_proba(self, X: Any, event_id: Any = None) -> np.ndarray:
+        """Mean probabilities of shape (events, classes)."""
+        return self._outputs(X, event_id, len(getattr(self, "classes_", ())))
+
+    def predict(self, X: Any, event_id: Any = None) -> np.ndarray:
+        """The most probable class of each event."""
+        best = self.predict_proba(X, event_id).argmax(1)
+        return self.classes_[best]
+
+    def ams_by_repeats(
+        self, y: Any, sample_weight: Any, regulariser: float = CHALLENGE_REGULARISER
+    ) -> np.ndarray:
+        """The out-of-fold AMS of the first 1, 2, ... repeats, given the `y` and weights of `fit`."""
+        events = Scored.of(
+            np.asarray(y) == self.classes_[-1], self.oof_proba_[:, -1], sample_weight
+        )
+        steps = growth(self.members_, self.split_, self.folds_, events, Significance(regulariser))
+        return np.array([step["ams"] for step in steps])
+
+
+@storable
+class CVBaggingRegressor(RegressorMixin, _CVBagging):
+    """`CVBaggingClassifier` for a real target; `oof_prediction_` holds the out-of-fold values."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, event_id: Any = None) -> Self:
+        """Train all members, on folds stratified by band of the target."""
+        X, y = self._fit_inputs(X, y, y_numeric=True)
+        self._train(X, y, checked_weights(sample_weight, len(X), signed=True), event_id, None)
+        self.oof_prediction_ = bag.out_of_fold(self.members_, self.split_, self.folds_)[:, 0]
+        return self
+
+    def predict(self, X: Any, event_id: Any = None) -> np.ndarray:
+        """Mean predictions of shape (events,)."""
+        return self._outputs(X, event_id, None)[:, 0]
+
+
+def growth(
+    members: list[bag.Member],
+    split: bag.Split,
+    folds: np.ndarray,
+    events: Scored,
+    significance: Significance | None,
+) -> list[dict[str, Any]]:
+    """The out-of-fold AUC and AMS after each whole repeat."""
+    steps = []
+    for count in range(split.folds, split.members + 1, split.folds):
+        scores = bag.out_of_fold(members[:count], split, folds)[:, -1].astype(np.float32)
+        so_far, value = Scored(events.labels, scores, events.weights, events.samples), np.nan
+        if significance:
+            value = significance(*so_far.yields(cross_select(so_far, folds[0], significance)))
+        steps.append({"members": count, "auc": so_far.auc(), "ams": float(value)})
+    return steps

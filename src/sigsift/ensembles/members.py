@@ -1,0 +1,169 @@
+"""The members of a CV bag: the unit of training, of parallel work and of resuming.
+
+Member number `repeat * folds + fold` leaves that fold of that repeat out.
+"""
+
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from sigsift.data.ids import hashed_folds
+from sigsift.ensembles.signs import unsigned
+from sigsift.errors import InputError
+from sigsift.features.base import child_seed, fit_weighted, fresh, outputs, take
+from sigsift.stats.splits import stratified_folds
+from sigsift.stats.weights import balanced, unit_mean
+from sigsift.storage.objects import storable
+from sigsift.tasks import progress
+from sigsift.tasks.runners import job_count
+
+_SCORED_AT_ONCE = 25_000
+
+
+@storable
+@dataclass(frozen=True)
+class Split:
+    """How events fall into folds. It never depends on the model."""
+
+    kind: str  # "stratified" or "event-id"
+    folds: int
+    repeats: int
+    seed: int
+
+    @property
+    def members(self) -> int:
+        return self.folds * self.repeats
+
+    @property
+    def routes(self) -> bool:
+        """Whether a new event is scored only by the members that leave its fold out."""
+        return self.kind == "event-id" and self.folds > 1
+
+    def assign(self, strata: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """The folds of training events, of shape (repeats, events); -1 with a single fold."""
+        if self.folds == 1:
+            return np.full((self.repeats, len(strata)), -1, np.int16)
+        if self.routes:
+            return self.by_key(keys)
+        return np.array(
+            [stratified_folds(strata, self.folds, r, self.seed) for r in range(self.repeats)]
+        )
+
+    def by_key(self, keys: np.ndarray) -> np.ndarray:
+        """The folds that the events' keys decide, of shape (repeats, events)."""
+        return np.array(
+            [hashed_folds(keys, self.folds, r, self.seed) for r in range(self.repeats)], np.int16
+        )
+
+    def held_out(self, folds: np.ndarray, member: int) -> np.ndarray:
+        """A mask of the events that a member leaves out."""
+        return folds[member // self.folds] == member % self.folds
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What all members share. `y` holds class numbers, or with `classes` None real targets."""
+
+    estimator: Any
+    X: Any
+    y: np.ndarray
+    weights: np.ndarray  # physical and signed
+    split: Split
+    folds: np.ndarray
+    classes: int | None
+    balance: bool = True
+    score_own: bool = False  # each member scores its training part too
+
+    def check(self) -> None:
+        """Refuse folds that leave a member without one of two classes."""
+        for member in range(self.split.members):
+            seen = self.y[~self.split.held_out(self.folds, member) & (self.weights != 0)]
+            if not len(seen) or (self.classes and seen.min() == seen.max()):
+                raise InputError(
+                    f"With {self.split.folds} folds of n_samples={len(self.y)} events, a member would "
+                    "see no event or one class only. Use more events, or another split."
+                )
+
+
+@storable
+@dataclass(frozen=True)
+class Member:
+    """A fitted estimator with its outputs, of shape (events, classes) in float32."""
+
+    estimator: Any
+    held_out: np.ndarray
+    own: np.ndarray | None
+    seconds: float
+
+
+def fit_member(problem: Problem, number: int) -> Member:
+    """Train one member. All that it learns comes from its own training part."""
+    start, seed = time.perf_counter(), child_seed(problem.split.seed, number)
+    held = problem.split.held_out(problem.folds, number)
+    X, y = take(problem.X, ~held), problem.y[~held]
+    weights = training_weights(X, y, problem.weights[~held], problem, seed)
+    with progress.portion(0, 0.97):
+        estimator = fit_weighted(fresh(problem.estimator, seed), X, y, weights)
+    held_out = member_outputs(estimator, take(problem.X, held), problem.classes)
+    own = member_outputs(estimator, X, problem.classes) if problem.score_own else None
+    return Member(estimator, held_out, own, time.perf_counter() - start)
+
+
+def training_weights(
+    X: Any, y: np.ndarray, weights: np.ndarray, problem: Problem, seed: int
+) -> np.ndarray:
+    """Positive, of mean 1, and for a classifier balanced unless that is turned off."""
+    if weights.min() < 0:
+        weights = unsigned(
+            np.asarray(X, np.float32), y if problem.classes else np.zeros(len(y)), weights, seed
+        )
+    return balanced(weights, y) if problem.classes and problem.balance else unit_mean(weights)
+
+
+def member_outputs(estimator: Any, X: Any, classes: int | None) -> np.ndarray:
+    """One member's outputs. Probabilities are rounded to float32, as they are stored."""
+    result = outputs(estimator, X, classes) if len(X) else np.zeros((0, classes or 1))
+    return result.astype(np.float32 if classes else float)
+
+
+def out_of_fold(members: Sequence[Member], split: Split, folds: np.ndarray) -> np.ndarray:
+    """The mean over repeats of each event's held-out outputs; `members` are whole repeats."""
+    total = np.zeros((folds.shape[1], members[0].held_out.shape[1]))
+    for number, member in enumerate(members):
+        total[split.held_out(folds, number)] += member.held_out
+    return total / (len(members) // split.folds)
+
+
+def whole_bag(members: Sequence[Member], split: Split, folds: np.ndarray) -> np.ndarray:
+    """The mean of all members on the training events, from what `score_own` stored."""
+    total = out_of_fold(members, split, folds) * split.repeats
+    for number, member in enumerate(members):
+        total[~split.held_out(folds, number)] += member.own
+    return total / len(members)
+
+
+def bag_outputs(
+    estimators: Sequence[Any],
+    split: Split,
+    X: Any,
+    classes: int | None,
+    folds: np.ndarray | None = None,
+    jobs: int | None = None,
+) -> np.ndarray:
+    """The mean of all members or, given `folds`, of those that leave each event out."""
+    total = np.zeros((len(X), classes or 1))
+
+    def add(start: int) -> None:
+        rows = np.arange(start, min(start + _SCORED_AT_ONCE, len(X)))
+        for number, estimator in enumerate(estimators):
+            own = rows if folds is None else rows[split.held_out(folds[:, rows], number)]
+            total[own] += member_outputs(estimator, take(X, own), classes)
+
+    with threadpool_limits(1), ThreadPoolExecutor(job_count(jobs)) as pool:
+        list(pool.map(add, range(0, len(X), _SCORED_AT_ONCE)))
+    return total / (len(estimators) if folds is None else split.repeats)

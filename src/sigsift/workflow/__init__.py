@@ -1,0 +1,1 @@
+"""Whole runs: settings, model presets, training, prediction and the run folder."""

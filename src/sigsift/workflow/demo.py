@@ -1,0 +1,21 @@
+"""Simulate, train and report, offline."""
+
+import itertools
+import tempfile
+from pathlib import Path
+
+from sigsift.data.simulation import simulate
+from sigsift.data.writers import write_table
+from sigsift.workflow.run import Run
+from sigsift.workflow.training import train
+
+_EVENTS = 30_000
+
+
+def demo(output: Path | None = None) -> Run:
+    """A run on toy events, in `output` or else the first free `sigsift-demo` folder."""
+    names = (Path("sigsift-demo" + f"-{n}" * (n > 1)) for n in itertools.count(1))
+    output = output or next(name for name in names if not name.exists())
+    with tempfile.TemporaryDirectory() as folder:
+        write_table(events := Path(folder, "toy-events.parquet"), simulate(_EVENTS))
+        return train(events, output, folds=2, repeats=2, parameters={"epochs": 30})

@@ -1,0 +1,147 @@
+"""From trained members to the cut, the metrics and the files of a complete run."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sigsift.data.events import Events
+from sigsift.data.ids import fingerprints
+from sigsift.data.writers import write_table
+from sigsift.ensembles.bagging import growth
+from sigsift.ensembles.members import Member, out_of_fold, whole_bag
+from sigsift.stats import cuts
+from sigsift.stats.scored import Scored
+from sigsift.stats.splits import stratified_folds
+from sigsift.stats.weights import weight_bands
+from sigsift.storage import objects
+from sigsift.storage.atomic import write_json
+from sigsift.workflow import folder as files
+from sigsift.workflow.diagnostics import diagnose
+from sigsift.workflow.job import Job
+from sigsift.workflow.metrics import Metrics
+from sigsift.workflow.model import Bag, announce, judge, seen_warning
+from sigsift.workflow.reporting import write_report
+
+_VALIDATION_FOLDS = 5
+_NO_CUT = (
+    "No cut keeps enough simulated background to be trusted, so everything is selected. "
+    "Simulate more background events."
+)
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """A cut on the assessed events' own scores, and the selection whose AMS is quoted."""
+
+    cut: float | None = None
+    selected: np.ndarray | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def finish(job: Job, folder: files.RunFolder) -> None:
+    """Write all results, and the completion marker last."""
+    split, folds = job.problem.split, job.problem.folds
+    members = folder.members(split.members)
+    seen = np.zeros(0, np.uint64) if split.routes else np.unique(fingerprints(job.events.features))
+    bag = Bag([member.estimator for member in members], split, seen)
+
+    validation = job.others.get("validation")
+    if validation is None:
+        events, parts = job.events, folds[0]
+        scores = out_of_fold(members, split, folds)[:, 1].astype(np.float32)
+    else:
+        events, scores = validation, bag.score(validation.features, validation.keys)
+        parts = stratified_folds(
+            weight_bands(events.weights, events.samples), _VALIDATION_FOLDS, 0, split.seed
+        )
+    scored = events.scored(scores)
+    choice = _choose(job, scored, parts)
+    metrics = _metrics(job, members, bag, events, scored, choice)
+
+    if validation is None or split.folds == 1:
+        _write_scores(folder, events, scores)
+    else:
+        _write_scores(
+            folder, job.events, out_of_fold(members, split, folds)[:, 1].astype(np.float32)
+        )
+    assessed = {
+        "labels": scored.labels,
+        "scores": scores,
+        "weights": scored.weights,
+        "samples": scored.samples,
+    }
+    assessed |= {"selected": choice.selected, "cut": choice.cut, "ids": events.ids}  # type: ignore[dict-item]
+    objects.save(folder / files.ASSESSED, assessed | {"sample_names": events.sample_names})
+    objects.save(folder / files.SEEN, seen)
+    objects.save(folder / files.DIAGNOSTICS, diagnose(job, members))
+    write_json(folder / files.METRICS, metrics.as_dict())
+    write_report(folder)
+    folder.finish(split.members)
+    announce(metrics)
+
+
+def _choose(job: Job, scored: Scored, parts: np.ndarray) -> _Choice:
+    if not job.source.is_weighted:
+        return _Choice()
+    significance, rule = job.yardstick.significance, job.settings.cut
+    curve = cuts.curve_of(scored, significance)
+    best = curve.best(rule)
+    cut = float(curve.cut[-1 if best is None else best])
+    if best is None or rule == "peak":
+        return _Choice(cut, cuts.passes(scored.scores, cut), (_NO_CUT,) * (best is None))
+    return _Choice(cut, cuts.cross_select(scored, parts, significance))
+
+
+def _metrics(
+    job: Job, members: list[Member], bag: Bag, events: Events, scored: Scored, choice: _Choice
+) -> Metrics:
+    split, folds, yardstick = job.problem.split, job.problem.folds, job.yardstick
+    by_folds = events is job.events
+    metrics = judge(
+        events,
+        scored,
+        "out-of-fold" if by_folds else "validation",
+        yardstick,
+        choice.cut,
+        choice.selected,
+    )
+    metrics.biased = job.settings.cut == "peak" and choice.cut is not None
+    metrics.warnings[:0] = [*job.warnings, *choice.warnings]
+    if not by_folds:
+        metrics.warnings += seen_warning(bag.count_seen(events.features), len(events))
+    elif split.repeats == 1:
+        metrics.bag_growth = [{"members": split.members, "auc": metrics.auc, "ams": metrics.ams}]
+    else:
+        significance = yardstick.significance if job.source.is_weighted else None
+        metrics.bag_growth = growth(members, split, folds, scored, significance)
+
+    if job.problem.score_own and metrics.selected_fraction is not None:
+        # All members together spread their scores less than the few that left an event out.
+        together = whole_bag(members, split, folds)[:, 1].astype(np.float32)
+        metrics.cut = cuts.cut_at_fraction(together, metrics.selected_fraction)
+    for name, other in job.others.items():
+        if name != "validation" and metrics.cut is not None:
+            own = other.scored(bag.score(other.features, other.keys))
+            values = judge(
+                other, own, name, replace(yardstick, fixed_totals=True), metrics.cut
+            ).as_dict()
+            metrics.sets[name] = {
+                key: values[key]
+                for key in ("ams", "ams_interval", "signal", "background", "auc", "events")
+            }
+    return metrics
+
+
+def _write_scores(folder: files.RunFolder, events: Events, scores: np.ndarray) -> None:
+    names = np.array(events.sample_names, object)
+    chunks = (
+        {
+            "event_id": events.ids[rows],
+            "sample": names[events.samples[rows]],
+            "label": events.labels[rows].astype(np.int8),
+            "weight": events.weights[rows],
+            "score": scores[rows],
+        }
+        for rows in (slice(start, start + 500_000) for start in range(0, len(events), 500_000))
+    )
+    write_table(folder / files.SCORES, chunks)

@@ -1,0 +1,196 @@
+"""A training job: everything read and checked, before anything is trained or written."""
+
+import logging
+import platform
+from dataclasses import dataclass, field
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from sigsift.data import higgsml
+from sigsift.data.analysis import Analysis
+from sigsift.data.events import Events
+from sigsift.data.reading import read_events
+from sigsift.data.source import Source, completed, open_source
+from sigsift.ensembles.members import Problem, Split
+from sigsift.errors import InputError, suggest
+from sigsift.stats.significance import CHALLENGE_REGULARISER, Significance
+from sigsift.stats.weights import weight_bands
+from sigsift.storage import objects
+from sigsift.storage.atomic import checksum
+from sigsift.workflow import presets
+from sigsift.workflow.metrics import Yardstick
+from sigsift.workflow.model import read_like_run
+from sigsift.workflow.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+_LIBRARIES = ("sigsift", "numpy", "scikit-learn", "jax", "numba", "xgboost", "xgboost-cpu")
+NO_YIELDS = (
+    "The events have no weights, so they train with equal ones, and there is no significance "
+    "and no cut. To get them, give --weight EXPR or --yields S B."
+)
+
+
+@dataclass
+class Job:
+    """`others` holds further labelled events: "validation", and the Kaggle sets to report."""
+
+    source: Source
+    settings: Settings
+    events: Events
+    problem: Problem
+    others: dict[str, Events]
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def yardstick(self) -> Yardstick:
+        regulariser = CHALLENGE_REGULARISER if self.source.is_higgsml else 0.0
+        fixed = (
+            self.source.is_higgsml
+            or bool(self.source.analysis.yields)
+            or "validation" in self.others
+        )
+        return Yardstick(
+            Significance(regulariser, self.settings.background_uncertainty),
+            self.settings.resamples,
+            fixed,
+        )
+
+    def manifest(self) -> dict[str, Any]:
+        """What `run.json` holds. A resumed run must have the same `identity`."""
+        analysis = self.source.analysis.model_dump(mode="json")
+        unplaced = analysis | {
+            "files": None,
+            "samples": {n: s | {"files": None} for n, s in analysis["samples"].items()},
+        }
+        paths = dict.fromkeys(item.table.path for item in self.source.inputs if item.table.path)
+        return {
+            "identity": {
+                "settings": self.settings.model_dump(mode="json")
+                | {"parameters": _texts(self.settings.parameters)},
+                "analysis": unplaced,
+                "events": self.events.digest(),
+                **{f"{name} events": events.digest() for name, events in self.others.items()},
+            },
+            "analysis": analysis,
+            "regulariser": self.yardstick.significance.regulariser,
+            "yields": self.events.yields,
+            "inputs": {str(path): checksum(path) for path in paths},
+            "versions": _versions(),
+        }
+
+
+def _texts(parameters: dict[str, Any]) -> dict[str, str]:
+    """As on the command line, so that Python can resume what the command began."""
+    return {
+        key: ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        for key, value in parameters.items()
+    }
+
+
+def _versions() -> dict[str, str]:
+    found = {name: d.version for name in _LIBRARIES for d in metadata.distributions(name=name)}
+    return {"python": platform.python_version(), **found}
+
+
+def prepare(data: Any, options: dict[str, Any], validation: Any) -> Job:
+    """Check the options, then the model, and only then read the events."""
+    options = {key: value for key, value in options.items() if value is not None}
+    custom = None if isinstance(options.get("model", ""), str) else options.pop("model")
+    source, settings = _describe(data, options)
+    source, kaggle_sets = _training_set(completed(source))
+    settings = _filled(settings, source, custom, validation is not None)
+    estimator = presets.build(settings, source.analysis) if custom is None else custom
+    split = Split(settings.split or "", settings.folds or 0, settings.repeats or 0, settings.seed)
+
+    events = read_events(source, keyed=split.routes)
+    logger.info(
+        "Read %s events with %d features from %s.",
+        f"{len(events):,}",
+        events.features.shape[1],
+        source.name,
+    )
+    others = {
+        name: read_like_run(source.of_set(name), split.routes, events.yields)
+        for name in kaggle_sets
+    }
+    if validation is not None:
+        others["validation"] = read_like_run(
+            open_source(validation, source.analysis), split.routes, events.yields
+        )
+
+    folds = split.assign(weight_bands(events.weights, events.samples), events.keys)
+    _check_folds(events, split, folds)
+    score_own = not split.routes and validation is None
+    problem = Problem(
+        estimator,
+        events.features,
+        events.labels.astype(np.int8),
+        events.weights,
+        split,
+        folds,
+        2,
+        score_own=score_own,
+    )
+    problem.check()
+    return Job(source, settings, events, problem, others, [] if source.is_weighted else [NO_YIELDS])
+
+
+def _describe(data: Any, options: dict[str, Any]) -> tuple[Source, Settings]:
+    known = [
+        *Settings.model_fields,
+        *(key for key in Analysis.model_fields if key not in ("files", "samples")),
+    ]
+    for key in options.keys() - known:
+        raise InputError(f"train has no option {key!r}. {suggest(key, known)}")
+    own, rest = (
+        {k: v for k, v in options.items() if k in kind.model_fields}
+        for kind in (Settings, Analysis)
+    )
+    settings = Settings.checked(own, "The options")
+    return open_source(data, Analysis.checked(rest, "The options")), settings
+
+
+def _training_set(source: Source) -> tuple[Source, list[str]]:
+    """Of several Kaggle sets, train on the training set and report the other two."""
+    if not source.is_higgsml or {item.kaggle_set for item in source.inputs} - {None, "training"}:
+        return source, []
+    letters = [higgsml.sets_in(item.table) for item in source.inputs]
+    present = set[str]().union(*letters)
+    if "t" not in present or len(present) == 1 or not all(letters):
+        return source, []
+    logger.info("Training on the Kaggle training set; add the suffix ':all' to use every event.")
+    return source.of_set("training"), [
+        name for name in ("public", "private") if higgsml.SETS[name] in present
+    ]
+
+
+def _filled(settings: Settings, source: Source, custom: Any, has_validation: bool) -> Settings:
+    if custom is not None:
+        if not hasattr(custom, "get_params") or not is_classifier(custom) or settings.parameters:
+            raise InputError(
+                "model must be a preset's name, or a scikit-learn classifier with its own parameters set."
+            )
+        objects.dumps(custom)
+        settings = settings.changed(model=" ".join(custom.__repr__(N_CHAR_MAX=100_000).split()))
+    if settings.folds == 1 and not has_validation:
+        raise InputError(
+            "With --folds 1 no event is held out. Add --validation DATA, or use at least 2 folds."
+        )
+    folds, repeats = presets.default_bag(settings.model)
+    return settings.changed(
+        folds=settings.folds or folds,
+        repeats=settings.repeats or (1 if settings.folds == 1 else repeats),
+        split=settings.split or ("stratified" if source.is_higgsml else "event-id"),
+    )
+
+
+def _check_folds(events: Events, split: Split, folds: np.ndarray) -> None:
+    for label, name in enumerate(("background", "signal")):
+        if (count := np.count_nonzero(events.labels == label)) < split.folds:
+            raise InputError(
+                f"There are {count} {name} events, too few for {split.folds} folds. Use more events or fewer folds."
+            )

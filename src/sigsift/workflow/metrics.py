@@ -1,0 +1,158 @@
+"""The figures of a training or an evaluation, and how they read in words."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from sigsift.stats.bootstrap import ams_interval
+from sigsift.stats.cuts import MIN_EFFECTIVE_EVENTS
+from sigsift.stats.scored import Scored
+from sigsift.stats.significance import Significance
+
+SIMULATED = "SIMULATED toy events: these figures say nothing about real data."
+
+
+@dataclass(repr=False)
+class Metrics:
+    """What `metrics.json` and `--json` hold; docs/commands.md explains each field."""
+
+    events: int
+    measured_on: str
+    simulated: bool
+    auc: float
+    log_loss: float
+    ams: float | None = None
+    ams_interval: list[float] | None = None
+    cut: float | None = None
+    selected_fraction: float | None = None
+    signal: float | None = None
+    background: float | None = None
+    biased: bool = False
+    background_uncertainty: float = 0.0
+    ams_statistical: float | None = None
+    ams_statistical_interval: list[float] | None = None
+    ams_with_simulation_statistics: float | None = None
+    negative_share: float = 0.0
+    negative_share_selected: float | None = None
+    samples: dict[str, dict[str, Any]] = field(default_factory=dict)
+    sets: dict[str, dict[str, Any]] = field(default_factory=dict)
+    systematics: dict[str, dict[str, Any]] = field(default_factory=dict)
+    bag_growth: list[dict[str, Any]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def as_dict(self) -> dict[str, Any]:
+        """Plain values, with None for what is undefined."""
+        return without_nan(asdict(self))
+
+    def sentences(self) -> list[str]:
+        """The result in words, the most important first."""
+        lines = [SIMULATED] if self.simulated else []
+        if self.cut is not None:
+            bias = "; the raw peak, biased upward on these events" if self.biased else ""
+            lines.append(
+                f"AMS {_with_interval(self.ams_statistical, self.ams_statistical_interval)}, statistical only{bias}."
+            )
+            if self.background_uncertainty:
+                lines.append(
+                    f"With a background uncertainty of {100 * self.background_uncertainty:g}%: "
+                    f"AMS {_with_interval(self.ams, self.ams_interval)}."
+                )
+            if self.ams_with_simulation_statistics is not None:
+                also = "that and " if self.background_uncertainty else ""
+                lines.append(
+                    f"If {also}the simulation's own statistics count as an uncertainty of the "
+                    f"background: {self.ams_with_simulation_statistics:.2f}."
+                )
+            lines.append(
+                f"The cut is score >= {self.cut:.6g}. It selects {self.selected_fraction:.1%} of the rows."
+            )
+            lines.append(
+                f"Expected yields: signal {self.signal:,.5g}, background {self.background:,.6g}."
+            )
+        lines.append(
+            f"AUC {self.auc:.4f} and log loss {self.log_loss:.4f}, on {self.events:,} {self.measured_on} events."
+        )
+        for name, values in self.sets.items():
+            lines.append(
+                f"The {name} set at that cut: AMS {_with_interval(values['ams'], values['ams_interval'])}."
+            )
+        return lines
+
+    def __repr__(self) -> str:
+        return "\n".join(self.sentences())
+
+
+def _with_interval(value: float | None, interval: list[float] | None) -> str:
+    if value is None:
+        return "undefined, as no background is selected"
+    return f"{value:.2f}" + (
+        f" (95% interval {interval[0]:.2f} to {interval[1]:.2f})" if interval else ""
+    )
+
+
+def without_nan(value: Any) -> Any:
+    """JSON has no NaN."""
+    if isinstance(value, dict):
+        return {key: without_nan(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [without_nan(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """How a run turns a selection into a significance."""
+
+    significance: Significance
+    resamples: int
+    fixed_totals: bool
+
+    def measure(self, events: Scored, selected: np.ndarray) -> dict[str, Any]:
+        """The fields of `Metrics` that follow from a selection."""
+        s, b = events.yields(selected)
+        values: dict[str, Any] = {"signal": s, "background": b}
+        statistical = Significance(self.significance.regulariser)
+        for name, formula in (("ams", self.significance), ("ams_statistical", statistical)):
+            values[name] = float(formula(s, b))
+            values[f"{name}_interval"] = ams_interval(
+                events, selected, formula, self.resamples, self.fixed_totals
+            )
+        variance = np.square(events.weights[selected & ~events.labels]).sum()
+        values["ams_with_simulation_statistics"] = float(self.significance(s, b, variance))
+        return without_nan(
+            values | {"background_uncertainty": self.significance.background_uncertainty}
+        )
+
+
+def negative_share(weights: np.ndarray) -> float:
+    """The share of events whose weight is negative."""
+    return float(np.mean(weights < 0)) if len(weights) else 0.0
+
+
+def sample_table(
+    events: Scored, names: tuple[str, ...], passed: np.ndarray | None
+) -> dict[str, dict[str, Any]]:
+    """Each sample's events and signed yield, in all and above the cut."""
+    table = {}
+    for number, name in enumerate(names):
+        own = events.samples == number
+        row: dict[str, Any] = {"role": "signal" if events.labels[own].any() else "background"}
+        row |= {"events": int(own.sum()), "yield": float(events.weights[own].sum())}
+        if passed is not None:
+            kept = events.weights[own & passed]
+            row |= {"selected_events": len(kept), "selected_yield": float(kept.sum())}
+            row["selected_error"] = float(np.sqrt(np.square(kept).sum()))
+        table[name] = row
+    return table
+
+
+def thin_sample_warnings(table: dict[str, dict[str, Any]]) -> list[str]:
+    """Name each sample with few simulated events above the cut."""
+    return [
+        f"The sample {name!r} has few events above the cut: {row['selected_events']} of "
+        f"{row['events']:,}. Its yield there is poorly known; simulate more."
+        for name, row in table.items()
+        if row.get("selected_events", MIN_EFFECTIVE_EVENTS) < MIN_EFFECTIVE_EVENTS
+    ]

@@ -1,0 +1,146 @@
+"""The deployed model: what scores events, and how it reads and judges them."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sigsift.data import higgsml
+from sigsift.data.analysis import Analysis
+from sigsift.data.events import Events
+from sigsift.data.ids import fingerprints
+from sigsift.data.reading import EventReader, check_classes
+from sigsift.data.source import Source
+from sigsift.ensembles.members import Split, bag_outputs
+from sigsift.errors import InputError, listed
+from sigsift.stats.cuts import passes
+from sigsift.stats.scored import Scored
+from sigsift.stats.weights import scale_factors
+from sigsift.workflow.metrics import (
+    Metrics,
+    Yardstick,
+    negative_share,
+    sample_table,
+    thin_sample_warnings,
+)
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Bag:
+    """Fitted members. `seen` holds the sorted fingerprints of their training events."""
+
+    estimators: list[Any]
+    split: Split
+    seen: np.ndarray
+
+    def score(self, features: np.ndarray, keys: np.ndarray, jobs: int | None = -1) -> np.ndarray:
+        """Each event's score, in float32."""
+        folds = self.split.by_key(keys) if self.split.routes else None
+        return bag_outputs(self.estimators, self.split, features, 2, folds, jobs)[:, 1].astype(
+            np.float32
+        )
+
+    def count_seen(self, features: np.ndarray) -> int:
+        """How many of these events would be scored by a member that trained on them."""
+        if not len(self.seen):
+            return 0
+        marks = fingerprints(features)
+        return int(
+            np.count_nonzero(self.seen[np.searchsorted(self.seen, marks) % len(self.seen)] == marks)
+        )
+
+
+def seen_warning(count: int, total: int) -> list[str]:
+    """The warning for training events among those scored, if there are any."""
+    text = (
+        f"{count:,} of these {total:,} events are training events, so their scores are too good. "
+        "Their honest scores are in the run's scores.parquet."
+    )
+    return [text] if count else []
+
+
+def read_like_run(source: Source, keyed: bool, yields: dict[str, float] | None) -> Events:
+    """Labelled events to judge a run by, each sample scaled to its yield there if given."""
+    reader = EventReader(_with_own_weight(source), keyed)
+    events = reader.read()
+    check_classes(events, source)
+    if yields is None:
+        return events
+    own = events.yields
+    if missing := [name for name in yields if not own.get(name)]:
+        raise InputError(
+            f"{source.name} has no events of the run's sample {listed(missing)}. Add it, or use --no-rescale."
+        )
+    if unknown := [name for name in own if name not in yields]:
+        raise InputError(
+            f"The run has no yield for the sample {listed(unknown)}. Remove it, or use --no-rescale."
+        )
+    factors = scale_factors(
+        events.weights, events.samples, np.array([yields[name] for name in own])
+    )
+    logger.info(
+        "Scaled to the run's yields: %s.",
+        ", ".join(f"{n} x {f:.6g}" for n, f in zip(own, factors, strict=True)),
+    )
+    return replace(events, weights=events.weights * factors[events.samples])
+
+
+def _with_own_weight(source: Source) -> Source:
+    """HiggsML's layouts differ in their weight columns, and `KaggleWeight` is normalised by set."""
+    analysis: Analysis = source.analysis
+    if not source.is_higgsml or analysis.weight not in ("Weight", "KaggleWeight"):
+        return source
+    first = source.inputs[0]
+    by_set = first.kaggle_set in ("training", "public", "private") and first.table.find(
+        "KaggleWeight"
+    )
+    weight = "KaggleWeight" if by_set else higgsml.weight_column(first.table) or analysis.weight
+    return replace(source, analysis=analysis.changed(weight=weight))
+
+
+def judge(
+    events: Events,
+    scored: Scored,
+    measured_on: str,
+    yardstick: Yardstick,
+    cut: float | None,
+    selected: np.ndarray | None = None,
+) -> Metrics:
+    """The metrics at a cut. `selected` overrides the cut for the yields and the significance."""
+    passed = None if cut is None else passes(scored.scores, cut)
+    samples = sample_table(scored, events.sample_names, passed)
+    metrics = Metrics(
+        len(events), measured_on, higgsml.are_toys(events.ids), scored.auc(), scored.log_loss(),
+        negative_share=negative_share(events.weights), samples=samples, warnings=thin_sample_warnings(samples),
+    )  # fmt: skip
+    if passed is None:
+        return metrics
+    return replace(
+        metrics,
+        cut=cut,
+        selected_fraction=float(passed.mean()),
+        negative_share_selected=negative_share(events.weights[passed]),
+        **yardstick.measure(scored, passed if selected is None else selected),
+    )
+
+
+def announce(metrics: Metrics) -> None:
+    """Log what a user should know beside the result."""
+    if metrics.negative_share:
+        above = metrics.negative_share_selected
+        more = "" if above is None else f", and {above:.1%} of those above the cut"
+        logger.info("Negative weights: %s of the events%s.", f"{metrics.negative_share:.1%}", more)
+    for name, row in metrics.samples.items():
+        above = (
+            f"; above the cut {row['selected_yield']:.6g} from {row['selected_events']:,}"
+            if "selected_yield" in row
+            else ""
+        )
+        logger.info(
+            "Yield of %s: %.8g from %s events%s.", name, row["yield"], f"{row['events']:,}", above
+        )
+    for warning in metrics.warnings:
+        logger.warning("%s", warning)

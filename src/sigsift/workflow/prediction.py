@@ -1,0 +1,122 @@
+"""Score files in a stream, and write the scores or a submission."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sigsift.data import higgsml
+from sigsift.data.analysis import Analysis
+from sigsift.data.blocks import Block, BlockReader
+from sigsift.data.source import Input, Source
+from sigsift.data.submission import check_unique, submission
+from sigsift.errors import InputError
+from sigsift.stats.cuts import passes
+from sigsift.tasks import progress
+from sigsift.workflow.metrics import SIMULATED
+from sigsift.workflow.model import Bag, seen_warning
+
+logger = logging.getLogger(__name__)
+
+Columns = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """All that it takes to score raw files."""
+
+    bag: Bag
+    analysis: Analysis
+    cut: float | None
+    jobs: int | None = -1
+
+    def readers(self, inputs: Iterable[Input]) -> list[BlockReader]:
+        """Check every file before the first is read."""
+        return [
+            BlockReader(item, self.analysis, labelled=False, keyed=self.bag.split.routes)
+            for item in inputs
+        ]
+
+    def chunks(self, readers: list[BlockReader]) -> Iterator[Columns]:
+        """One row for each input row, in order."""
+        rows = seen = 0
+        names: list[str] = []
+        toys = False
+        for number, reader in enumerate(readers):
+            table = reader.item.table
+            for block in reader:
+                columns = self._columns(block)
+                if (names := names or list(columns)) != list(columns):
+                    raise InputError(
+                        f"Only some of the files have the id, as {table.name} shows. Score them apart."
+                    )
+                rows, seen = rows + len(block.rows), seen + self.bag.count_seen(block.features)
+                toys = toys or (len(block.ids) == 1 and higgsml.are_toys(block.keys))
+                yield columns
+                progress.report(
+                    (number + block.rows.max(initial=0) / (table.rows or np.inf)) / len(readers)
+                )
+        if not rows:
+            raise InputError(
+                f"{readers[0].item.table.name} has no events to score. Check the file and its suffix."
+            )
+        if toys:
+            logger.info(SIMULATED)
+        for warning in seen_warning(seen, rows):
+            logger.warning("%s", warning)
+
+    def _columns(self, block: Block) -> Columns:
+        scores, rows = np.full(len(block.rows), np.nan, np.float32), block.passed
+        scores[rows] = self.bag.score(block.features[rows], block.keys[rows], self.jobs)
+        # Without a cut, `selected` can only say whether the event passed the analysis's selection.
+        selected = rows if self.cut is None else passes(scores, self.cut)
+        columns = block.ids | {"score": scores, "selected": selected}
+        has_selection = self.analysis.select or any(
+            s.select for s in self.analysis.samples.values()
+        )
+        return columns | {"preselected": rows} if has_selection else columns
+
+
+def joined(chunks: Iterable[Columns]) -> Columns:
+    """Whole columns."""
+    parts = list(chunks)
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def kaggle_columns(predictor: Predictor, source: Source, fraction: float | None) -> Columns:
+    """A submission, which alone is cut by rank: it calls the top `fraction` signal."""
+    if fraction is None:
+        raise InputError(
+            "This run has no cut, so it can't write a submission. Train it with weights."
+        )
+    if predictor.analysis.select or len(predictor.analysis.id) > 1:
+        raise InputError(
+            "A submission ranks every event by one id. Train without --select and with a single --id."
+        )
+    name = (predictor.analysis.id or ["EventId"])[0]
+    for item in source.inputs:
+        item.table.need(name)
+    analysis = (
+        predictor.analysis
+        if predictor.analysis.id or predictor.bag.split.routes
+        else predictor.analysis.changed(id=[name])
+    )
+    predictor = Predictor(predictor.bag, analysis, predictor.cut, predictor.jobs)
+    columns = joined(predictor.chunks(predictor.readers(source.inputs)))
+    if name not in columns:
+        raise InputError(
+            "This run was trained without ids, and splits by its features. Train it with --id."
+        )
+    check_unique(columns[name], source.inputs[0].table)
+    return submission(columns[name], columns["score"], fraction)
+
+
+def check_not_input(output: Path, source: Source, run: Path) -> None:
+    """Refuse to write over the events or into the run's own files."""
+    target = output.resolve()
+    if any(item.table.path and item.table.path.resolve() == target for item in source.inputs):
+        raise InputError(f"{output} is an input, and would be lost. Choose another name.")
+    if target.exists() and target == (run / "scores.parquet").resolve():
+        raise InputError(f"{output} is part of the run. Choose another name.")

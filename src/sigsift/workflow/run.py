@@ -1,0 +1,117 @@
+"""A finished run, opened from its folder."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sigsift.data.analysis import Analysis
+from sigsift.data.source import Source, open_source
+from sigsift.data.writers import check_output, write_table
+from sigsift.ensembles.members import Split
+from sigsift.storage import objects
+from sigsift.tasks import progress
+from sigsift.workflow import folder as files
+from sigsift.workflow import prediction
+from sigsift.workflow.metrics import Metrics, Yardstick
+from sigsift.workflow.model import Bag, announce, judge, read_like_run, seen_warning
+from sigsift.workflow.reporting import significance_of, write_report
+from sigsift.workflow.settings import Settings
+
+
+class Run:
+    """A trained model with its frozen cut. `train` and `load` return one."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.folder = files.RunFolder(path)
+        self.folder.verify()
+        self.path, self.manifest = self.folder.path, self.folder.manifest()
+        self.metrics = Metrics(**self.folder.read_json(files.METRICS))
+        self.settings = Settings.model_validate(self.manifest["identity"]["settings"])
+        self.analysis = Analysis.model_validate(self.manifest["analysis"])
+
+    def __repr__(self) -> str:
+        return f"Run {self.path} ({self.settings.model})\n{self.metrics}"
+
+    @property
+    def cut(self) -> float | None:
+        """An event is selected when its score is at least this."""
+        return self.metrics.cut
+
+    @property
+    def features(self) -> list[str]:
+        """The raw feature columns or expressions, in the model's order."""
+        return list(self.analysis.features)
+
+    @property
+    def scores(self) -> Any:
+        """The out-of-fold scores, as a data frame."""
+        import pandas as pd
+
+        return pd.read_parquet(self.folder / files.SCORES)
+
+    @cached_property
+    def bag(self) -> Bag:
+        """The members, loaded when first needed."""
+        given = self.settings
+        split = Split(given.split or "", given.folds or 0, given.repeats or 0, given.seed)
+        estimators = [member.estimator for member in self.folder.members(split.members)]
+        return Bag(estimators, split, objects.load(self.folder / files.SEEN))
+
+    def predict(self, data: Any, *, kaggle: bool = False, jobs: int | None = -1) -> Any:
+        """A data frame with each event's id, `score` and `selected`, or a submission."""
+        import pandas as pd
+
+        return pd.DataFrame(prediction.joined(self._chunks(self._open(data), kaggle, jobs)))
+
+    def write_predictions(
+        self, data: Any, output: Path | str, *, kaggle: bool = False, jobs: int | None = -1
+    ) -> None:
+        """Stream what `predict` gives into a file."""
+        check_output(output := Path(output))
+        source = self._open(data)
+        prediction.check_not_input(output, source, self.path)
+        with progress.bar("Scoring"):
+            write_table(output, self._chunks(source, kaggle, jobs))
+
+    def evaluate(self, data: Any, *, rescale: bool = True, resamples: int | None = None) -> Metrics:
+        """Judge the model on labelled events, at its frozen cut."""
+        events = self.read_labelled(data, rescale)
+        yardstick = Yardstick(
+            significance_of(self.manifest), resamples or self.settings.resamples, rescale
+        )
+        scored = events.scored(self.bag.score(events.features, events.keys))
+        metrics = judge(events, scored, "evaluated", yardstick, self.cut)
+        metrics.simulated |= self.metrics.simulated
+        metrics.warnings += seen_warning(self.bag.count_seen(events.features), len(events))
+        announce(metrics)
+        return metrics
+
+    def read_labelled(self, data: Any, rescale: bool = True) -> Any:
+        """Other events, read as the run read its own."""
+        source = self._open(data)
+        if not self.bag.split.routes and not all(
+            item.table.find(name) for item in source.inputs for name in self.analysis.id
+        ):
+            source = replace(source, analysis=source.analysis.changed(id=[]))
+        return read_like_run(
+            source, self.bag.split.routes, self.manifest["yields"] if rescale else None
+        )
+
+    def report(self) -> Path:
+        """Rebuild `report.html` from the folder alone."""
+        return write_report(self.folder)
+
+    def _open(self, data: Any) -> Source:
+        return open_source(data, self.analysis)
+
+    def _chunks(self, source: Source, kaggle: bool, jobs: int | None) -> Any:
+        predictor = prediction.Predictor(self.bag, source.analysis, self.cut, jobs)
+        if kaggle:
+            return [prediction.kaggle_columns(predictor, source, self.metrics.selected_fraction)]
+        return predictor.chunks(predictor.readers(source.inputs))
+
+
+def load(path: Path | str) -> Run:
+    """Open a run folder. Nothing in it is executed."""
+    return Run(path)
