@@ -54,7 +54,8 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
             yield file
     except (pa.ArrowException, OSError) as error:
         raise InputError(
-            f"{path} is truncated, corrupt or not Parquet ({str(error).splitlines()[0]}). Copy or write it again."
+            f"{path} is truncated, corrupt or not Parquet ({str(error).splitlines()[0]}). "
+            "Copy or write it again."
         ) from error
 
 

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sigsift.errors import InputError
 
@@ -21,6 +21,7 @@ class Dialect:
     header: list[str]
     header_lines: int  # the lines up to and including the header
     sample: list[list[str]]
+    sample_lines: list[int]
 
 
 def is_number(cell: str) -> bool:
@@ -46,17 +47,23 @@ def sniff(lines: list[str], name: str) -> Dialect:
         raise InputError(
             f"{name} has no header that names each of its columns. Add one as its first line."
         )
-    separator, header, header_lines, sample = max(found, key=lambda d: _plausibility(d[1], d[3]))
-    return Dialect(separator, _decimal_mark(sample, separator, name), header, header_lines, sample)
+    dialect = max(found, key=_plausibility)
+    if any("\ufffd" in column for column in dialect.header):
+        raise InputError(
+            f"{name}, line {dialect.header_lines}: the header isn't UTF-8. Save it as 'CSV UTF-8'."
+        )
+    return replace(dialect, decimal=_decimal_mark(dialect, name))
 
 
-def _plausibility(header: list[str], sample: list[list[str]]) -> tuple[float, int]:
+def _plausibility(dialect: Dialect) -> tuple[float, int]:
     """The share of numbers among the cells of rows that fit the header."""
-    cells = [is_number(c) and len(row) == len(header) for row in sample[:20] for c in row if c]
-    return sum(cells) / max(len(cells), 1), len(header)
+    width = len(dialect.header)
+    cells = [is_number(c) and len(row) == width for row in dialect.sample[:20] for c in row if c]
+    return sum(cells) / max(len(cells), 1), width
 
 
-def _split(lines: list[str], separator: str) -> tuple[str, list[str], int, list[list[str]]] | None:
+def _split(lines: list[str], separator: str) -> Dialect | None:
+    """The reading with this separator and its usual decimal mark, if that finds a header."""
     reader = csv.reader(lines, delimiter=separator)
     rows = [([cell.strip() for cell in row], reader.line_num) for row in reader]
     rows = [(row, end) for row, end in rows if any(row)]
@@ -71,16 +78,32 @@ def _split(lines: list[str], separator: str) -> tuple[str, list[str], int, list[
             line.startswith('"') for line in lines[end:] if line.strip()
         ):
             row = ["", *row]
-        numbers = [cell for cell in row if is_number(cell)]
-        if (
-            len(numbers) > 1
-            and not all(cell.isdigit() for cell in numbers)
-            or len(set(numbers)) < len(numbers)
-        ):
+        if _filled(row) < width and _heads_ragged_rows(row, sample, width):
+            size = width = len(row)  # so that reading names the first row with too many cells
+        if _filled(row) < width or _is_preamble(row, sample):
+            continue
+        if size == 1 and re.search(r"[\t;,|]", row[0]):
+            return None  # another separator divides the cells
+        if _is_event(row):
             return None  # the events began, and no header came
-        if _filled(row) >= width and all(row[1:width]) and not _is_preamble(row, sample):
-            return separator, row + [""] * (size - len(row)), end, sample
+        if all(row[1:width]):
+            header, ends = row + [""] * (size - len(row)), [end for _, end in rows[index + 1 :]]
+            return Dialect(separator, "," if separator == ";" else ".", header, end, sample, ends)
     return None
+
+
+def _is_event(row: list[str]) -> bool:
+    """Distinct whole numbers can be names, as pandas gives them."""
+    numbers = [cell for cell in row if is_number(cell)]
+    can_be_names = all(map(str.isdigit, numbers)) and len(set(numbers)) == len(numbers)
+    return not can_be_names
+
+
+def _heads_ragged_rows(row: list[str], later: list[list[str]], width: int) -> bool:
+    """Whether a row of names is the last before the events, though narrower than they are."""
+    if len(row) < 2 or not later or not all(row) or any(map(is_number, row)):
+        return False
+    return _filled(later[0]) >= width and _is_event(later[0])
 
 
 def _filled(row: list[str]) -> int:
@@ -88,28 +111,34 @@ def _filled(row: list[str]) -> int:
 
 
 def _is_preamble(row: list[str], later: list[list[str]]) -> bool:
-    """A title can have as many cells as the table by chance, but then the header is still to come."""
+    """A title can be as wide as the table by chance, but then the header is still to come."""
 
     def only_names(cells: list[str]) -> bool:
         return all(cells[1 : _filled(cells)]) and not any(
             is_number(c) or c in UNDEFINED[1:] for c in cells
         )
 
-    return len(row) < 6 and len(later) > 1 and only_names(later[0]) and not only_names(later[-1])
+    if len(row) >= 6 or len(later) < 2:
+        return False
+    names = [cell for cell in later[0] if cell]
+    return 1 < len(set(names)) == len(names) and only_names(later[0]) and not only_names(later[-1])
 
 
-def _decimal_mark(sample: list[list[str]], separator: str, name: str) -> str:
-    numbers = [cell for row in sample for cell in row if is_number(cell)]
+def _decimal_mark(dialect: Dialect, name: str) -> str:
+    numbers = [cell for row in dialect.sample for cell in row if is_number(cell)]
     commas, points = ([cell for cell in numbers if mark in cell] for mark in ",.")
     mark, cells = (",", commas) if len(commas) > len(points) else (".", points)
-    usual = "," if separator == ";" else "."
+    usual = dialect.decimal
     if (
         mark != usual
         and cells
         and all(re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", c) for c in cells)
     ):
+        at, row = next((i, row) for i, row in enumerate(dialect.sample) if cells[0] in row)
+        column = dict(zip(row, dialect.header, strict=False)).get(cells[0], "")
         raise InputError(
-            f"{name}: {cells[0]!r} could have a decimal mark or a thousands separator. Save the "
-            "file with commas between cells, decimal points and no thousands separators."
+            f"{name}, line {dialect.sample_lines[at]}: {column!r} is {cells[0]!r}, which could "
+            "have a decimal mark or a thousands separator. Save the file with commas between "
+            "cells, decimal points and no thousands separators."
         )
     return mark if cells else usual

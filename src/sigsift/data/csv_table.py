@@ -21,6 +21,7 @@ from sigsift.errors import InputError
 _SNIFFED_LINES = 300
 _SNIFFED_CHARACTERS = 4_000_000
 _BLOCK_BYTES = 1 << 23
+_CELL_BYTES = 1 << 17
 _BOOLEANS = {"true", "false"}
 
 
@@ -80,25 +81,49 @@ class CsvTable(Table):
 
     def _blocks(self) -> Iterator[bytes]:
         """Whole rows below the header, without the empty ones."""
-        empty_row = re.compile(
-            rb'\n[ \t"%s]+\r?(?=\n|\Z)' % re.escape(self._dialect.separator.encode())
-        )
-        skip = self._dialect.header_lines
+        separator = re.escape(self._dialect.separator.encode())
+        empty_row = re.compile(rb'\n(?:[ \t%s]|"")++\r?(?=\n|\Z)' % separator)
+        skip = lines = self._dialect.header_lines
         with _opened(self._path) as file:
             while block := file.read(_BLOCK_BYTES) + file.readline():
                 if skip:
                     header_end = re.match(rb"(?:[^\r\n]*(?:\r\n|\r|\n|\Z)){%d}" % skip, block)
                     block, skip = block[header_end.end() if header_end else 0 :], 0
-                # A quoted cell may hold a line end.
-                while b'"' in block and block.count(b'"') % 2 and len(block) < 2 * _BLOCK_BYTES:
-                    if not (line := file.readline()):
-                        break
-                    block += line
-                block = empty_row.sub(b"", b"\n" + block)
+                block = b"\n" + (block if b"\n" in block else block.replace(b"\r", b"\n"))
+                if b'"' in block:
+                    block = self._with_quotes_closed(bytearray(block), file, lines)
+                lines += block.count(b"\n") - 1
+                block = empty_row.sub(b"", block)
                 if not block.isspace() and block:
                     yield block
 
+    def _with_quotes_closed(self, block: bytearray, file: IO[bytes], lines: int) -> bytes:
+        """Read on while a quoted cell holds a line end. An unclosed one would swallow rows."""
+        edge = re.escape(self._dialect.separator.encode()) + rb"\r\n"
+        plain = rb'[^"]++|(?<![%s])"' % edge
+        on_one_line = rb'"(?:[^"\n]++|"")*+"'
+        on_several = rb'"(?:[^"]++|"")*+"(?= *(?:[%s]|\Z))' % edge
+        closed, end = re.compile(rb"(?:%s|%s|%s)*+" % (plain, on_one_line, on_several)), 0
+        while (match := closed.match(block, end)) and (end := match.end()) < len(block):
+            if len(block) - end > _CELL_BYTES or not (line := file.readline()):
+                lines += block.count(b"\n", 0, end)
+                raise InputError(
+                    f"{self.name}, line {lines}: a cell opens a quote and doesn't close it. "
+                    "Close or remove the quote."
+                )
+            block += line
+        return bytes(block)
+
     def _parse_block(self, block: bytes, types: dict[str, Any]) -> pa.Table:
+        try:
+            return self._parse_with(block, types, [f" {text}" for text in UNDEFINED])
+        except pa.ArrowInvalid:  # Arrow trims the spaces round a number, but not round an NA
+            words = "|".join(map(re.escape, UNDEFINED))
+            edge = re.escape(self._dialect.separator) + r'"\r\n'
+            padded = re.findall(rf"[{edge}]( *+(?:{words}) *+)(?![^{edge}])".encode(), block)
+            return self._parse_with(block, types, [cell.decode() for cell in set(padded)])
+
+    def _parse_with(self, block: bytes, types: dict[str, Any], padded: list[str]) -> pa.Table:
         by_position = {str(self.columns.index(column)): kind for column, kind in types.items()}
         names = [str(position) for position in range(len(self.columns))]
         return pyarrow.csv.read_csv(
@@ -110,7 +135,7 @@ class CsvTable(Table):
             pyarrow.csv.ConvertOptions(
                 column_types=by_position,
                 include_columns=list(by_position),
-                null_values=[*UNDEFINED, *(f" {text}" for text in UNDEFINED)],
+                null_values=[*UNDEFINED, *padded],
                 decimal_point=self._dialect.decimal,
             ),
         )

@@ -52,9 +52,10 @@ class Expression:
     def __call__(self, columns: Columns, size: int) -> np.ndarray:
         """One number for each event."""
         values = self.whole(columns)
-        if np.ndim(values) > 1:
+        if ops.is_jagged(values):
             raise self._error(
-                "has several values for each event. Pick one, as in x[0], or reduce them, as in sum(x)"
+                "has several values for each event. Pick one, as in x[0], or reduce them, "
+                "as in sum(x)"
             )
         return np.broadcast_to(ops.flat(values), size)
 

@@ -52,7 +52,12 @@ def fetch(download: Download) -> Path:
     path = cache_folder() / download.name
     if download.matches(path):
         return path
-    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Can't make the folder {path.parent} ({error.strerror}). Set SIGSIFT_CACHE to another."
+        ) from error
     with replacing(path) as partial:
         _copy(download, partial)
         if not download.matches(partial):

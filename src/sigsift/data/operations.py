@@ -24,6 +24,11 @@ def _is_flat(values: Any) -> bool:
     return isinstance(values, np.ndarray | np.generic)
 
 
+def is_jagged(values: Any) -> bool:
+    """Whether there is a list for each event. `np.ndim` fails on lists of unequal length."""
+    return values.ndim > 1
+
+
 def _kind(values: Any) -> str:
     return (
         values if _is_flat(values) else _awkward().to_numpy(_awkward().ravel(values[:0]))
@@ -104,7 +109,7 @@ def undefined_as_nan(values: Any, missing: float) -> Any:
 
 
 def _jagged(values: Any) -> Any:
-    if np.ndim(values) < 2:
+    if not is_jagged(values):
         raise TypeError("only a column with a list for each event can be indexed or reduced")
     return values
 
@@ -112,7 +117,7 @@ def _jagged(values: Any) -> Any:
 def pick(values: Any, index: Any) -> Any:
     """`x[0]`, `x[-1]`, `x[argmax(y)]` or `x[y > 30]`; undefined where the list is too short."""
     ak, values = _awkward(), _jagged(values)
-    if np.ndim(index) > 1:
+    if is_jagged(index):
         return values[index]
     counts, index = ak.to_numpy(ak.num(values)), flat(index)
     if np.any(np.abs(index - np.floor(index)) > 0):
@@ -147,7 +152,8 @@ def _not(values: Any) -> Any:
 
 
 UNARY: dict[type, Function] = {
-    ast.USub: _counting(np.negative), ast.UAdd: _counting(np.positive), ast.Not: _not, ast.Invert: _not,
+    ast.USub: _counting(np.negative), ast.UAdd: _counting(np.positive),
+    ast.Not: _not, ast.Invert: _not,
 }  # fmt: skip
 BINARY: dict[type, Function] = {
     ast.Add: _counting(np.add), ast.Sub: _counting(np.subtract), ast.Mult: _counting(np.multiply),
@@ -172,10 +178,10 @@ CONSTANTS = {
 }
 
 _ELEMENTWISE = (
-    "abs", "fabs", "sqrt", "square", "exp", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin",
-    "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "arcsin", "arccos", "arctan",
-    "arcsinh", "arccosh", "arctanh", "floor", "ceil", "sign", "isnan",
-    "atan2", "arctan2", "hypot", "pow", "power", "minimum", "maximum",
+    "abs", "fabs", "sqrt", "square", "exp", "log", "log2", "log10", "log1p", "sin", "cos", "tan",
+    "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "arcsin", "arccos",
+    "arctan", "arcsinh", "arccosh", "arctanh", "floor", "ceil", "sign", "isnan", "atan2", "arctan2",
+    "hypot", "pow", "power", "minimum", "maximum",
 )  # fmt: skip
 # By name, and then by the number of arguments.
 FUNCTIONS: dict[str, dict[int, Function]] = {

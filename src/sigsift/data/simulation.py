@@ -48,7 +48,8 @@ def simulate(events: int, seed: int = 0, sets: bool = False) -> Iterator[Columns
     """Chunks of toy events. With `sets`, in the open data's layout, with Kaggle sets."""
     if not 0 < events <= MAX_EVENTS or seed < 0:
         raise InputError(
-            f"Simulate 1 to {MAX_EVENTS:,} events with a seed of at least 0, not {events:,} with {seed}."
+            f"Simulate 1 to {MAX_EVENTS:,} events with a seed of at least 0, "
+            f"not {events:,} with {seed}."
         )
     sizes = [min(_CHUNK, events - start) for start in range(0, events, _CHUNK)]
     counts = np.random.default_rng([seed, 0]).multinomial(sizes, [p.events for p in _PROCESSES])

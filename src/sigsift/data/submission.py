@@ -104,7 +104,8 @@ def score_submission(path: Path | str, solution: Path | str) -> dict[str, dict[s
             )
         if rows.sum() < members.sum():
             logger.warning(
-                "The submission covers %s of the %s events in the set '%s'; their weights are renormalised.",
+                "The submission covers %s of the %s events in the set '%s'; "
+                "their weights are renormalised.",
                 f"{rows.sum():,}", f"{members.sum():,}", name,
             )  # fmt: skip
         totals = np.array([higgsml.BACKGROUND_YIELD, higgsml.SIGNAL_YIELD])

@@ -1,0 +1,140 @@
+"""CSV as people save it gives the clean file's events, or an error; never other events."""
+
+import csv
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sigsift.data.analysis import Analysis
+from sigsift.data.reading import read_events
+from sigsift.data.source import completed, open_source
+from sigsift.errors import InputError
+
+CLEAN = """id,mass,pt,w,label
+11,125.5,30.25,0.5,s
+12,91.125,,1.5,b
+13,80.75,-4e-05,2.5,b
+14,110.0,7.0,0.25,s
+"""
+FEATURES = np.float32([[125.5, 30.25], [91.125, np.nan], [80.75, -4e-5], [110, 7]])
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+HEADER, *ROWS = CLEAN.splitlines()
+
+
+def indexed(header, form, first=0):
+    rows = [f"{form.format(number)},{row}" for number, row in enumerate(ROWS, first)]
+    return "\n".join([header, *rows])
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **settings):
+        path = tmp_path / "events.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        analysis = Analysis(**{"label": "label", "weight": "w", "id": ["id"]} | settings)
+        return read_events(completed(open_source(path, analysis)))
+
+    return read
+
+
+SAVED = {
+    "clean": CLEAN,
+    "decimal commas": GERMAN,
+    "quoted decimal commas": re.sub(r"(\d+)\.(\d+)", r'"\1,\2"', CLEAN),
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "padded cells": CLEAN.replace(",", "  ,  "),
+    "bom": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "cr and empty rows": CLEAN.replace("\n", "\r,,,,\r"),
+    "no last line end": CLEAN.strip(),
+    "quotes": "\n".join('"' + line.replace(",", '","') + '"' for line in CLEAN.splitlines()),
+    "pandas index": indexed("," + HEADER, "{}"),
+    "pandas index saved again": indexed("Unnamed: 0," + HEADER, "{}"),
+    "R write.csv": indexed('"",' + HEADER, '"{}"', 1),
+    "R write.table": indexed(HEADER, '"{}"', 1),
+    "upper case": CLEAN.upper(),
+    "title": "Run 2 selection\n\n" + CLEAN,
+    "padded title": "Run 2 selection,,,,\n,,,,\n" + CLEAN,
+    "title with commas": "Higgs, taus, run two, final, checked\n" + CLEAN,
+    "title with numbers": "Luminosity,139.0,energy,13.6\n" + CLEAN,
+    "title with one quote": 'The 5" sample\n' + CLEAN,
+    "excel hint": "sep=;\n" + GERMAN,
+    "empty rows": CLEAN.replace("\n", "\n\n,,,,\n  \n"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "notes": CLEAN.replace("\n", ',"a, b\nc"\n').replace('"a, b\nc"', "note", 1),
+    "a note that ends a line": CLEAN.replace("\n", ',"a\n"\n').replace('"a\n"', "note", 1),
+    "inches": CLEAN.replace("\n", ',a 5" pipe\n'),
+    "all at once": "\ufeff" + ("Auswahl;;;;\n" + GERMAN.upper() + ";;;;\n").replace("\n", "\r\n"),
+    **{text: CLEAN.replace(",,", f",{text},") for text in ("NA", "NaN", "#N/A", '""', " NA ")},
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_each_way_of_saving_gives_the_same_events(name, read):
+    events = read(SAVED[name])
+    np.testing.assert_array_equal(events.features, FEATURES)
+    assert events.ids.tolist() == [11, 12, 13, 14]
+    assert events.weights.tolist() == [0.5, 1.5, 2.5, 0.25]
+    assert events.labels.tolist() == [True, False, False, True]
+
+
+BROKEN = {
+    "text": (CLEAN.replace("80.75", "heavy"), "line 4.*'mass' is 'heavy'"),
+    "text below a title": ("Title\n\n" + CLEAN.replace("80.75", "x"), "line 6.*'mass'"),
+    "a unit on every cell": (re.sub(r"(?m)^(\d+,[\d.]+)", r"\1%", CLEAN), "line 2.*'mass'"),
+    "infinite": (CLEAN.replace("80.75", "inf"), "line 4.*'mass'.*finite"),
+    "mixed marks": (GERMAN.replace("80,75", "80.75"), "line 4.*'mass'"),
+    "thousands": (CLEAN.replace("80.75", '"1,080.75"'), "line 4.*'mass'"),
+    "ambiguous": ("id;mass;w;label\n1;1.250;1;s\n2;2.500;1;b\n", "line 2.*'mass'.*thousands"),
+    "short row": (CLEAN.replace("80.75,", ""), "line 4.*4 cells"),
+    "long row": (CLEAN.replace("80.75", "80,75"), "line 4.*6 cells"),
+    "long first row": (CLEAN.replace("125.5", "125,5"), "line 2.*6 cells"),
+    "decimal commas between commas": (CLEAN.replace(".", ","), "line 2.*8 cells"),
+    "a row of units": (CLEAN.replace("\n", "\n-,GeV,GeV,pb,-\n", 1), "line 2.*'mass' is 'GeV'"),
+    "open quote": (CLEAN.replace("80.75", '"80.75'), "line 4.*quote"),
+    "no weight": (CLEAN.replace(",2.5", ","), "line 4.*'w'"),
+    "no label": (CLEAN.replace("2.5,b", "2.5,"), "line 4.*'label' is empty"),
+    "rounded id": (CLEAN.replace("13,", "1.23457E+11,"), "line 4.*'id'"),
+    "second header": (CLEAN + CLEAN, "line 6"),
+    "no header": ("\n".join(ROWS), "no header"),
+    "repeated name": (CLEAN.replace("pt", "mass"), "2 columns named 'mass'"),
+    "only a header": (HEADER, "no events"),
+    "blank": ("\n\n", "is empty"),
+    "utf-16": (CLEAN.encode("utf-16"), "UTF-8"),
+    "latin-1 header": (CLEAN.replace("pt", "µ").encode("latin-1"), "line 1.*UTF-8"),
+}
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_a_broken_file_is_refused_with_its_place(name, read):
+    content, message = BROKEN[name]
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize("opened", [[350], [350, 360]], ids=str)
+def test_an_open_quote_in_an_unused_column_swallows_no_events(opened, read):
+    rows = [f"{i},{i}.5,1,{'sb'[i % 2]},fine" for i in range(400)]
+    for row in opened:
+        rows[row] = rows[row].replace("fine", '"oops')
+    with pytest.raises(InputError, match="line 352.*quote"):
+        read("\n".join(["id,mass,w,label,note", *rows]))
+
+
+def test_long_ids_stay_exact(read):
+    assert read(CLEAN.replace("13,", f"{2**62 + 1},")).ids[2] == 2**62 + 1
+
+
+def test_a_file_of_several_blocks(read, rng):
+    size = 9000
+    frame = pd.DataFrame({"id": range(size), "mass": rng.normal(size=size), "w": 1})
+    frame = frame.assign(label=frame.id % 2, note="x" * 990 + "\nend")
+    text = frame.to_csv(quoting=csv.QUOTE_NONNUMERIC)
+    np.testing.assert_array_equal(read(text).features, frame[["mass"]].to_numpy(np.float32))
+    with pytest.raises(InputError, match=f"line {2 * size + 2}.*'mass'"):
+        read(text + "0,0,heavy,1,1,x\n")
