@@ -59,17 +59,17 @@ def true_ams(samples: list[Sample], cut: float, significance: Significance) -> f
 def trial(toy: str, seed: int, folds: int) -> list[tuple[float, float, bool]]:
     """(quoted, true, covered) for our rule and for the raw peak."""
     regulariser, samples = TOYS[toy]
-    significance, generator = Significance(regulariser), np.random.default_rng(seed)
+    significance, generator = Significance(regulariser), np.random.default_rng([seed, 1])
     events = draw(samples, generator)
     fold = generator.permutation(len(events.labels)) % folds
     peak = choose_cut(events, significance, "peak")
     results = []
-    for cut, selected in (
-        (choose_cut(events, significance), cross_select(events, fold, significance)),
-        (peak, passes(events.scores, peak)),
+    for cut, selected, crossed in (
+        (choose_cut(events, significance), cross_select(events, fold, significance), True),
+        (peak, passes(events.scores, peak), False),
     ):
         truth = true_ams(samples, cut, significance)
-        interval = ams_interval(events, selected, significance, 2000)
+        interval = ams_interval(events, selected, significance, 1000, cross_selected=crossed)
         covered = interval is not None and interval[0] <= truth <= interval[1]
         results.append((significance(*events.yields(selected)), truth, covered))
     return results

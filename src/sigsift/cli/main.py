@@ -19,7 +19,7 @@ app = typer.Typer(
 )
 for command in (
     training.demo, data.simulate, data.fetch, training.train, runs.predict, runs.evaluate,
-    data.score, runs.report,
+    data.score, runs.compare, runs.report,
 ):  # fmt: skip
     app.command()(command)
 

@@ -43,6 +43,24 @@ def evaluate(
     show(as_json, metrics.as_dict(), metrics)
 
 
+def compare(
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="RUN RUN...", help="The first is the reference.")
+    ],
+    data: Annotated[
+        str | None,
+        typer.Option("--data", metavar="DATA", help="Compare on these events, at the frozen cuts."),
+    ] = None,
+    resamples: Resamples = None,
+    as_json: Json = False,
+) -> None:
+    """Paired differences between runs on the same events, with intervals."""
+    from sigsift.workflow.comparison import compare as compare_runs
+
+    comparison = compare_runs(runs, data, resamples)
+    show(as_json, comparison.as_dict(), comparison)
+
+
 def report(run: RunArgument, as_json: Json = False) -> None:
     """Rebuild a run's report.html from its folder alone."""
     path = sigsift.load(run).report()

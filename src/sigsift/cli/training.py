@@ -24,7 +24,12 @@ def train(
         Path, typer.Option("-o", "--output", metavar="RUN", help="A new folder for the run.")
     ],
     model: Annotated[
-        str | None, _option(_MODEL, "auto (the default) or melis.", metavar="NAME")
+        str | None,
+        _option(
+            _MODEL,
+            "auto (the default), melis, federation, per-category, xgboost or mlp.",
+            metavar="NAME",
+        ),
     ] = None,
     parameters: Annotated[
         list[str] | None,
@@ -53,10 +58,11 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a model, choose its cut, and write a run folder with a report."""
-    options = {name: value for name, value in locals().items() if name != "as_json"}
+    options: dict[str, Any] = {name: value for name, value in locals().items() if name != "as_json"}
     from sigsift.workflow.training import train as train_run
 
-    show_run(train_run(**options | {"parameters": parse_pairs(parameters)}), as_json)
+    options["parameters"] = parse_pairs(parameters)
+    show_run(train_run(**options), as_json)
 
 
 def parse_pairs(pairs: list[str] | None) -> dict[str, str] | None:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -28,7 +28,8 @@ class Events:
         return len(self.labels)
 
     def __getitem__(self, rows: np.ndarray) -> Self:
-        return replace(self, **{name: getattr(self, name)[rows] for name in _ARRAYS})
+        arrays: dict[str, Any] = {name: getattr(self, name)[rows] for name in _ARRAYS}
+        return replace(self, **arrays)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:

@@ -133,7 +133,7 @@ def _draw(process: _Process, size: int, rng: np.random.Generator) -> Columns:
     tau = tau * rng.lognormal(0, 0.08, size)
     jet_sum = np.abs(jets).sum(0)
     activity = np.abs(tau) + np.abs(lep) + jet_sum + rng.gamma(3, 22, size)
-    met = unseen + blur(0.85 * np.sqrt(activity))
+    met = unseen + blur(1.1 * np.sqrt(activity))
 
     columns = {"PRI_met_sumet": activity, "PRI_jet_num": count, "PRI_jet_all_pt": jet_sum}
     present = [np.where(count > i, 1, np.nan) for i in range(2)]
@@ -148,7 +148,7 @@ def _draw(process: _Process, size: int, rng: np.random.Generator) -> Columns:
     seen = kin.particles(columns, kin.HIGGSML_OBJECTS)
     visible = kin.invariant_mass(seen["tau"], seen["lep"])
     guess = 1.45 * visible if process.fake_tau else np.sqrt(1.35 * visible * mass)
-    columns["DER_mass_MMC"] = np.maximum(guess * rng.lognormal(0, 0.11, size), visible)
+    columns["DER_mass_MMC"] = np.maximum(guess * rng.lognormal(0, 0.16, size), visible)
     return columns
 
 

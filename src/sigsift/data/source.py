@@ -58,7 +58,7 @@ class Source:
 def open_source(data: Any, analysis: Analysis) -> Source:
     """Open a file, a glob, the word `higgsml`, a list of those, or a data frame."""
     if isinstance(data, str | os.PathLike | list | tuple):
-        specs = list(map(os.fspath, data if isinstance(data, list | tuple) else [data]))
+        specs = [str(spec) for spec in (data if isinstance(data, list | tuple) else [data])]
         analysis = analysis.changed(files=specs, samples={})
         return Source(analysis, open_inputs(analysis))
     return Source(analysis.changed(files=[], samples={}), [Input(FrameTable(data))])

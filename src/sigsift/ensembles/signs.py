@@ -25,7 +25,7 @@ def _mean_sign(X: np.ndarray, weights: np.ndarray, seed: int) -> np.ndarray:
     result = np.full(len(X), np.average(signs, weights=sizes))
     if len(X) < 400:
         return result
-    X = np.nan_to_num(X, nan=np.finfo(np.float32).min)
+    X = np.nan_to_num(X, nan=-1e38)
     half = np.random.default_rng(seed).permutation(len(X)) % 2 == 0
     for own in (half, ~half):
         trees = HistGradientBoostingRegressor(

@@ -19,9 +19,16 @@ class Estimator(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
-        if tags.transformer_tags:
-            tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
+
+    def _demand(self, name: str, holds: bool, rule: str) -> None:
+        if not holds:
+            raise InputError(f"{name} must be {rule}, but is {getattr(self, name)!r}.")
+
+    def _demand_counts(self, *names: str) -> None:
+        for name in names:
+            value = getattr(self, name)
+            self._demand(name, value is None or is_count(value), "a positive whole number")
 
     def _fit_inputs(self, X: Any, y: Any = "no_validation", **checks: Any) -> Any:
         return validate_data(self, X, y, dtype=np.float32, ensure_all_finite="allow-nan", **checks)
@@ -55,7 +62,16 @@ class Classifier(Estimator):
         return self.classes_[best]
 
 
-class Derivation(TransformerMixin, Estimator):
+class Transformer(TransformerMixin, Estimator):
+    """A transformer whose output is float32."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+
+class Derivation(Transformer):
     """A transformer that computes in float64 and rounds once, as an export does."""
 
     def derive(self, columns: list[Any]) -> dict[str, Any]:
@@ -77,6 +93,11 @@ class Derivation(TransformerMixin, Estimator):
         """The names of the output columns."""
         check_is_fitted(self)
         return np.array(list(self.derive(list(np.ones((self.n_features_in_, 1))))), object)
+
+
+def is_count(value: object) -> bool:
+    """Whether `value` is a positive integer."""
+    return isinstance(value, int | np.integer) and bool(value > 0)
 
 
 def in_chunks(function: Any, rows: np.ndarray, size: int = CHUNK_ROWS) -> np.ndarray:

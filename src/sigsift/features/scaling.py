@@ -3,16 +3,16 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin
 
 from sigsift import kinematics as kin
-from sigsift.features.base import Estimator, in_chunks
+from sigsift.features.base import Transformer, in_chunks
 from sigsift.stats.weights import checked_weights
 from sigsift.storage.objects import storable
 
 
 @storable
-class WeightedScaler(OneToOneFeatureMixin, TransformerMixin, Estimator):
+class WeightedScaler(OneToOneFeatureMixin, Transformer):
     """Standardises each column over its defined values, under the training weights.
 
     Attributes: `mean_` and `scale_`, of shape (features,). A constant column keeps scale 1.

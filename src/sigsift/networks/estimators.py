@@ -9,7 +9,7 @@ from scipy.special import softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from sigsift.errors import InputError, check_choice
-from sigsift.features.base import Classifier, Estimator, in_chunks, resolve_seed
+from sigsift.features.base import Classifier, Estimator, in_chunks, is_count, resolve_seed
 from sigsift.features.scaling import WeightedScaler
 from sigsift.networks import spec, training
 from sigsift.networks.schedules import SCHEDULES
@@ -61,9 +61,7 @@ class _Network(Estimator):
         """Refuse settings that can't train."""
         for name, choices in _CHOICES.items():
             check_choice(name, getattr(self, name), choices)
-        for name in ("block_size", "epochs", "batch_size", "connections", "patience"):
-            value = getattr(self, name)
-            self._demand(name, value is None or _is_count(value), "a positive whole number")
+        self._demand_counts("block_size", "epochs", "batch_size", "connections", "patience")
         for name in ("dropout", "input_dropout", "validation_fraction"):
             self._demand(name, 0 <= getattr(self, name) < 1, "at least 0 and below 1")
         for name in ("l1", "l2", "weight_decay"):
@@ -72,7 +70,7 @@ class _Network(Estimator):
             "learning_rate", self.learning_rate is None or self.learning_rate > 0, "positive"
         )
         widths = np.ravel(self.hidden)
-        self._demand("hidden", len(widths) > 0 and all(map(_is_count, widths)), "a list of widths")
+        self._demand("hidden", len(widths) > 0 and all(map(is_count, widths)), "a list of widths")
         if self.activation in ("lwta", "maxout"):
             rule = f"multiples of the block size, {self.block_size}"
             self._demand("hidden", not (widths % self.block_size).any(), rule)
@@ -84,10 +82,6 @@ class _Network(Estimator):
                 "The Numba trainer takes plain LWTA networks with blocks of 3, SGD and a CPU. "
                 "Use trainer='jax' or 'auto' for this one."
             )
-
-    def _demand(self, name: str, holds: bool, rule: str) -> None:
-        if not holds:
-            raise InputError(f"{name} must be {rule}, but is {getattr(self, name)!r}.")
 
     def _network(self, inputs: int, outputs: int, classifies: bool) -> spec.Network:
         return spec.Network(
@@ -169,10 +163,6 @@ class _Network(Estimator):
             return outputs(self.layers_, self._scaled(X)).astype(float)
         run = partial(spec.forward, self.network_, spec.split_bias(self.layers_))
         return in_chunks(run, self._scaled(X), 1024).astype(float)
-
-
-def _is_count(value: object) -> bool:
-    return isinstance(value, int | np.integer) and value > 0
 
 
 @storable

@@ -47,13 +47,15 @@ class JaxTrainer:
         self._steps = 1 << (-(-len(examples.inputs) // method.batch_size) - 1).bit_length()
         padded = [_padded(array, self._steps * method.batch_size) for array in examples]
         mask = None if connected is None else connected[:-1]
-        self._fixed = jax.device_put((*padded, mask), self._device)
+        self._inputs, self._targets, self._connected = jax.device_put((*padded, mask), self._device)
         self._state = jax.device_put([split_bias(layers) for layers in state], self._device)
 
     def run(self, epoch: Epoch) -> float:
         rows = self._steps * self._method.batch_size
         job = Job(
-            *self._fixed,
+            self._inputs,
+            self._targets,
+            self._connected,
             order=_padded(epoch.order, rows),
             weights=_padded(epoch.weights[epoch.order], rows),
             rates=_padded(epoch.rates, self._steps),
@@ -107,8 +109,12 @@ def take_step(method: Method, state: Any, job: Job, step: Any) -> tuple[Any, Any
     ]
     if job.connected is not None:
         gradients[0] = (gradients[0][0] * job.connected, gradients[0][1])
-    update = _sgd if method.optimizer == "sgd" else _adam
-    return update(method, state, gradients, job, step), loss * method.batch_size
+    if method.optimizer == "sgd":
+        state = _sgd_step(state, gradients, job.rates[step], job.momentum)
+    else:
+        count = job.steps_before + step + 1
+        state = adam_step(state, gradients, job.rates[step], count, method.weight_decay)
+    return state, loss * method.batch_size
 
 
 def _penalised(gradient: Any, weights: Any, l1: float, l2: float) -> Any:
@@ -131,21 +137,20 @@ def _loss(layers: Any, method: Method, job: Job, batch: Any, weights: Any) -> An
     return jnp.sum(losses.sum(1) * weights) / method.batch_size
 
 
-def _sgd(method: Method, state: Any, gradients: Any, job: Job, step: Any) -> Any:
-    rate = job.rates[step]
-    velocities = jax.tree.map(lambda v, g: job.momentum * v + rate * g, state[1], gradients)
+def _sgd_step(state: Any, gradients: Any, rate: Any, momentum: Any) -> Any:
+    velocities = jax.tree.map(lambda v, g: momentum * v + rate * g, state[1], gradients)
     return [jax.tree.map(jnp.subtract, state[0], velocities), velocities]
 
 
-def _adam(method: Method, state: Any, gradients: Any, job: Job, step: Any) -> Any:
+def adam_step(state: Any, gradients: Any, rate: Any, count: Any, decay: float = 0.0) -> Any:
     """Kingma and Ba's algorithm 1, with Loshchilov and Hutter's decoupled weight decay."""
-    rate, count = job.rates[step], (job.steps_before + step + 1).astype(np.float32)
+    count = count.astype(np.float32)
     first = jax.tree.map(lambda m, g: _BETA1 * m + (1 - _BETA1) * g, state[1], gradients)
     second = jax.tree.map(lambda v, g: _BETA2 * v + (1 - _BETA2) * g * g, state[2], gradients)
     gain1, gain2 = 1 / (1 - _BETA1**count), 1 / (1 - _BETA2**count)
 
     def move(x: Any, m: Any, v: Any) -> Any:
-        shrink = method.weight_decay * x if x.ndim == 2 else 0
+        shrink = decay * x if x.ndim == 2 else 0
         return x - rate * (gain1 * m / (jnp.sqrt(gain2 * v) + _EPSILON) + shrink)
 
     return [jax.tree.map(move, state[0], first, second), first, second]

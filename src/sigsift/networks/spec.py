@@ -94,7 +94,7 @@ def forward(
 
 def _activate(network: Network, z: Any, xp: Any) -> Any:
     if network.activation == "relu":
-        return xp.where(z > 0, z, 0.0)
+        return np.maximum(z, 0.0) if xp is np else xp.where(z > 0, z, 0.0)  # no gradient at 0
     if network.activation == "silu":
         half = z * 0.5
         return half * (xp.tanh(half) + 1.0)  # z times its sigmoid, without an overflow

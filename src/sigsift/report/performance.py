@@ -38,7 +38,7 @@ def stack(
 ) -> None:
     """Samples of shape (samples, bins) on top of each other, with the total's error hatched."""
     base = np.zeros(len(edges) - 1)
-    for number in np.argsort(sums.sum(1)):
+    for number in np.argsort(sums.sum(1)).tolist():
         colour, top = COLOURS[number % len(COLOURS)], base + sums[number]
         axes.stairs(
             top, edges, baseline=base, fill=True, color=colour, label=plain(names[number], 20)

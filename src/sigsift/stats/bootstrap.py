@@ -12,6 +12,9 @@ from sigsift.stats.scored import Scored
 from sigsift.stats.significance import Significance
 
 RESAMPLES = 10_000
+# Folds that choose each other's cuts fluctuate together, which resampling a fixed selection
+# can't see: toys with a flat peak were covered 87 to 90% of the time. This was set on toys.
+_WIDENING = 1.2
 _BAND = np.log(1.05)
 _DRAWS_AT_ONCE = 2_000_000
 
@@ -55,11 +58,15 @@ def ams_interval(
     significance: Significance,
     resamples: int = RESAMPLES,
     fixed_totals: bool = True,
+    cross_selected: bool = False,
 ) -> tuple[float, float] | None:
     """The central 95% of the selection's resampled AMS; None if it has no upper end."""
     signal, background = (
         y[:, 0] for y in resampled_yields(events, selected[None], resamples, fixed_totals)
     )
+    if cross_selected:
+        s, b = events.yields(selected)
+        signal, background = s + _WIDENING * (signal - s), b + _WIDENING * (background - b)
     unseen = _unseen_background(events, selected, resamples)
     low, high = (
         np.quantile(np.nan_to_num(significance(signal, b), nan=np.inf), level, method="nearest")

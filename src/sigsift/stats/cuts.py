@@ -13,7 +13,7 @@ CutRule = Literal["smoothed", "peak"]
 
 MIN_EFFECTIVE_EVENTS = 10
 _STEP = 0.01  # of the smoothing grid, in the log of the number of background events kept
-_HALF_WINDOW = 70  # steps: a parabola is fitted over a factor of 2 to either side
+_HALF_WINDOW = 100  # steps: a parabola is fitted over a factor of e to either side
 
 
 @dataclass(frozen=True, repr=False)

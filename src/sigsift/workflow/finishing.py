@@ -31,10 +31,10 @@ _NO_CUT = (
 
 @dataclass(frozen=True)
 class _Choice:
-    """A cut on the assessed events' own scores, and the selection whose AMS is quoted."""
+    """A cut on the assessed events' own scores, and the cross-selection quoted in its place."""
 
     cut: float | None = None
-    selected: np.ndarray | None = None
+    crossed: np.ndarray | None = None
     warnings: tuple[str, ...] = ()
 
 
@@ -70,8 +70,16 @@ def finish(job: Job, folder: files.RunFolder) -> None:
         "weights": scored.weights,
         "samples": scored.samples,
     }
-    assessed |= {"selected": choice.selected, "cut": choice.cut, "ids": events.ids}  # type: ignore[dict-item]
-    objects.save(folder / files.ASSESSED, assessed | {"sample_names": events.sample_names})
+    selected = choice.crossed
+    if selected is None and choice.cut is not None:
+        selected = cuts.passes(scores, choice.cut)
+    rest = {
+        "selected": selected,
+        "cut": choice.cut,
+        "ids": events.ids,
+        "sample_names": events.sample_names,
+    }
+    objects.save(folder / files.ASSESSED, {**assessed, **rest})
     objects.save(folder / files.SEEN, seen)
     objects.save(folder / files.DIAGNOSTICS, diagnose(job, members))
     write_json(folder / files.METRICS, metrics.as_dict())
@@ -88,7 +96,7 @@ def _choose(job: Job, scored: Scored, parts: np.ndarray) -> _Choice:
     best = curve.best(rule)
     cut = float(curve.cut[-1 if best is None else best])
     if best is None or rule == "peak":
-        return _Choice(cut, cuts.passes(scored.scores, cut), (_NO_CUT,) * (best is None))
+        return _Choice(cut, None, (_NO_CUT,) * (best is None))
     return _Choice(cut, cuts.cross_select(scored, parts, significance))
 
 
@@ -103,7 +111,7 @@ def _metrics(
         "out-of-fold" if by_folds else "validation",
         yardstick,
         choice.cut,
-        choice.selected,
+        choice.crossed,
     )
     metrics.biased = job.settings.cut == "peak" and choice.cut is not None
     metrics.warnings[:0] = [*job.warnings, *choice.warnings]

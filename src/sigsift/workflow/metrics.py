@@ -109,7 +109,7 @@ class Yardstick:
     resamples: int
     fixed_totals: bool
 
-    def measure(self, events: Scored, selected: np.ndarray) -> dict[str, Any]:
+    def measure(self, events: Scored, selected: np.ndarray, cross_selected: bool) -> dict[str, Any]:
         """The fields of `Metrics` that follow from a selection."""
         s, b = events.yields(selected)
         values: dict[str, Any] = {"signal": s, "background": b}
@@ -117,7 +117,7 @@ class Yardstick:
         for name, formula in (("ams", self.significance), ("ams_statistical", statistical)):
             values[name] = float(formula(s, b))
             values[f"{name}_interval"] = ams_interval(
-                events, selected, formula, self.resamples, self.fixed_totals
+                events, selected, formula, self.resamples, self.fixed_totals, cross_selected
             )
         variance = np.square(events.weights[selected & ~events.labels]).sum()
         values["ams_with_simulation_statistics"] = float(self.significance(s, b, variance))

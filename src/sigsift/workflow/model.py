@@ -109,7 +109,7 @@ def judge(
     cut: float | None,
     selected: np.ndarray | None = None,
 ) -> Metrics:
-    """The metrics at a cut. `selected` overrides the cut for the yields and the significance."""
+    """The metrics at a cut. A cross-selection, if given, takes its place in the significance."""
     passed = None if cut is None else passes(scored.scores, cut)
     samples = sample_table(scored, events.sample_names, passed)
     metrics = Metrics(
@@ -123,15 +123,15 @@ def judge(
         cut=cut,
         selected_fraction=float(passed.mean()),
         negative_share_selected=negative_share(events.weights[passed]),
-        **yardstick.measure(scored, passed if selected is None else selected),
+        **yardstick.measure(scored, passed if selected is None else selected, selected is not None),
     )
 
 
 def announce(metrics: Metrics) -> None:
     """Log what a user should know beside the result."""
     if metrics.negative_share:
-        above = metrics.negative_share_selected
-        more = "" if above is None else f", and {above:.1%} of those above the cut"
+        share = metrics.negative_share_selected
+        more = "" if share is None else f", and {share:.1%} of those above the cut"
         logger.info("Negative weights: %s of the events%s.", f"{metrics.negative_share:.1%}", more)
     for name, row in metrics.samples.items():
         above = (

@@ -42,7 +42,8 @@ class Parameters:
             for key in reversed(keys):
                 if (value := self.take(key, dataclasses.MISSING)) is not dataclasses.MISSING:
                     setattr(estimator, field.name, _converted(key, value, hints[field.name]))
-        estimator.check()
+        if hasattr(estimator, "check"):
+            estimator.check()
         return estimator
 
     def finish(self, model: str) -> None:

@@ -2,15 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from sklearn.pipeline import make_pipeline
 
 from sigsift.data.analysis import Analysis
-from sigsift.errors import check_choice
+from sigsift.errors import InputError, check_choice
 from sigsift.features.melis import MelisFeatures
+from sigsift.federation.estimators import FederationClassifier
+from sigsift.federation.resampling import (
+    CNNTomekSampler,
+    ResampledClassifier,
+    Reweighter,
+    RWOSampler,
+)
+from sigsift.federation.routers import CategoryRouter, UMAPRouter
 from sigsift.kinematics import HIGGSML_FEATURES
 from sigsift.networks.estimators import NetworkClassifier
+from sigsift.trees import TreesClassifier
 from sigsift.workflow.parameters import Parameters
 from sigsift.workflow.settings import Settings
 
@@ -48,15 +58,90 @@ def melis_network(**changes: Any) -> NetworkClassifier:
 
 
 def _melis(request: Request, prefix: str = "") -> Any:
-    """His features and his emphasis suit HiggsML alone."""
+    """His features suit HiggsML alone, and his emphasis only the whole of it."""
     higgsml = request.has_higgsml_features
-    network = request.parameters.apply(
-        melis_network(emphasis=higgsml, device=request.device), prefix
-    )
+    network = melis_network(emphasis=higgsml and not prefix, device=request.device)
+    request.parameters.apply(network, prefix)
     return make_pipeline(MelisFeatures(), network) if higgsml else network
 
 
-PRESETS: dict[str, Callable[[Request], Any]] = {"auto": _melis, "melis": _melis}
+def _xgboost(request: Request, prefix: str = "") -> Any:
+    return request.parameters.apply(TreesClassifier(), prefix)
+
+
+def _mlp(request: Request, prefix: str = "") -> Any:
+    """The Federation paper's network (its footnote 3). Keras's L2 of 1e-4 has twice that gradient."""
+    network = NetworkClassifier(
+        hidden=(64, 64, 64, 32, 8),
+        activation="relu",
+        dropout=0.1,
+        l2=2e-4,
+        penalised="all",
+        epochs=200,
+        batch_size=512,
+        patience=15,
+        stop_metric="auc-pr",
+        device=request.device,
+    )
+    return request.parameters.apply(network, prefix)
+
+
+_EXPERTS = {"xgboost": _xgboost, "mlp": _mlp, "melis": _melis}
+_RESAMPLERS: dict[str, tuple[Any, ...]] = {
+    "none": (),
+    "rwo": (RWOSampler,),
+    "cnn-tomek": (CNNTomekSampler,),
+    "rwo+cnn-tomek": (CNNTomekSampler, RWOSampler),  # copies would only be condensed away again
+    "reweight": (Reweighter,),
+}
+
+
+def _resampled(make: Callable[..., Any], request: Request, prefix: str = "") -> Any:
+    kinds = _RESAMPLERS[request.parameters.choose("resample", tuple(_RESAMPLERS))]
+    resamplers = [kind() for kind in kinds]
+    if resamplers:
+        request.parameters.apply(resamplers[-1])
+        return ResampledClassifier(make(request, prefix), resamplers)
+    return make(request, prefix)
+
+
+def _federated(request: Request, router: Any, **defaults: Any) -> Any:
+    expert = _EXPERTS[request.parameters.choose("expert", tuple(_EXPERTS))]
+    return request.parameters.apply(
+        FederationClassifier(_resampled(expert, request, "expert"), router, **defaults)
+    )
+
+
+def _federation(request: Request) -> Any:
+    federation = _federated(request, UMAPRouter())
+    request.parameters.apply(federation.router, "router")
+    return federation
+
+
+def _per_category(request: Request) -> Any:
+    features = request.analysis.features
+    jets = [
+        name
+        for name in features
+        if name.casefold() in ("pri_jet_num", "njet", "njets", "n_jets", "jet_n")
+    ]
+    column = request.parameters.take("column", jets[0] if jets else None)
+    if column is None:
+        raise InputError(
+            "No feature looks like a jet count. Name the category with --set column=FEATURE."
+        )
+    check_choice("column", column, features)
+    return _federated(request, CategoryRouter(features.index(column)), variant="paper")
+
+
+PRESETS: dict[str, Callable[[Request], Any]] = {
+    "auto": _melis,
+    "melis": _melis,
+    "federation": _federation,
+    "per-category": _per_category,
+    "xgboost": partial(_resampled, _xgboost),
+    "mlp": partial(_resampled, _mlp),
+}
 
 
 def default_bag(model: str) -> tuple[int, int]:

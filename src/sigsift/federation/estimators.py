@@ -1,0 +1,275 @@
+"""The Federation as scikit-learn estimators."""
+
+import itertools
+import logging
+import time
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin, RegressorMixin, clone
+
+from sigsift.errors import InputError, check_choice
+from sigsift.features.base import (
+    Classifier,
+    Estimator,
+    child_seed,
+    fresh,
+    in_chunks,
+    resolve_seed,
+    take,
+)
+from sigsift.federation.experts import Expert, Lesson, can_train, fit_expert, nearness
+from sigsift.federation.routers import UMAPRouter
+from sigsift.stats.cuts import curve_of
+from sigsift.stats.scored import Scored
+from sigsift.stats.significance import Significance
+from sigsift.stats.splits import held_out_share
+from sigsift.stats.weights import checked_weights, renormalise, unit_mean
+from sigsift.storage.objects import storable
+from sigsift.tasks import progress
+from sigsift.tasks.runners import LocalRunner, gather
+from sigsift.trees import TreesClassifier, TreesRegressor
+
+logger = logging.getLogger(__name__)
+
+VARIANTS = ("averaged", "paper", "soft", "corrected")
+_SCORED_AT_ONCE = 50_000
+
+
+@dataclass(eq=False, repr=False)
+class _Federation(MetaEstimatorMixin, Estimator):
+    expert: Any = None
+    router: Any = None
+    _: KW_ONLY
+    variant: str = VARIANTS[0]
+    softness: float | None = None
+    min_events: int = 50
+    search_neighbors: tuple[int, ...] = ()
+    search_min_dist: tuple[float, ...] = ()
+    n_jobs: int | None = None
+    random_state: Any = None
+
+    def check(self) -> None:
+        """Refuse settings that can't train."""
+        check_choice("variant", self.variant, VARIANTS)
+        self._demand_counts("min_events")
+        self._demand("softness", self.softness is None or self.softness >= 0, "at least 0")
+        if self.variant == "corrected" and not isinstance(
+            self.expert, TreesClassifier | TreesRegressor | None
+        ):
+            raise InputError(
+                "Only plain boosted trees can start from a global model's margin. With another "
+                "expert, or with resampling, use variant='averaged'."
+            )
+        if (self.search_neighbors or self.search_min_dist) and not isinstance(
+            self.router, UMAPRouter | None
+        ):
+            raise InputError("Only a UMAP router has n_neighbors and min_dist to search.")
+        for router in self._routers():
+            getattr(router, "check", list)()
+
+    @property
+    def classes_count(self) -> int | None:
+        return len(self.classes_) if hasattr(self, "classes_") else None
+
+    @property
+    def border(self) -> float:
+        """The width of the soft borders, on the router's map."""
+        return float(self.variant == "soft") if self.softness is None else self.softness
+
+    def _routers(self) -> list[Any]:
+        router = UMAPRouter() if self.router is None else self.router
+        if not (self.search_neighbors or self.search_min_dist):
+            return [router]
+        grid = itertools.product(
+            self.search_neighbors or [router.n_neighbors], self.search_min_dist or [router.min_dist]
+        )
+        return [clone(router).set_params(n_neighbors=n, min_dist=d) for n, d in grid]
+
+    def _train(self, X: np.ndarray, y: np.ndarray, sample_weight: Any, validation: Any) -> None:
+        self.check()
+        seed, weights = (
+            resolve_seed(self.random_state),
+            unit_mean(checked_weights(sample_weight, len(X))),
+        )
+        routers = self._routers()
+        self.search_: list[dict[str, float]] = []
+        with progress.portion(0, 1 - 1 / len(routers)):
+            best = (
+                self._search(routers, Lesson(X, y, weights), validation, seed)
+                if len(routers) > 1
+                else 0
+            )
+        with progress.portion(1 - 1 / len(routers), 1):
+            self._train_parts(routers[best], Lesson(self._named(X), y, weights), seed)
+
+    def _train_parts(self, router: Any, events: Lesson, seed: int) -> None:
+        with progress.portion(0, 0.5):
+            self.fit_router(router, events, seed)
+        shares = nearness(self.router_.distances(events.X), self.border)
+        self.global_, start = None, None
+        if self.variant in ("averaged", "corrected"):
+            with progress.portion(0.5, 0.75):
+                self.global_ = self.fit_part(events, -1, seed)
+            if self.variant == "corrected":
+                start = self.global_.margins(events.X, self.classes_count)
+        shared = (clone(self), events, start, shares, seed)
+        with progress.portion(0.75 if self.global_ else 0.5, 1):
+            self.experts_ = gather(
+                LocalRunner(self.n_jobs), _fit_cluster, shared, range(shares.shape[1])
+            )
+
+    def fit_router(self, router: Any, events: Lesson, seed: int) -> None:
+        """Fit the common part, and dissolve the clusters that can't have an expert."""
+        began = time.perf_counter()
+        self.router_ = fresh(router, child_seed(seed, 0)).fit(
+            events.X, events.y, sample_weight=events.weights
+        )
+        found, classifies = self.router_.predict(events.X), self.classes_count is not None
+        fit = [
+            cluster
+            for cluster in range(self.router_.n_clusters_)
+            if can_train(
+                events.y[found == cluster],
+                events.weights[found == cluster],
+                classifies,
+                self.min_events,
+            )
+        ]
+        if not fit:
+            logger.info(
+                "No cluster is large and mixed enough to train on, so one expert takes all events."
+            )
+        self.router_.keep(np.array(fit or [0]))
+        self.router_seconds_ = time.perf_counter() - began
+
+    def fit_part(self, lesson: Lesson, cluster: int, seed: int) -> Expert:
+        """Train one cluster's expert or, as cluster -1, the global model."""
+        classifies = isinstance(self, ClassifierMixin)
+        expert = (
+            self.expert
+            if self.expert is not None
+            else TreesClassifier()
+            if classifies
+            else TreesRegressor()
+        )
+        if lesson.start is not None:  # a correction has little left to learn
+            expert = clone(expert).set_params(
+                n_estimators=-(-expert.n_estimators // 3), max_depth=min(expert.max_depth, 3)
+            )
+        return fit_expert(expert, lesson, classifies, child_seed(seed, 2 + cluster))
+
+    def _search(self, routers: list[Any], events: Lesson, validation: Any, seed: int) -> int:
+        """The paper's grid search: the router whose Federation does best on validation events."""
+        if validation is None:
+            held = held_out_share(events.y * (self.classes_count is not None), 0.25, seed)
+            events, other = (
+                Lesson(events.X[rows], events.y[rows], events.weights[rows])
+                for rows in (~held, held)
+            )
+        else:
+            X, y, *weights = validation
+            X = self._inputs(X)
+            y = (
+                np.asarray(y, float)
+                if self.classes_count is None
+                else np.searchsorted(self.classes_, y)
+            )
+            other = Lesson(X, y, checked_weights(weights[0] if weights else None, len(X)))
+        for number, router in enumerate(routers):
+            with progress.portion(number / len(routers), (number + 1) / len(routers)):
+                self._train_parts(
+                    router, Lesson(self._named(events.X), events.y, events.weights), seed
+                )
+            merit = _merit(self._outputs(self._named(other.X)), other, self.classes_count)
+            self.search_.append(
+                {"n_neighbors": router.n_neighbors, "min_dist": router.min_dist, "merit": merit}
+            )
+        return int(np.argmax([row["merit"] for row in self.search_]))
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        margins = in_chunks(self._margins, self._inputs(X), _SCORED_AT_ONCE)
+        return margins if self.classes_count is None else softmax(margins, axis=1)
+
+    def _margins(self, rows: np.ndarray) -> np.ndarray:
+        X, classes = self._named(rows), self.classes_count
+        shares = nearness(self.router_.distances(X), self.border)
+        shares /= shares.sum(1, keepdims=True)
+        whole = self.global_.margins(X, classes) if self.global_ else None
+        local = np.zeros((len(rows), classes or 1))
+        for expert, share in zip(self.experts_, shares.T, strict=True):
+            if len(own := np.flatnonzero(share)):
+                start = whole[own] if whole is not None and self.variant == "corrected" else None
+                local[own] += share[own, None] * expert.margins(take(X, own), classes, start)
+        return (whole + local) / 2 if whole is not None and self.variant == "averaged" else local
+
+
+def _fit_cluster(shared: Any, cluster: int) -> Expert:
+    federation, events, start, shares, seed = shared
+    own = np.flatnonzero(shares[:, cluster])
+    weights = events.weights[own] * shares[own, cluster]
+    lesson = Lesson(
+        take(events.X, own), events.y[own], weights, None if start is None else start[own]
+    )
+    return federation.fit_part(lesson, cluster, seed)
+
+
+def _merit(outputs: np.ndarray, events: Lesson, classes: int | None) -> float:
+    """Higher is better. For two classes, the AMS of a small signal over that of no cut."""
+    if classes is None:
+        return -float(np.average(np.square(outputs[:, 0] - events.y), weights=events.weights))
+    if classes > 2:
+        own = outputs[np.arange(len(outputs)), events.y]
+        return float(np.average(np.log(np.maximum(own, 1e-12)), weights=events.weights))
+    weights = renormalise(events.weights.astype(float), events.y, np.array([1e6, 1e3]))
+    curve = curve_of(Scored.of(events.y, outputs[:, 1], weights), Significance(0))
+    best = curve.best()
+    return 1.0 if best is None else float(curve.smoothed[best])
+
+
+@storable
+class FederationClassifier(ClassifierMixin, Classifier, _Federation):
+    """A router divides the events into clusters, and each cluster has its own expert.
+
+    Parameters
+    ----------
+    expert : any classifier; by default XGBoost.
+    router : a `UMAPRouter` (the default) or a `CategoryRouter`.
+    variant : "paper" sends each event to one independent expert. "soft" shares the events
+        near a border. "corrected" boosts each expert from a global model's margin.
+        "averaged" takes the mean of the expert's and a global model's margins.
+    softness : the width of the borders on the map, for any variant; 1 for "soft", else 0.
+    min_events : a cluster with fewer events, or fewer than a fifth as many outside its
+        largest class, has no expert; its events go to the nearest cluster that has.
+    search_neighbors, search_min_dist : values for the paper's grid search, kept in `search_`.
+    n_jobs : experts to train at once.
+
+    Attributes: `router_`, `experts_` and `global_`; each expert holds its `estimator`.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, validation: Any = None) -> Self:
+        """`validation` is (X, y) or (X, y, weights) for the search; by default a quarter of X."""
+        X, y = self._fit_inputs(X, y)
+        self._train(X, self._encode(y), sample_weight, validation)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities of shape (events, classes)."""
+        return self._outputs(X)
+
+
+@storable
+class FederationRegressor(RegressorMixin, _Federation):
+    """`FederationClassifier` for a real target."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, validation: Any = None) -> Self:
+        """Train the router and the experts."""
+        X, y = self._fit_inputs(X, y, y_numeric=True, ensure_min_samples=2)
+        self._train(X, y.astype(float), sample_weight, validation)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predictions of shape (events,)."""
+        return self._outputs(X)[:, 0]

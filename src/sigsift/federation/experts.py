@@ -1,0 +1,81 @@
+"""One expert: its training as a task, and its outputs."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sigsift.features.base import fit_weighted, fresh, outputs
+from sigsift.storage.objects import storable
+
+_LEAST_PROBABILITY = 1e-9
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """The events of one expert. `start` holds the global model's margins, if it corrects them."""
+
+    X: Any
+    y: np.ndarray
+    weights: np.ndarray
+    start: np.ndarray | None = None
+
+
+@storable
+@dataclass(frozen=True)
+class Expert:
+    """A fitted estimator. `purity` is the largest class's share of its events' weight."""
+
+    estimator: Any
+    events: int
+    purity: float | None
+    seconds: float
+    present: np.ndarray | None  # the classes that it saw; None for a regressor
+
+    def margins(self, X: Any, classes: int | None, start: np.ndarray | None = None) -> np.ndarray:
+        """Log probabilities of shape (events, classes), or a regressor's predictions."""
+        if self.present is None:
+            return (
+                outputs(self.estimator, X, None)
+                if start is None
+                else self.estimator.predict(X, start)[:, None]
+            )
+        shares = np.zeros((len(X), classes or 0))
+        if start is None:
+            shares[:, self.present] = outputs(self.estimator, X, len(self.present))
+        else:
+            shares = np.exp(start)  # a class that it never saw keeps the global model's share
+            own = shares[:, self.present].sum(1, keepdims=True)
+            shares[:, self.present] = own * self.estimator.predict_proba(X, start[:, self.present])
+        return np.log(np.maximum(shares, _LEAST_PROBABILITY))
+
+
+def fit_expert(estimator: Any, lesson: Lesson, classifies: bool, seed: int) -> Expert:
+    """Train on the weights as they are, so that all experts' scores share one scale."""
+    began, y, start, present, purity = time.perf_counter(), lesson.y, lesson.start, None, None
+    if classifies:
+        present, y = np.unique(y, return_inverse=True)  # XGBoost's own classes want no gaps
+        purity = float(np.bincount(y, lesson.weights).max() / lesson.weights.sum())
+        start = None if start is None else start[:, present]
+    more = {} if start is None else {"base_margin": start}
+    fitted = fit_weighted(
+        fresh(estimator, seed), lesson.X, y, lesson.weights / lesson.weights.mean(), **more
+    )
+    return Expert(fitted, len(y), purity, time.perf_counter() - began, present)
+
+
+def nearness(distances: Any, softness: float) -> Any:
+    """1 for the nearest cluster, falling to 0 for one that is `softness` farther away."""
+    if not softness:
+        nearest = np.argmin(distances, axis=1, keepdims=True)
+        return (nearest == np.arange(distances.shape[1])).astype(np.float64)
+    return np.maximum(1 - (distances - np.min(distances, axis=1, keepdims=True)) / softness, 0.0)
+
+
+def can_train(y: np.ndarray, weights: np.ndarray, classifies: bool, least: int) -> bool:
+    """Whether a cluster is large enough, and for classes mixed enough, to have an expert."""
+    y = y[weights > 0]
+    if len(y) < least:
+        return False
+    return not classifies or len(y) - np.bincount(y).max() >= max(1, least // 5)
