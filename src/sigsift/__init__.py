@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "AutoClassifier": "ensembles.auto",
     "CVBaggingClassifier": "ensembles.bagging",
     "CVBaggingRegressor": "ensembles.bagging",
     "CNNTomekSampler": "federation.resampling",
@@ -22,6 +23,7 @@ _HOMES = {
     "MelisFeatures": "features.melis",
     "NetworkClassifier": "networks.estimators",
     "NetworkRegressor": "networks.estimators",
+    "ObjectFeatures": "features.objects",
     "SigsiftError": "errors",
     "WeightedScaler": "features.scaling",
     "ams": "stats.significance",

@@ -52,6 +52,9 @@ def train(
     ] = None,
     resamples: Resamples = None,
     jobs: Jobs = -1,
+    device: Annotated[
+        str | None, _option(_WORK, "cpu (the default) or gpu.", metavar="NAME")
+    ] = None,
     resume: Annotated[
         bool, _option(_WORK, "Train only what the run still lacks.", "--resume")
     ] = False,

@@ -34,9 +34,10 @@ class Events:
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """The parts, one after another."""
-        return replace(
-            parts[0], **{n: np.concatenate([getattr(p, n) for p in parts]) for n in _ARRAYS}
-        )
+        arrays: dict[str, Any] = {
+            n: np.concatenate([getattr(p, n) for p in parts]) for n in _ARRAYS
+        }
+        return replace(parts[0], **arrays)
 
     @property
     def yields(self) -> dict[str, float]:

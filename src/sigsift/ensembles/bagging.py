@@ -17,7 +17,7 @@ from sigsift.stats.scored import Scored
 from sigsift.stats.significance import CHALLENGE_REGULARISER, Significance
 from sigsift.stats.weights import checked_weights, weight_bands
 from sigsift.storage.objects import storable
-from sigsift.tasks.runners import LocalRunner, gather
+from sigsift.tasks.runners import gather
 
 
 @dataclass(eq=False, repr=False)
@@ -59,7 +59,10 @@ class _CVBagging(MetaEstimatorMixin, Estimator):
         )
         problem.check()
         self.members_ = gather(
-            LocalRunner(self.n_jobs), bag.fit_member, problem, range(self.split_.members)
+            bag.local_runner(estimator, self.n_jobs),
+            bag.fit_member,
+            problem,
+            range(self.split_.members),
         )
 
     @property

@@ -20,7 +20,8 @@ from sigsift.stats.splits import stratified_folds
 from sigsift.stats.weights import balanced, unit_mean
 from sigsift.storage.objects import storable
 from sigsift.tasks import progress
-from sigsift.tasks.runners import job_count
+from sigsift.tasks.lockstep import LockstepRunner
+from sigsift.tasks.runners import LocalRunner, Runner, job_count
 
 _SCORED_AT_ONCE = 25_000
 
@@ -99,6 +100,21 @@ class Member:
     held_out: np.ndarray
     own: np.ndarray | None
     seconds: float
+
+
+def local_runner(estimator: Any, jobs: int | None) -> Runner:
+    """Processes for members that train on the CPU; for a GPU, all members in step."""
+    devices = [
+        value
+        for key, value in estimator.get_params().items()
+        if key.rpartition("__")[2] == "device"
+    ]
+    if "gpu" not in devices:
+        return LocalRunner(jobs)
+    from sigsift.networks.devices import find_device
+
+    find_device("gpu")
+    return LockstepRunner(jobs)
 
 
 def fit_member(problem: Problem, number: int) -> Member:

@@ -9,7 +9,7 @@ from scipy import sparse
 from sigsift.errors import DivergenceError
 from sigsift.federation.graph import attraction_curve
 from sigsift.networks.devices import find_device, jax
-from sigsift.networks.jax_trainer import adam_step
+from sigsift.networks.jax_steps import adam_step
 from sigsift.networks.schedules import rates_and_momentum
 from sigsift.networks.spec import Network, forward, initial_layers, split_bias
 

@@ -11,7 +11,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sigsift.errors import InputError, check_choice
 from sigsift.features.base import Classifier, Estimator, in_chunks, is_count, resolve_seed
 from sigsift.features.scaling import WeightedScaler
-from sigsift.networks import spec, training
+from sigsift.networks import spec, symmetry, training
 from sigsift.networks.schedules import SCHEDULES
 from sigsift.networks.steps import Examples, Method
 from sigsift.stats.splits import held_out_share
@@ -43,6 +43,8 @@ class _Network(Estimator):
     connections: int | None = None
     initial_deviation: float | None = None
     standardise: bool = True
+    symmetry: tuple[int, int] = (0, 0)
+    copies: int = 4
     optimizer: str = "adam"
     learning_rate: float | None = None
     schedule: str | None = None
@@ -61,7 +63,9 @@ class _Network(Estimator):
         """Refuse settings that can't train."""
         for name, choices in _CHOICES.items():
             check_choice(name, getattr(self, name), choices)
-        self._demand_counts("block_size", "epochs", "batch_size", "connections", "patience")
+        self._demand_counts(
+            "block_size", "epochs", "batch_size", "connections", "patience", "copies"
+        )
         for name in ("dropout", "input_dropout", "validation_fraction"):
             self._demand(name, 0 <= getattr(self, name) < 1, "at least 0 and below 1")
         for name in ("l1", "l2", "weight_decay"):
@@ -86,11 +90,12 @@ class _Network(Estimator):
     def _network(self, inputs: int, outputs: int, classifies: bool) -> spec.Network:
         return spec.Network(
             inputs, tuple(np.ravel(self.hidden).tolist()), outputs, self.activation, self.block_size,
-            self.dense, self.dropout, self.input_dropout, classifies,
+            self.dense, self.dropout, self.input_dropout, classifies, (self.symmetry[0], self.symmetry[1]),
         )  # fmt: skip
 
     def _suits_kernel(self, network: spec.Network) -> bool:
-        return network.fits_kernel and self.optimizer == "sgd" and self.device == "cpu"
+        plain = network.fits_kernel and not any(network.symmetry)
+        return plain and self.optimizer == "sgd" and self.device == "cpu"
 
     def _method(self, network: spec.Network) -> Method:
         reach = [1] + [self.penalised == "all"] * len(network.hidden)
@@ -127,6 +132,12 @@ class _Network(Estimator):
         seed, weights = resolve_seed(self.random_state), unit_mean(weights)
         self.network_ = self._network(X.shape[1], targets.shape[1], classifies)
         self.scaler_ = WeightedScaler().fit(X, sample_weight=weights) if self.standardise else None
+        moving = 2 * self.symmetry[0] + self.symmetry[1]
+        self._demand(
+            "symmetry", min(self.symmetry) >= 0 and moving <= X.shape[1], "within the columns"
+        )
+        if self.scaler_ is not None:
+            symmetry.respect(self.scaler_, self.network_.symmetry)
         inputs, targets = self._scaled(X), targets.astype(np.float32)
 
         held = self._held_out(weights, targets.argmax(1), seed)
@@ -160,9 +171,14 @@ class _Network(Estimator):
         if self.network_.fits_kernel:
             from sigsift.networks.numba_trainer import outputs
 
-            return outputs(self.layers_, self._scaled(X)).astype(float)
-        run = partial(spec.forward, self.network_, spec.split_bias(self.layers_))
-        return in_chunks(run, self._scaled(X), 1024).astype(float)
+            return self.mean_sums(self._scaled(X), partial(outputs, self.layers_)).astype(float)
+        return in_chunks(self.mean_sums, self._scaled(X), 1024).astype(float)
+
+    def mean_sums(self, inputs: Any, run: Any = None) -> Any:
+        """The output layer's sums for scaled inputs, averaged over the symmetric copies."""
+        run = run or partial(spec.forward, self.network_, spec.split_bias(self.layers_))
+        moved = symmetry.copies(inputs, self.network_.symmetry, self.copies)
+        return sum(map(run, moved)) / len(moved)
 
 
 @storable
@@ -179,6 +195,9 @@ class NetworkClassifier(ClassifierMixin, Classifier, _Network):
     connections : connect each first-layer unit only to this many inputs, drawn with replacement.
     initial_deviation : of the initial weights; by default 1/√inputs in each layer.
     standardise : scale the inputs with a `WeightedScaler`.
+    symmetry : (planes, axial). The inputs start with `planes` pairs of (x, y) components, and
+        then `axial` columns that change sign with z. Training rotates and reflects them at
+        random, and prediction averages `copies` fixed images.
     optimizer : "adam", with a decoupled `weight_decay`, or "sgd" with momentum.
     schedule : "melis" (the default for SGD), "constant" (for Adam with `patience`) or "one-cycle".
     learning_rate : the schedule's peak; by default 0.1, 0.001 and 0.005 in those three cases.

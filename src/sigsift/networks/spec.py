@@ -28,6 +28,7 @@ class Network:
     dropout: float = 0.0
     input_dropout: float = 0.0
     softmax: bool = True  # cross-entropy; else half the squared error
+    symmetry: tuple[int, int] = (0, 0)  # see `symmetry.py`
 
     @property
     def shapes(self) -> list[tuple[int, int]]:

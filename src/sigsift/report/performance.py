@@ -38,7 +38,7 @@ def stack(
 ) -> None:
     """Samples of shape (samples, bins) on top of each other, with the total's error hatched."""
     base = np.zeros(len(edges) - 1)
-    for number in np.argsort(sums.sum(1)).tolist():
+    for number in map(int, np.argsort(sums.sum(1))):
         colour, top = COLOURS[number % len(COLOURS)], base + sums[number]
         axes.stairs(
             top, edges, baseline=base, fill=True, color=colour, label=plain(names[number], 20)
@@ -77,7 +77,7 @@ def scores_figure(
         np.array(names, object)[~is_signal].tolist(),
     )
     centres = (edges[1:] + edges[:-1]) / 2
-    for order, number in enumerate(np.flatnonzero(is_signal)):
+    for order, number in enumerate(map(int, np.flatnonzero(is_signal))):
         dashes = ("-", "--", ":", "-.")[order % 4]
         axes.stairs(
             sums[number], edges, color=SIGNAL, lw=1.6, ls=dashes, label=plain(names[number], 20)

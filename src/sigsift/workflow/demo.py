@@ -9,7 +9,7 @@ from sigsift.data.writers import write_table
 from sigsift.workflow.run import Run
 from sigsift.workflow.training import train
 
-_EVENTS = 30_000
+_EVENTS = 15_000
 
 
 def demo(output: Path | None = None) -> Run:
@@ -18,4 +18,4 @@ def demo(output: Path | None = None) -> Run:
     output = output or next(name for name in names if not name.exists())
     with tempfile.TemporaryDirectory() as folder:
         write_table(events := Path(folder, "toy-events.parquet"), simulate(_EVENTS))
-        return train(events, output, folds=2, repeats=2, parameters={"epochs": 30})
+        return train(events, output)

@@ -35,6 +35,8 @@ def _some(events: Events, allowed: np.ndarray, most: int) -> Events:
 def learning_curve(estimator: Any) -> dict[str, np.ndarray]:
     """The losses that an estimator recorded, by name."""
     estimator = last_step(estimator)
+    if hasattr(estimator, "parts_"):
+        return learning_curve(estimator.parts_[0].estimators[0])
     if hasattr(estimator, "estimator_"):
         return learning_curve(estimator.estimator_)
     return getattr(estimator, "learning_curve_", {})

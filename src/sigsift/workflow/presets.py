@@ -8,6 +8,7 @@ from typing import Any
 from sklearn.pipeline import make_pipeline
 
 from sigsift.data.analysis import Analysis
+from sigsift.ensembles.auto import AutoClassifier
 from sigsift.errors import InputError, check_choice
 from sigsift.features.melis import MelisFeatures
 from sigsift.federation.estimators import FederationClassifier
@@ -63,6 +64,15 @@ def _melis(request: Request, prefix: str = "") -> Any:
     network = melis_network(emphasis=higgsml and not prefix, device=request.device)
     request.parameters.apply(network, prefix)
     return make_pipeline(MelisFeatures(), network) if higgsml else network
+
+
+def _auto(request: Request) -> Any:
+    position = request.analysis.features.index
+    objects = {
+        name: (position(item.pt), position(item.eta) if item.eta else None, position(item.phi))
+        for name, item in request.analysis.objects.items()
+    }
+    return request.parameters.apply(AutoClassifier(objects or None, device=request.device))
 
 
 def _xgboost(request: Request, prefix: str = "") -> Any:
@@ -135,7 +145,7 @@ def _per_category(request: Request) -> Any:
 
 
 PRESETS: dict[str, Callable[[Request], Any]] = {
-    "auto": _melis,
+    "auto": _auto,
     "melis": _melis,
     "federation": _federation,
     "per-category": _per_category,
@@ -146,7 +156,7 @@ PRESETS: dict[str, Callable[[Request], Any]] = {
 
 def default_bag(model: str) -> tuple[int, int]:
     """Folds and repeats."""
-    return (2, 10) if PRESETS.get(model) is _melis else (5, 1)
+    return (2, 10) if model == "melis" else (5, 1)
 
 
 def build(settings: Settings, analysis: Analysis) -> Any:
@@ -155,4 +165,6 @@ def build(settings: Settings, analysis: Analysis) -> Any:
     request = Request(analysis, Parameters(settings.parameters), settings.device)
     estimator = PRESETS[settings.model](request)
     request.parameters.finish(settings.model)
+    if settings.device == "gpu" and "gpu" not in estimator.get_params().values():
+        raise InputError("Only networks train on a GPU, and this model has none. Use --device cpu.")
     return estimator

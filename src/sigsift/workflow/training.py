@@ -4,11 +4,11 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from sigsift.ensembles.members import fit_member
+from sigsift.ensembles.members import fit_member, local_runner
 from sigsift.errors import DivergenceError, InputError
 from sigsift.storage import objects
 from sigsift.tasks import progress as meter
-from sigsift.tasks.runners import LocalRunner, Runner
+from sigsift.tasks.runners import Runner
 from sigsift.workflow.finishing import finish
 from sigsift.workflow.folder import RunFolder
 from sigsift.workflow.job import Job, prepare
@@ -39,9 +39,10 @@ def train(
     folder.check_free(resume)
     with meter.visible(progress):
         job = prepare(data, options, validation)
+        runner = local_runner(job.problem.estimator, -1 if jobs is None else jobs)
         folder.start(job.manifest(), resume)
         if not folder.is_complete:
-            _complete(job, folder, LocalRunner(-1 if jobs is None else jobs))
+            _complete(job, folder, runner)
     return load(folder.path)
 
 

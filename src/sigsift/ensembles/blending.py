@@ -1,0 +1,118 @@
+"""A calibrated blend, whose weights are learned inside the events that it is given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+from sigsift.features.base import child_seed, fit_weighted, fresh, probabilities
+from sigsift.stats.splits import stratified_folds
+from sigsift.stats.weights import weight_bands
+from sigsift.storage.objects import storable
+from sigsift.tasks import progress
+
+LEAST_PROBABILITY = 1e-7
+_SLICES = 10
+_PRIOR_DEVIATION = 0.12  # of each blend weight, about its expected value
+
+
+@dataclass(frozen=True)
+class Ingredient:
+    """`count` copies of `estimator`, which share the output of one transformer."""
+
+    name: str
+    transformer: Any
+    estimator: Any
+    count: int
+    share: float  # the blend weight expected of it
+
+
+@storable
+@dataclass(frozen=True)
+class Part:
+    """A fitted ingredient with its blend weight."""
+
+    name: str
+    transformer: Any
+    estimators: list[Any]
+    weight: float
+
+
+def log_probabilities(estimator: Any, inputs: np.ndarray, classes: int) -> np.ndarray:
+    """What a blend adds up."""
+    return np.log(np.maximum(probabilities(estimator, inputs, classes), LEAST_PROBABILITY))
+
+
+def fit_blend(
+    ingredients: Sequence[Ingredient], X: Any, y: np.ndarray, weights: np.ndarray, seed: int
+) -> list[Part]:
+    """Copy number n of each ingredient leaves out the n-th tenth of the events.
+
+    The tenths that every ingredient has left out give honest outputs to learn the weights
+    on, and yet each event trains all copies but one.
+    """
+    classes, total = int(y.max()) + 1, sum(item.count for item in ingredients)
+    slices = stratified_folds(weight_bands(weights, y), _SLICES, 0, seed)
+    slices[np.bincount(y)[y] < 2 * _SLICES] = -1  # a rare class is needed whole
+    held = np.zeros((len(ingredients), len(y), classes), np.float32)
+    fitted, done = [], 0
+    for number, item in enumerate(ingredients):
+        transformer = fresh(item.transformer, seed)
+        inputs, estimators = transformer.fit_transform(X), []
+        for copy in range(item.count):
+            own, estimator = (
+                slices != copy % _SLICES,
+                fresh(item.estimator, child_seed(seed, number, copy)),
+            )
+            with progress.portion(done / total, (done := done + 1) / total):
+                estimators.append(fit_weighted(estimator, inputs[own], y[own], weights[own]))
+            if not own.all():
+                held[number, ~own] = log_probabilities(estimator, inputs[~own], classes)
+        fitted.append((item.name, transformer, estimators))
+    shared = (slices >= 0) & (slices < min(item.count for item in ingredients))
+    expected = np.array([item.share for item in ingredients])
+    learned = blend_weights(held[:, shared], y[shared], weights[shared], expected / expected.sum())
+    return [Part(*part, weight) for part, weight in zip(fitted, learned.tolist(), strict=True)]
+
+
+def blend_weights(
+    margins: np.ndarray, y: np.ndarray, weights: np.ndarray, expected: np.ndarray
+) -> np.ndarray:
+    """Non-negative weights on margins of shape (parts, events, classes), by maximum posterior.
+
+    Their sum is free, which calibrates the blend. The prior holds them near `expected`
+    where the events are too few to know better.
+    """
+    if not weights.any():
+        return expected
+    evidence = weights * (
+        weights.sum(dtype=float) / np.square(weights, dtype=float).sum()
+    )  # effective events
+    rows, margins = np.arange(len(y)), margins.astype(float)
+
+    def cost(blend: np.ndarray) -> tuple[float, np.ndarray]:
+        logs, pull = (
+            log_softmax(np.tensordot(blend, margins, 1), axis=1),
+            (blend - expected) / _PRIOR_DEVIATION,
+        )
+        slopes = (margins * np.exp(logs)).sum(2) - margins[:, rows, y]
+        return pull @ pull / 2 - evidence @ logs[
+            rows, y
+        ], pull / _PRIOR_DEVIATION + slopes @ evidence
+
+    return minimize(cost, expected, jac=True, bounds=[(0, None)] * len(expected)).x
+
+
+def blended_margins(parts: Sequence[Part], X: Any, classes: int) -> np.ndarray:
+    """Of shape (events, classes); their softmax is the blend's probabilities."""
+    total = np.zeros((len(X), classes))
+    for part in parts:
+        inputs = part.transformer.transform(X)
+        for estimator in part.estimators:
+            total += (
+                part.weight / len(part.estimators) * log_probabilities(estimator, inputs, classes)
+            )
+    return total
