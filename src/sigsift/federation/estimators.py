@@ -34,7 +34,9 @@ from sigsift.trees import TreesClassifier, TreesRegressor
 
 logger = logging.getLogger(__name__)
 
-VARIANTS = ("averaged", "paper", "soft", "corrected")
+VARIANTS = ("best", "paper", "soft", "corrected", "averaged")
+LOCAL_SHARE = 1 / 3  # of the experts in "averaged"
+_SOFTNESS = 2.0
 _SCORED_AT_ONCE = 50_000
 
 
@@ -56,9 +58,7 @@ class _Federation(MetaEstimatorMixin, Estimator):
         check_choice("variant", self.variant, VARIANTS)
         self._demand_counts("min_events")
         self._demand("softness", self.softness is None or self.softness >= 0, "at least 0")
-        if self.variant == "corrected" and not isinstance(
-            self.expert, TreesClassifier | TreesRegressor | None
-        ):
+        if self.variant == "corrected" and not self._boosts:
             raise InputError(
                 "Only plain boosted trees can start from a global model's margin. With another "
                 "expert, or with resampling, use variant='averaged'."
@@ -75,9 +75,20 @@ class _Federation(MetaEstimatorMixin, Estimator):
         return len(self.classes_) if hasattr(self, "classes_") else None
 
     @property
+    def _boosts(self) -> bool:
+        return isinstance(self.expert, TreesClassifier | TreesRegressor | None)
+
+    @property
+    def mode(self) -> str:
+        """The variant, with "best" spelled out."""
+        return (
+            self.variant if self.variant != "best" else "corrected" if self._boosts else "averaged"
+        )
+
+    @property
     def border(self) -> float:
         """The width of the soft borders, on the router's map."""
-        return float(self.variant == "soft") if self.softness is None else self.softness
+        return _SOFTNESS * (self.variant != "paper") if self.softness is None else self.softness
 
     def _routers(self) -> list[Any]:
         router = UMAPRouter() if self.router is None else self.router
@@ -110,10 +121,10 @@ class _Federation(MetaEstimatorMixin, Estimator):
             self.fit_router(router, events, seed)
         shares = nearness(self.router_.distances(events.X), self.border)
         self.global_, start = None, None
-        if self.variant in ("averaged", "corrected"):
+        if self.mode in ("averaged", "corrected"):
             with progress.portion(0.5, 0.75):
                 self.global_ = self.fit_part(events, -1, seed)
-            if self.variant == "corrected":
+            if self.mode == "corrected":
                 start = self.global_.margins(events.X, self.classes_count)
         shared = (clone(self), events, start, shares, seed)
         with progress.portion(0.75 if self.global_ else 0.5, 1):
@@ -155,10 +166,8 @@ class _Federation(MetaEstimatorMixin, Estimator):
             if classifies
             else TreesRegressor()
         )
-        if lesson.start is not None:  # a correction has little left to learn
-            expert = clone(expert).set_params(
-                n_estimators=-(-expert.n_estimators // 3), max_depth=min(expert.max_depth, 3)
-            )
+        if self.mode == "corrected":
+            expert = _half_of(expert, None if cluster < 0 else len(lesson.y))
         return fit_expert(expert, lesson, classifies, child_seed(seed, 2 + cluster))
 
     def _search(self, routers: list[Any], events: Lesson, validation: Any, seed: int) -> int:
@@ -201,9 +210,30 @@ class _Federation(MetaEstimatorMixin, Estimator):
         local = np.zeros((len(rows), classes or 1))
         for expert, share in zip(self.experts_, shares.T, strict=True):
             if len(own := np.flatnonzero(share)):
-                start = whole[own] if whole is not None and self.variant == "corrected" else None
+                start = whole[own] if whole is not None and self.mode == "corrected" else None
                 local[own] += share[own, None] * expert.margins(take(X, own), classes, start)
-        return (whole + local) / 2 if whole is not None and self.variant == "averaged" else local
+        return (
+            whole + LOCAL_SHARE * (local - whole)
+            if whole is not None and self.mode == "averaged"
+            else local
+        )
+
+
+def _half_of(trees: Any, local_events: int | None) -> Any:
+    """The global model grows half of the trees, and a correction the other half.
+
+    A correction has few events and little left to learn, so its trees are held back.
+    """
+    half = clone(trees).set_params(n_estimators=-(-trees.n_estimators // 2))
+    if local_events is None:
+        return half
+    return half.set_params(
+        max_depth=min(trees.max_depth, 3 + max(0, int(np.log2(local_events / 8000)))),
+        subsample=trees.subsample / 2,
+        colsample_bynode=trees.colsample_bynode * 0.3,
+        min_child_weight=max(trees.min_child_weight, min(10, local_events / 100)),
+        reg_lambda=max(trees.reg_lambda, 20),
+    )
 
 
 def _fit_cluster(shared: Any, cluster: int) -> Expert:
@@ -238,9 +268,10 @@ class FederationClassifier(ClassifierMixin, Classifier, _Federation):
     expert : any classifier; by default XGBoost.
     router : a `UMAPRouter` (the default) or a `CategoryRouter`.
     variant : "paper" sends each event to one independent expert. "soft" shares the events
-        near a border. "corrected" boosts each expert from a global model's margin.
-        "averaged" takes the mean of the expert's and a global model's margins.
-    softness : the width of the borders on the map, for any variant; 1 for "soft", else 0.
+        near a border. "corrected" also boosts each expert from a global model's margin, and
+        "averaged" mixes their margins one to two. "best" is "corrected" for the default
+        trees, which alone can start from a margin, and else "averaged".
+    softness : the width of the borders on the map; by default 2, and 0 for "paper".
     min_events : a cluster with fewer events, or fewer than a fifth as many outside its
         largest class, has no expert; its events go to the nearest cluster that has.
     search_neighbors, search_min_dist : values for the paper's grid search, kept in `search_`.

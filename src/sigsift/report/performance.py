@@ -22,7 +22,7 @@ def ams_figure(curve: AMSCurve, fraction: float) -> Figure:
     )
     axes.plot(x, y, color=BACKGROUND, lw=1, label="AMS")
     axes.plot(x, curve.smoothed[rows], color="black", label="Smoothed, where trusted")
-    axes.axvline(fraction, color=SIGNAL, ls="--", label="Cut")
+    axes.axvline(fraction, color=SIGNAL, ls="--", ymax=0.8, label="Cut")
     trusted = np.isfinite(curve.smoothed)
     shown = trusted if trusted.any() else curve.selected_fraction >= min(fraction, 0.5)
     top = np.nanmax(
