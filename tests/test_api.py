@@ -1,0 +1,36 @@
+"""Once released, a public name stays."""
+
+import pytest
+
+import sigsift
+
+PUBLIC = [
+    "CVBaggingClassifier",
+    "CVBaggingRegressor",
+    "DivergenceError",
+    "InputError",
+    "MelisFeatures",
+    "NetworkClassifier",
+    "NetworkRegressor",
+    "SigsiftError",
+    "WeightedScaler",
+    "ams",
+    "ams_curve",
+    "load",
+    "train",
+]
+
+
+def test_the_public_names_are_pinned():
+    assert sorted(sigsift.__all__) == sorted(PUBLIC)
+
+
+@pytest.mark.parametrize("name", sigsift.__all__)
+def test_each_public_name_imports_and_is_documented(name):
+    assert getattr(sigsift, name).__name__ == name
+    assert getattr(sigsift, name).__doc__
+
+
+def test_an_unknown_name_is_an_attribute_error():
+    with pytest.raises(AttributeError, match="fit"):
+        _ = sigsift.fit
