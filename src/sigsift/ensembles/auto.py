@@ -13,14 +13,15 @@ from sigsift.errors import check_choice
 from sigsift.features.base import Classifier, in_chunks, resolve_seed
 from sigsift.features.conditioning import Conditioner
 from sigsift.features.objects import ObjectFeatures
-from sigsift.networks.estimators import NetworkClassifier
+from sigsift.networks.guided import GuidedNetworkClassifier
 from sigsift.stats.weights import checked_weights, unit_mean
 from sigsift.storage.objects import storable
 from sigsift.trees import TreesClassifier
 
-# Copies of the network and of the trees, and a factor on the length of each training.
-EFFORTS = {"quick": (1, 1, 0.6), "standard": (3, 3, 1.0), "best": (10, 10, 1.5)}
+# Copies of each ingredient, and a factor on the length of each training.
+EFFORTS = {"quick": (1, 0.6), "standard": (2, 1.0), "best": (8, 1.2)}
 _REFERENCE_EVENTS = 18_000  # where the recipe was measured
+_LARGE = 4  # times that; larger models vary less by chance, so half as many copies do
 _SCORED_AT_ONCE = 25_000
 
 
@@ -51,6 +52,7 @@ class AutoClassifier(ClassifierMixin, Classifier):
     def check(self) -> None:
         """Refuse settings that can't train."""
         check_choice("effort", self.effort, EFFORTS)
+        check_choice("device", self.device, ("cpu", "gpu"))
         self._demand_counts("epochs")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -72,37 +74,53 @@ class AutoClassifier(ClassifierMixin, Classifier):
 
     def recipe(self, events: int) -> list[Ingredient]:
         """The ingredients for this many training events."""
-        networks, forests, length = EFFORTS[self.effort]
+        copies, length = EFFORTS[self.effort]
         size = events / _REFERENCE_EVENTS
-        momenta = ObjectFeatures(self.objects, cartesian=True)
-        planes, axial = momenta.symmetry
-        network = NetworkClassifier(
-            hidden=(int(np.clip(16 * round(4 * size**0.2), 64, 256)),) * 3,
-            dropout=float(np.clip(0.15 * size**-0.4, 0.02, 0.3)),
-            weight_decay=0.05,
-            learning_rate=0.006,
-            epochs=self.epochs or round(length * float(np.clip(30 * size**-0.25, 8, 60))),
-            batch_size=int(np.clip(2 ** round(np.log2(256 * size**0.3)), 32, 1024)),
-            symmetry=(planes, axial),
-            device=self.device,
-        )
-        rounds = round(length * float(np.clip(200 * size**0.15, 100, 600)))
-        trees = TreesClassifier(
-            n_estimators=rounds,
-            learning_rate=min(0.3, float(np.clip(9 * size**0.4, 5, 60)) / rounds),
-            max_depth=int(np.clip(round(6 + np.log(size) / np.log(8)), 4, 9)),
-            subsample=0.6,
-            colsample_bynode=0.25,
-            min_child_weight=float(np.clip(5 * size**0.6, 1, 100)),
-            max_bin=64 if size < 5 else 128,
+        if size > _LARGE:
+            copies = -(-copies // 2)
+        planes, axial = ObjectFeatures(self.objects, cartesian=True).symmetry
+        network = _network(size, length).set_params(symmetry=(planes, axial), device=self.device)
+        network.epochs = self.epochs or network.epochs
+        # Networks with and without the pairs are about as good, but err differently.
+        paired, plain = (
+            make_pipeline(
+                ObjectFeatures(self.objects, cartesian=True, pairs=pairs),
+                Conditioner(2 * planes + axial),
+            )
+            for pairs in (True, False)
         )
         return [
-            Ingredient(
-                "networks",
-                make_pipeline(momenta, Conditioner(2 * planes + axial)),
-                network,
-                networks,
-                0.65,
-            ),
-            Ingredient("trees", ObjectFeatures(self.objects), trees, forests, 0.35),
+            Ingredient("networks", paired, network, copies, 0.33),
+            Ingredient("networks without pairs", plain, network, copies, 0.33),
+            Ingredient("trees", ObjectFeatures(self.objects), _trees(size, length), copies, 0.34),
         ]
+
+
+def _grown(reference: float, size: float, power: float, least: float, most: float) -> float:
+    """A setting as a bounded power of the number of events."""
+    return min(max(reference * size**power, least), most)
+
+
+def _network(size: float, length: float) -> GuidedNetworkClassifier:
+    return GuidedNetworkClassifier(
+        hidden=(16 * round(_grown(4, size, 0.15, 4, 16)),) * 3,
+        dropout=_grown(0.13, size, -0.4, 0.02, 0.2),
+        l1=_grown(1.2e-4, size, -0.75, 0, 1e-3),
+        weight_decay=0.05,
+        learning_rate=0.006,
+        epochs=round(length * _grown(30, size, -0.25, 8, 60)),
+        batch_size=2 ** round(np.log2(_grown(256, size, 0.3, 32, 1024))),
+    )
+
+
+def _trees(size: float, length: float) -> TreesClassifier:
+    rounds = round(length * _grown(200, size, 0.15, 100, 600))
+    return TreesClassifier(
+        n_estimators=rounds,
+        learning_rate=min(0.3, _grown(9, size, 0.4, 5, 60) / rounds),
+        max_depth=round(_grown(6, size, 0.07, 4, 9)),
+        subsample=0.6,
+        colsample_bynode=0.25,
+        min_child_weight=_grown(5, size, 0.6, 1, 100),
+        max_bin=128 if size > _LARGE else 64,
+    )

@@ -15,8 +15,8 @@ from sigsift.storage.objects import storable
 from sigsift.tasks import progress
 
 LEAST_PROBABILITY = 1e-7
-_SLICES = 10
-_PRIOR_DEVIATION = 0.12  # of each blend weight, about its expected value
+_SLICES = 20
+_PRIOR_DEVIATION = 0.08  # of each blend weight, about its expected value
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,10 @@ def log_probabilities(estimator: Any, inputs: np.ndarray, classes: int) -> np.nd
 def fit_blend(
     ingredients: Sequence[Ingredient], X: Any, y: np.ndarray, weights: np.ndarray, seed: int
 ) -> list[Part]:
-    """Copy number n of each ingredient leaves out the n-th tenth of the events.
+    """Copy number n of each ingredient leaves out the n-th twentieth of the events.
 
-    The tenths that every ingredient has left out give honest outputs to learn the weights
-    on, and yet each event trains all copies but one.
+    The twentieths that every ingredient has left out give honest outputs to learn the weights
+    on, and yet each event trains all of an ingredient's copies but one.
     """
     classes, total = int(y.max()) + 1, sum(item.count for item in ingredients)
     slices = stratified_folds(weight_bands(weights, y), _SLICES, 0, seed)
@@ -63,10 +63,8 @@ def fit_blend(
         transformer = fresh(item.transformer, seed)
         inputs, estimators = transformer.fit_transform(X), []
         for copy in range(item.count):
-            own, estimator = (
-                slices != copy % _SLICES,
-                fresh(item.estimator, child_seed(seed, number, copy)),
-            )
+            own = slices != copy % _SLICES
+            estimator = fresh(item.estimator, child_seed(seed, number, copy))
             with progress.portion(done / total, (done := done + 1) / total):
                 estimators.append(fit_weighted(estimator, inputs[own], y[own], weights[own]))
             if not own.all():
@@ -88,20 +86,16 @@ def blend_weights(
     """
     if not weights.any():
         return expected
-    evidence = weights * (
-        weights.sum(dtype=float) / np.square(weights, dtype=float).sum()
-    )  # effective events
+    # Scaled to add up to the effective number of events.
+    evidence = weights * (weights.sum(dtype=float) / np.square(weights, dtype=float).sum())
     rows, margins = np.arange(len(y)), margins.astype(float)
 
     def cost(blend: np.ndarray) -> tuple[float, np.ndarray]:
-        logs, pull = (
-            log_softmax(np.tensordot(blend, margins, 1), axis=1),
-            (blend - expected) / _PRIOR_DEVIATION,
-        )
+        logs = log_softmax(np.tensordot(blend, margins, 1), axis=1)
+        pull = (blend - expected) / _PRIOR_DEVIATION
         slopes = (margins * np.exp(logs)).sum(2) - margins[:, rows, y]
-        return pull @ pull / 2 - evidence @ logs[
-            rows, y
-        ], pull / _PRIOR_DEVIATION + slopes @ evidence
+        value = pull @ pull / 2 - evidence @ logs[rows, y]
+        return value, pull / _PRIOR_DEVIATION + slopes @ evidence
 
     return minimize(cost, expected, jac=True, bounds=[(0, None)] * len(expected)).x
 
