@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sigsift.data import higgsml, ids
-from sigsift.data.analysis import Analysis
+from sigsift.data.analysis import Analysis, Variation
 from sigsift.data.expressions import Expression
 from sigsift.data.operations import truth, undefined_as_nan
 from sigsift.data.source import Input
@@ -32,7 +32,7 @@ class BlockReader:
     """Checks every column and expression at once, and reads only when iterated.
 
     Without `labelled`, neither labels nor weights are needed. Without `keyed`, the id is
-    read only if it is there. `shifts` replaces columns by expressions, after the keys
+    read only if it is there. A `variation` shifts columns after the keys
     have been taken, so that a varied event keeps its fold.
     """
 
@@ -43,7 +43,7 @@ class BlockReader:
         *,
         labelled: bool,
         keyed: bool,
-        shifts: Mapping[str, str] | None = None,
+        variation: Variation | None = None,
     ) -> None:
         self.item, self._table, self._missing, self._keyed = (
             item,
@@ -57,8 +57,10 @@ class BlockReader:
         self._cuts = [
             self._bind(text) for text in (analysis.select, sample and sample.select) if text
         ]
-        self._shifts = {self._table.need(c): self._bind(text) for c, text in (shifts or {}).items()}
-        weight = (sample and sample.weight) or analysis.weight
+        shifts = variation.columns if variation else {}
+        self._shifts = {self._table.need(c): self._bind(text) for c, text in shifts.items()}
+        weight = (variation and variation.weight) or (sample and sample.weight) or analysis.weight
+        self._factor = self._bind(variation.factor) if variation and variation.factor else None
         weighted = labelled and not (sample and sample.role == "data")
         self._weight = self._bind(weight) if weight and weighted else None
 
@@ -85,6 +87,8 @@ class BlockReader:
         return column
 
     def __iter__(self) -> Iterator[Block]:
+        if not self._wanted:
+            raise InputError(f"No feature reads a column of {self._table.name}. List some that do.")
         for chunk in self._table.chunks(self._wanted):
             yield self._block(chunk)
 
@@ -106,6 +110,8 @@ class BlockReader:
         weights = (
             np.ones(size) if self._weight is None else self._weight(columns, size).astype(float)
         )
+        if self._factor:
+            weights = weights * self._factor(columns, size)
         self._check(chunk.start, features, weights, passed)
 
         labels = None
@@ -131,6 +137,7 @@ class BlockReader:
         return features.T
 
     def _shifted(self, column: str, columns: Mapping[str, Any]) -> Any:
+        """An undefined value stays undefined."""
         return self._shifts[column].whole(_Defined(columns, self._missing))
 
     def _keys(self, id_columns: dict[str, np.ndarray], features: np.ndarray) -> np.ndarray:
@@ -150,7 +157,7 @@ class BlockReader:
                     start + row, text, value, "finite in float32, or undefined"
                 )
         for row in np.flatnonzero(~np.isfinite(weights) & passed)[:1]:
-            text = self._weight.text if self._weight else ""
+            text = " * ".join(part.text for part in (self._weight, self._factor) if part)
             raise self._table.bad_cell(start + row, text, weights[row], "a finite weight")
 
 

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 
 from sigsift.stats.scored import Scored
-from sigsift.stats.weights import renormalise
 
 
 @dataclass(frozen=True)
@@ -45,11 +44,9 @@ class Events:
         sums = np.bincount(self.samples, self.weights, len(self.sample_names))
         return dict(zip(self.sample_names, sums.tolist(), strict=True))
 
-    def renormalised(self, signal: float, background: float) -> Self:
-        """The same events, with each class adding up to a given yield."""
-        return replace(
-            self, weights=renormalise(self.weights, self.labels, np.array([background, signal]))
-        )
+    def scaled(self, factors: np.ndarray) -> Self:
+        """The same events, with a factor on the background's weights and one on the signal's."""
+        return replace(self, weights=self.weights * factors[self.labels.astype(np.intp)])
 
     def scored(self, scores: np.ndarray) -> Scored:
         """The events with a score each."""

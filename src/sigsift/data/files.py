@@ -41,6 +41,10 @@ def open_table(path: Path, tree: str | None = None) -> Table:
     if path.is_file() and not path.stat().st_size:
         raise InputError(f"{path} is empty. Check that it was written in full.")
     suffix = path.suffix.lower()
+    if suffix == ".root":
+        from sigsift.data.root_table import RootTable
+
+        return RootTable(path, tree)
     if suffix in (".parquet", ".pq"):
         return ParquetTable(path)
     if suffix in _TEXT_SUFFIXES:

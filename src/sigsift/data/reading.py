@@ -1,11 +1,11 @@
 """Read labelled events from a source, and refuse what can't be trained on."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 import numpy as np
 
 from sigsift.data import higgsml
+from sigsift.data.analysis import CLASS_NAMES, Variation
 from sigsift.data.blocks import Block, BlockReader
 from sigsift.data.events import Events
 from sigsift.data.limits import check_memory
@@ -14,7 +14,6 @@ from sigsift.data.tables import Table, normal_text
 from sigsift.errors import InputError, listed
 from sigsift.stats.weights import scale_factors
 
-CLASS_NAMES = ("background", "signal")
 _SPELLINGS = dict.fromkeys(("1", "s", "sig", "signal"), True) | dict.fromkeys(
     ("0", "-1", "b", "bg", "bkg", "background"), False
 )
@@ -25,25 +24,34 @@ def read_events(source: Source, keyed: bool = False) -> Events:
     reader = EventReader(source, keyed)
     events = reader.read()
     check_classes(events, source)
-    return reader.normalised(events)
+    return events.scaled(reader.class_factors(events))
 
 
 class EventReader:
-    """Reads the simulated samples of a source or, with `collisions`, its collision data."""
+    """Reads the simulated samples of a source or, with `collisions`, its collision data.
+
+    `variations` holds one for each varied sample; the key None stands for labelled files.
+    """
 
     def __init__(
         self,
         source: Source,
         keyed: bool,
         collisions: bool = False,
-        shifts: Mapping[str, str] | None = None,
+        variations: Mapping[str | None, Variation] | None = None,
     ) -> None:
         self._source, self._analysis = source, source.analysis
         samples = source.analysis.samples
         names = [name for name, sample in samples.items() if (sample.role == "data") == collisions]
-        self._names = tuple(names) if samples else CLASS_NAMES
+        self.names = tuple(names) if samples else CLASS_NAMES
         self._readers = [
-            BlockReader(item, source.analysis, labelled=True, keyed=keyed, shifts=shifts)
+            BlockReader(
+                item,
+                source.analysis,
+                labelled=True,
+                keyed=keyed,
+                variation=(variations or {}).get(item.sample),
+            )
             for item in source.inputs
             if item.sample in names or not samples
         ]
@@ -78,15 +86,16 @@ class EventReader:
         self.check_ids(events)
         return events
 
-    def normalised(self, events: Events) -> Events:
-        """Scale to the stated yields. HiggsML's are those of all events, before any selection."""
+    def class_factors(self, events: Events) -> np.ndarray:
+        """What scales background and signal to their yields. HiggsML's hold before any selection."""
         if self._analysis.yields:
-            return events.renormalised(*self._analysis.yields)
+            return scale_factors(
+                events.weights, events.labels, np.array(self._analysis.yields[::-1])
+            )
         if self._source.is_higgsml and self._source.is_weighted:
             wanted = np.array([higgsml.BACKGROUND_YIELD, higgsml.SIGNAL_YIELD])
-            factors = scale_factors(self._totals, np.arange(2), wanted)
-            return replace(events, weights=events.weights * factors[events.labels.astype(np.intp)])
-        return events
+            return scale_factors(self._totals, np.arange(2), wanted)
+        return np.ones(2)
 
     def _events(self, block: Block, reader: BlockReader, start: int) -> Events:
         weights = block.weights
@@ -97,15 +106,13 @@ class EventReader:
             sample = self._analysis.samples[name]
             labels = np.full(len(weights), sample.role == "signal")
             samples, weights = (
-                np.full(len(weights), self._names.index(name), np.int16),
+                np.full(len(weights), self.names.index(name), np.int16),
                 weights * sample.scale,
             )
         self._totals += np.bincount(labels, np.nan_to_num(weights), 2)
         rows = start + block.rows
         ids = block.keys if block.ids else rows
-        events = Events(
-            block.features, labels, weights, samples, ids, block.keys, rows, self._names
-        )
+        events = Events(block.features, labels, weights, samples, ids, block.keys, rows, self.names)
         return events if block.passed.all() else events[block.passed]
 
     def _labels(self, block: Block, table: Table) -> np.ndarray:

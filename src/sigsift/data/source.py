@@ -2,16 +2,19 @@
 
 import logging
 import os
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from sigsift.data import higgsml
 from sigsift.data.analysis import Analysis
+from sigsift.data.analysis_file import is_analysis_file, read_analysis
 from sigsift.data.arrow_tables import FrameTable
 from sigsift.data.expressions import Expression
 from sigsift.data.fetch import fetch_higgsml
 from sigsift.data.files import expand, open_table, split_suffix
 from sigsift.data.limits import MAX_FEATURES
+from sigsift.data.normalisation import scaled_sample
 from sigsift.data.tables import Table
 from sigsift.errors import InputError, check_choice, listed
 
@@ -47,8 +50,22 @@ class Source:
     @property
     def is_weighted(self) -> bool:
         """Whether the events' weights, or the stated yields, say how many to expect."""
-        own = [s.weight or s.scale != 1 for s in self.analysis.samples.values()]
+        own = [s.weight or s.cross_section or s.scale != 1 for s in self.analysis.samples.values()]
         return bool(self.analysis.weight or self.analysis.yields or any(own))
+
+    def changed(self, **values: Any) -> Self:
+        """The same tables under a changed analysis."""
+        return replace(self, analysis=self.analysis.changed(**values))
+
+    def scaled(self) -> Self:
+        """With each cross-section turned into its sample's scale, which may read the files."""
+        samples = {
+            name: scaled_sample(
+                name, sample, self.analysis, [i.table for i in self.inputs if i.sample == name]
+            )
+            for name, sample in self.analysis.samples.items()
+        }
+        return self.changed(samples=samples)
 
     def of_set(self, name: str) -> Self:
         """Only the events of one Kaggle set."""
@@ -56,7 +73,19 @@ class Source:
 
 
 def open_source(data: Any, analysis: Analysis) -> Source:
-    """Open a file, a glob, the word `higgsml`, a list of those, or a data frame."""
+    """Open a file, a glob, the word `higgsml`, a list of those, or a data frame.
+
+    Of an analysis.toml, this takes which events there are and how they are weighted. The
+    features, the selection and the id stay those of `analysis`.
+    """
+    if is_analysis_file(data):
+        other = read_analysis(data)[0]
+        own = {key: getattr(other, key) for key in ("files", "samples", "luminosity")}
+        own |= {key: getattr(other, key) or getattr(analysis, key) for key in ("label", "signal")}
+        analysis = analysis.changed(
+            **own, weight=other.weight or (None if other.samples else analysis.weight)
+        )
+        return Source(analysis, open_inputs(analysis))
     if isinstance(data, str | os.PathLike | list | tuple):
         specs = [str(spec) for spec in (data if isinstance(data, list | tuple) else [data])]
         analysis = analysis.changed(files=specs, samples={})
@@ -70,7 +99,14 @@ def open_inputs(analysis: Analysis) -> list[Input]:
     specs += [(spec, name) for name, sample in analysis.samples.items() for spec in sample.files]
     if not specs:
         raise InputError("There are no files to read. Name one, or list samples.")
-    return [item for spec, sample in specs for item in _open(spec, sample)]
+    inputs = [item for spec, sample in specs for item in _open(spec, sample)]
+    places = Counter((i.sample, i.kaggle_set, os.path.realpath(i.table.name)) for i in inputs)
+    for (_, _, name), count in places.items():
+        if count > 1:
+            raise InputError(
+                f"{name} is listed {count} times, so its events would count as often. List it once."
+            )
+    return inputs
 
 
 def _open(spec: str, sample: str | None) -> list[Input]:
@@ -92,8 +128,10 @@ def _open(spec: str, sample: str | None) -> list[Input]:
 def completed(source: Source) -> Source:
     """Fill in what a training's analysis leaves to its first file: above all, the features."""
     analysis, table = source.analysis, source.inputs[0].table
-    for name in analysis.ignore:
-        table.need(name)
+    ignored = {table.need(name) for name in analysis.ignore}
+    for text in analysis.features:
+        if table.find(text) in ignored:
+            raise InputError(f"{text!r} is both a feature and ignored. Remove it from one list.")
     if source.is_higgsml:
         analysis = higgsml.with_defaults(analysis, table)
         if not table.find(analysis.label or ""):

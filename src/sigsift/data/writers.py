@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from sigsift.errors import InputError
 from sigsift.storage.atomic import check_target, replacing
 
+TREE_NAME = "sigsift"
 Columns = Mapping[str, np.ndarray]
 
 
@@ -59,4 +60,25 @@ def _write_csv(path: Path, chunks: Iterator[Columns]) -> None:
             pyarrow.csv.write_csv(table, file, options)
 
 
-_WRITERS = {".csv": _write_csv, ".csv.gz": _write_csv, ".parquet": _write_parquet}
+def _write_root(path: Path, chunks: Iterator[Columns]) -> None:
+    """A TTree, which every version of ROOT can befriend."""
+    import uproot
+
+    first = next(chunks)
+    if any(values.dtype.kind not in "biuf" for values in first.values()):
+        raise InputError(
+            "This table holds text, which doesn't suit a TTree. Write .csv or .parquet."
+        )
+    with uproot.recreate(path) as file:
+        tree = file.mktree(TREE_NAME, {name: values.dtype for name, values in first.items()})
+        for chunk in chain([first], chunks):
+            if len(next(iter(chunk.values()))):
+                tree.extend(dict(chunk))
+
+
+_WRITERS = {
+    ".root": _write_root,
+    ".csv": _write_csv,
+    ".csv.gz": _write_csv,
+    ".parquet": _write_parquet,
+}

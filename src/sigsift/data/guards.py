@@ -1,0 +1,111 @@
+"""Features that give the label away, or that collision data don't have."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.stats import rankdata
+
+from sigsift.data.blocks import BlockReader
+from sigsift.data.events import Events
+from sigsift.data.source import Source
+from sigsift.errors import InputError, listed
+from sigsift.stats.scored import Scored
+
+_EXAMINED_EVENTS = 50_000
+_NEARLY_PERFECT = 0.99
+_WEIGHT = re.compile(
+    r"weight|wgt|xsec|cross_?section|scale_?factor|^(evt_?|mc_?|gen_?)?wt?$", re.IGNORECASE
+)
+_ID = re.compile(
+    r"^(id|index|entry|(event|evt|run|lumi|luminosity|channel|mc_?channel|dataset|sample|process|ds)_?(id|no|nr|num|number|block)?)$",
+    re.IGNORECASE,
+)
+_TRUTH = re.compile(
+    r"^(MC|mc[A-Z_]|Gen|gen[A-Z_]|LHE|HTXS|Pileup_)|(?i:truth|(^|_)true|parton|hadronFlav|pdg_?id)|_(gen|Gen|mc|MC)"
+)
+
+
+def suspicion(name: str) -> str | None:
+    """What a column's name suggests it is, if it shouldn't be a feature."""
+    if _WEIGHT.search(name):
+        return "a weight"
+    return "an id" if _ID.search(name) else "generator truth" if _TRUTH.search(name) else None
+
+
+def leak_warnings(events: Events, names: Sequence[str]) -> list[str]:
+    """A warning for each feature that looks like a weight, an id or the label."""
+    rows = np.random.default_rng(0).permutation(len(events))[:_EXAMINED_EVENTS]
+    labels, weights = events.labels[rows], np.abs(events.weights[rows])
+    warnings = []
+    for name, values in zip(names, events.features[rows].T, strict=True):
+        findings = []
+        if (auc := _lone_auc(values, labels)) > _NEARLY_PERFECT:
+            findings.append(f"alone separates the classes almost perfectly (AUC {auc:.3f})")
+        named = next(filter(None, map(suspicion, re.findall(r"[^\W\d]\w*", name))), None)
+        if kind := named or _resemblance(values, weights):
+            findings.append(f"looks like {kind}")
+        if findings:
+            warnings.append(
+                f"The feature {name!r} {' and '.join(findings)}. If it leaks the label, leave it out."
+            )
+    return warnings
+
+
+def _lone_auc(values: np.ndarray, labels: np.ndarray) -> float:
+    """Of the signal's share in bins of the feature, so that a window or NaN counts too."""
+    if labels.all() or not labels.any():
+        return 0.5
+    ranks = rankdata(np.nan_to_num(values, nan=-np.inf), "min") - 1
+    bins = (ranks * int(np.clip(len(values) // 50, 2, 200)) // len(values) + 1).astype(
+        np.intp
+    ) * ~np.isnan(values)
+    purity = np.bincount(bins, labels) / np.maximum(np.bincount(bins), 1)
+    by_rank = Scored.of(labels, ranks).auc()
+    return max(Scored.of(labels, purity[bins]).auc(), by_rank, 1 - by_rank)
+
+
+def _resemblance(values: np.ndarray, weights: np.ndarray) -> str | None:
+    if len(values) < 100 or np.isnan(values).any() or values.min() == values.max():
+        return None
+    if np.all(values == np.round(values)) and len(np.unique(values)) > 0.99 * len(values):
+        return "an id"
+    sizes = np.abs(values)
+    if (
+        np.ptp(weights)
+        and np.ptp(sizes)
+        and abs(np.corrcoef(rankdata(sizes), rankdata(weights))[0, 1]) > 0.99
+    ):
+        return "a weight"
+    return None
+
+
+def check_collision_data(source: Source, keyed: bool) -> None:
+    """Refuse a feature that a data sample lacks, or in which it never varies.
+
+    This looks at the rows before the selection, so it reveals nothing of the signal region.
+    """
+    analysis = source.analysis
+    for name, sample in analysis.samples.items():
+        if sample.role != "data":
+            continue
+        first, varies = None, np.zeros(len(analysis.features), bool)
+        for item in (item for item in source.inputs if item.sample == name):
+            try:
+                reader = BlockReader(item, analysis, labelled=False, keyed=keyed)
+            except InputError as error:
+                raise InputError(
+                    f"The data sample {name!r} can't be scored like the simulation: {error}"
+                ) from error
+            for block in () if varies.all() else reader:
+                values = np.nan_to_num(block.features, nan=-np.inf)
+                first = values[:1] if first is None or not len(first) else first
+                varies |= (values != first).any(0)
+        if not varies.all():
+            constant = listed(
+                repr(text) for text, ok in zip(analysis.features, varies, strict=True) if not ok
+            )
+            raise InputError(
+                f"The feature {constant} is constant or undefined throughout the data sample {name!r}, "
+                "as generator truth would be. Remove it from the features."
+            )

@@ -1,0 +1,147 @@
+"""ROOT TTrees and RNTuples as tables."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import awkward as ak
+import numpy as np
+import uproot
+
+from sigsift.data.tables import CHUNK_EVENTS, Chunk, Kind, Table
+from sigsift.errors import InputError, SigsiftError, listed, suggest
+
+_TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
+# NanoAOD keeps these beside its events, so they never count as a second candidate.
+_BOOKKEEPING = ("Runs", "LuminosityBlocks", "MetaData", "ParameterSets")
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Any]:
+    """A whole ROOT file. uproot fails on a broken one in many ways, which all mean the same."""
+    try:
+        with uproot.open(
+            {str(path): None}, array_cache=None, handler=uproot.MultithreadedFileSource
+        ) as file:
+            if file.file.fEND > path.stat().st_size:
+                raise ValueError(f"it has {path.stat().st_size:,} of {file.file.fEND:,} bytes")
+            yield file
+    except (SigsiftError, PermissionError, MemoryError):
+        raise
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise InputError(
+            f"{path} is truncated, corrupt or not a ROOT file ({reason}). Copy or write it again."
+        ) from error
+
+
+class RootTable(Table):
+    """One tree of a file: the named one, or the only one."""
+
+    case_matters = True
+
+    def __init__(self, path: Path, tree: str | None) -> None:
+        self._path = path
+        with opened(path) as file:
+            self._tree = _choose_tree(file, path, tree)
+            content = file[self._tree]
+            self._is_tree, self.rows = isinstance(content, uproot.TTree), int(content.num_entries)
+            columns = content.keys(full_paths=not self._is_tree)
+            self._types = {
+                name: part.typename for name, part in zip(columns, content.values(), strict=True)
+            }
+        super().__init__(f"{path}:{tree}" if tree else str(path), path, columns)
+
+    def type_of(self, column: str) -> str:
+        """The column's C++ type."""
+        return self._types[column].replace("std::", "")
+
+    def is_numeric(self, column: str) -> bool:
+        return _is_number(self.type_of(column))
+
+    def is_jagged(self, column: str) -> bool:
+        """Whether the column has a list of numbers for each event."""
+        kind = self.type_of(column)
+        inner = kind.partition("<")[2].removesuffix(">") if "<" in kind else kind.rpartition("[")[0]
+        return _is_number(inner.strip())
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, entry {row}"
+
+    def chunks(self, wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
+        start = 0
+        with opened(self._path) as file:
+            for arrays in self._arrays(file[self._tree], list(wanted)):
+                columns = {
+                    c: self.convert(_plain(arrays[c]), c, kind, start) for c, kind in wanted.items()
+                }
+                size = len(next(iter(columns.values())))
+                yield Chunk(start, size, columns)
+                start += size
+            if start != self.rows:
+                raise ValueError(f"{start:,} of {self.rows:,} entries could be read")
+
+    def _arrays(self, content: Any, names: list[str]) -> Iterator[Mapping[str, Any]]:
+        if self._is_tree:
+            library = "np" if all(map(self.is_numeric, names)) else "ak"
+            chosen = {id(content[name]) for name in names}
+            yield from content.iterate(
+                filter_branch=lambda b: id(b) in chosen,
+                step_size=CHUNK_EVENTS,
+                library=library,
+                how=dict,
+            )
+            return
+        for (
+            cluster
+        ) in content.cluster_summaries:  # each is decompressed whole, whatever is asked of it
+            first, count = cluster.num_first_entry, cluster.num_entries
+            whole = {
+                name: content[name].array(entry_start=first, entry_stop=first + count)
+                for name in names
+            }
+            for start in range(0, count, CHUNK_EVENTS):
+                yield {name: values[start : start + CHUNK_EVENTS] for name, values in whole.items()}
+
+
+def _is_number(kind: str) -> bool:
+    return kind in ("bool", "float", "double") or (kind.endswith("_t") and "<" not in kind)
+
+
+def _plain(values: Any) -> Any:
+    return values if isinstance(values, np.ndarray) or values.ndim > 1 else ak.to_numpy(values)
+
+
+def _choose_tree(file: Any, path: Path, tree: str | None) -> str:
+    trees = [name for name, kind in file.classnames(cycle=False).items() if kind in _TREE_CLASSES]
+    if not trees:
+        raise InputError(
+            f"{path} has no TTree or RNTuple. It holds {listed(file.keys(cycle=False)) or 'nothing'}."
+        )
+    if tree is not None:
+        if tree.partition(";")[0] not in trees:
+            raise InputError(f"{path} has no tree {tree!r}. {suggest(tree, trees)}")
+        return tree
+    candidates = [name for name in trees if name not in _BOOKKEEPING] or trees
+    if len(candidates) > 1:
+        raise InputError(
+            f"{path} has several trees: {listed(candidates)}. Name one, as in {path}:{candidates[0]}."
+        )
+    return candidates[0]
+
+
+def histogram_bin(path: Path, name: str, number: int) -> float:
+    """One bin's content, numbered from 1 as in ROOT."""
+    with opened(path) as file:
+        histograms = [
+            key for key, kind in file.classnames(cycle=False).items() if kind.startswith("TH1")
+        ]
+        if name not in histograms:
+            raise InputError(f"{path} has no histogram {name!r}. {suggest(name, histograms)}")
+        values = file[name].values()
+    if not 1 <= number <= len(values):
+        raise InputError(
+            f"The histogram {name!r} of {path} has bins 1 to {len(values)}, not {number}."
+        )
+    return float(values[number - 1])

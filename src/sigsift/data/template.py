@@ -1,0 +1,113 @@
+"""`init`: look at some files, and write an analysis.toml to edit."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from sigsift.data.analysis import Analysis
+from sigsift.data.files import split_suffix
+from sigsift.data.guards import suspicion
+from sigsift.data.source import open_inputs
+from sigsift.data.tables import Table
+from sigsift.errors import InputError
+from sigsift.storage.atomic import check_target, write_bytes
+
+_LABELS = ("label", "class", "target", "is_signal", "issignal", "signal", "y")
+_WEIGHTS = ("weight", "eventweight", "event_weight", "genweight", "mcweight", "mc_weight", "w")
+_IDS = (("run", "luminosityblock", "event"), ("runnumber", "eventnumber"), ("run", "event"), ("eventnumber",),
+        ("eventid",), ("event_id",), ("event",), ("id",))  # fmt: skip
+_MOST_FEATURES = 200
+
+
+def write_template(specs: Sequence[str], output: Path) -> None:
+    """Each of `specs` is a file or a glob, and becomes a sample unless it has a label column."""
+    check_target(output)
+    if output.exists():
+        raise InputError(
+            f"{output} exists, and would be lost. Remove it, or name another file with -o."
+        )
+    tables = [[item.table for item in open_inputs(Analysis(files=[spec]))] for spec in specs]
+    write_bytes(output, "\n".join(_lines(specs, tables, output.parent)).encode() + b"\n")
+
+
+def _text(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)  # JSON's strings and lists are TOML's too
+
+
+def _lines(specs: Sequence[str], groups: list[list[Table]], folder: Path) -> Iterator[str]:
+    tables = [table for group in groups for table in group]
+    columns = {name: table for table in tables for name in table.columns}
+    common = {
+        name.casefold(): name for name in columns if all(table.find(name) for table in tables)
+    }
+    anywhere = {name.casefold(): name for name in columns}
+    label = next((common[name] for name in _LABELS if name in common), None)
+    weight = next((anywhere[name] for name in _WEIGHTS if name in anywhere), None)
+    ids = next(
+        ([common[name] for name in names] for names in _IDS if set(names) <= set(common)), []
+    )
+    paths = [spec if Path(spec).is_absolute() else os.path.relpath(spec, folder) for spec in specs]
+
+    yield "# Edit this, then: sigsift train THIS_FILE -o RUN. Paths are relative to this file."
+    yield "# The keys of the whole analysis must stay above the first [table].\n"
+    if label:
+        yield f"files = {_text(paths)}\nlabel = {_text(label)}\n# signal = 1  # the label's value for signal"
+    yield f"weight = {_text(weight)}" if weight else '# weight = "genWeight * pileupWeight"'
+    yield (
+        f"id = {_text(ids)}"
+        if ids
+        else '# id = "event"  # without one, a hash of the features decides the fold'
+    )
+    yield '# select = "nJet >= 2 && MET_pt > 40"  # the signal region'
+    yield "# missing = -999  # a value that stands for undefined"
+    yield "# luminosity = 140000  # in the inverse of the cross-sections' unit\n"
+    yield "# Expressions such as Jet_pt[1], sum(Jet_pt) or abs(Lep_eta) work too.\nfeatures = ["
+    active = 0
+    for name, table in columns.items():
+        jagged = getattr(table, "is_jagged", lambda _: False)(name)
+        if (
+            name in (label, weight, *ids)
+            or table.is_index(name)
+            or not (jagged or table.is_numeric(name))
+        ):
+            continue
+        quoted = name if re.fullmatch(r"[\w.]+", name) else f"`{name}`"
+        line = _text(f"{quoted}[0]" if jagged else name) + ","
+        reason = f"looks like {kind}" if (kind := suspicion(name)) else None
+        reason = reason or (None if name.casefold() in common else "not in every file")
+        reason = reason or (
+            f"past the first {_MOST_FEATURES}" if active >= _MOST_FEATURES else None
+        )
+        active += reason is None
+        yield f"    # {line}  # {reason}" if reason else f"    {line}"
+    yield "]\n"
+    if not label:
+        yield from _samples(paths)
+    yield '# [objects.jet]  # brings pairwise masses and angles, and the symmetries\n# pt = "Jet_pt[0]"'
+    yield '# eta = "Jet_eta[0]"\n# phi = "Jet_phi[0]"\n'
+    yield '[model]\nname = "auto"\n# set = { effort = "quick" }'
+
+
+def _samples(paths: Sequence[str]) -> Iterator[str]:
+    stems = [Path(split_suffix(path)[0]).name.partition(".")[0] for path in paths]
+    names = [re.sub(r"[^A-Za-z0-9_-]+", "", stem).strip("_-") or "sample" for stem in stems]
+    roles = [
+        "data"
+        if re.match(r"(?i)data", name)
+        else "signal"
+        if re.search(r"(?i)sig", name)
+        else "background"
+        for name in names
+    ]
+    if "signal" not in roles and "background" in roles:
+        roles[roles.index("background")] = "signal"
+    for number, (name, path, role) in enumerate(zip(names, paths, roles, strict=True)):
+        yield f"[samples.{name}{f'_{number + 1}' if names.count(name) > 1 else ''}]\nfiles = {_text(path)}"
+        yield f'role = "{role}"  # a guess: signal, background or data'
+        if role != "data":
+            yield "# cross_section = 1.0  # needs luminosity, and the sum before any skim:"
+            yield '# sum_of_weights = "Runs:genEventSumw"  # or a number, "events", { histogram = "h", bin = 1 }'
+        yield ""
