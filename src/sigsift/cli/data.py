@@ -40,6 +40,23 @@ def fetch(
     show(as_json, {"path": str(path)}, path)
 
 
+def init(
+    files: Annotated[
+        list[str],
+        typer.Argument(metavar="FILE...", help="A file or a quoted glob for each sample."),
+    ],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="OUT")] = Path("analysis.toml"),
+    as_json: Json = False,
+) -> None:
+    """Look at some files, and write an analysis.toml to edit."""
+    from sigsift.data.template import write_template
+
+    write_template(files, output)
+    show(
+        as_json, {"output": str(output)}, f"Wrote {output}. Check its roles, weights and features."
+    )
+
+
 def score(
     submission: Annotated[Path, typer.Argument(help="EventId, RankOrder and Class.")],
     solution: Annotated[str, typer.Argument(help="Labelled HiggsML events, or the word higgsml.")],

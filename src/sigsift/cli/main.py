@@ -18,8 +18,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    training.demo, data.simulate, data.fetch, training.train, runs.predict, runs.evaluate,
-    data.score, runs.compare, runs.report,
+    training.demo, data.simulate, data.fetch, data.init, training.train, runs.predict, runs.evaluate,
+    data.score, runs.compare, runs.report, runs.export,
 ):  # fmt: skip
     app.command()(command)
 

@@ -16,14 +16,20 @@ def predict(
     run: RunArgument,
     data: DataArgument,
     output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="OUT", help=".csv or .parquet.")
+        Path,
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="OUT",
+            help=".csv, .parquet or .root; with {stem} in it, one for each input.",
+        ),
     ],
     kaggle: Annotated[bool, typer.Option("--kaggle", help="Write a HiggsML submission.")] = False,
     jobs: Jobs = -1,
     as_json: Json = False,
 ) -> None:
     """Score events: one row for each input row, in order."""
-    sigsift.load(run).write_predictions(data, output, kaggle=kaggle, jobs=jobs or -1)
+    sigsift.load(run).write_predictions(data, output, kaggle=kaggle, jobs=jobs)
     logger.info("Wrote %s.", output)
     if as_json:
         show(as_json, {"output": str(output)}, "")
@@ -51,14 +57,36 @@ def compare(
         str | None,
         typer.Option("--data", metavar="DATA", help="Compare on these events, at the frozen cuts."),
     ] = None,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="PAGE", help="Also write an HTML page.")
+    ] = None,
     resamples: Resamples = None,
     as_json: Json = False,
 ) -> None:
     """Paired differences between runs on the same events, with intervals."""
     from sigsift.workflow.comparison import compare as compare_runs
 
-    comparison = compare_runs(runs, data, resamples)
+    comparison = compare_runs(runs, data, resamples, output)
     show(as_json, comparison.as_dict(), comparison)
+
+
+def export(
+    run: RunArgument,
+    to: Annotated[
+        str, typer.Option(metavar="onnx|pyhf", help="The model, or a workspace for the fit.")
+    ],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="OUT")],
+    bins: Annotated[
+        int, typer.Option(min=1, help="pyhf: at most this many a region; 1 counts above the cut.")
+    ] = 10,
+    uncertainties: Annotated[
+        bool, typer.Option(help="pyhf: simulation statistics and systematics.")
+    ] = True,
+    as_json: Json = False,
+) -> None:
+    """Write the model as ONNX, or the score histograms as a pyhf workspace."""
+    result = sigsift.load(run).export(to, output, bins=bins, uncertainties=uncertainties)
+    show(as_json, result, result["summary"])
 
 
 def report(run: RunArgument, as_json: Json = False) -> None:

@@ -15,7 +15,12 @@ def _option(panel: str, text: str, *names: str, metavar: str | None = None) -> A
     )
 
 
-_MODEL, _CUT, _WORK = "The model", "The cut", "Where it runs"
+_MODEL, _CUT, _WORK, _EVENTS = (
+    "The model",
+    "The cut",
+    "Where it runs",
+    "Events other than HiggsML's",
+)
 
 
 def train(
@@ -51,6 +56,35 @@ def train(
         float | None, _option(_CUT, "0.1 for 10%.", metavar="SHARE")
     ] = None,
     resamples: Resamples = None,
+    sculpt: Annotated[
+        str | None, _option(_CUT, "Show how the cut shapes this.", metavar="EXPR")
+    ] = None,
+    unblind: Annotated[
+        bool, _option(_CUT, "Show collision data in the signal region.", "--unblind")
+    ] = False,
+    label: Annotated[
+        str | None, _option(_EVENTS, "The column with the class.", metavar="COLUMN")
+    ] = None,
+    signal: Annotated[
+        str | None, _option(_EVENTS, "The label's value for signal.", metavar="VALUE")
+    ] = None,
+    weight: Annotated[str | None, _option(_EVENTS, "Each event's weight.", metavar="EXPR")] = None,
+    id: Annotated[
+        list[str] | None, _option(_EVENTS, "The event's id; repeatable.", metavar="COLUMN")
+    ] = None,
+    features: Annotated[
+        list[str] | None, _option(_EVENTS, "A feature; repeatable.", "--feature", metavar="EXPR")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, _option(_EVENTS, "Not a feature; repeatable.", metavar="COLUMN")
+    ] = None,
+    missing: Annotated[
+        float | None, _option(_EVENTS, "The value for undefined.", metavar="VALUE")
+    ] = None,
+    select: Annotated[str | None, _option(_EVENTS, "The events to use.", metavar="EXPR")] = None,
+    yields: Annotated[
+        tuple[float, float] | None, _option(_EVENTS, "The expected totals.", metavar="S B")
+    ] = None,
     jobs: Jobs = -1,
     device: Annotated[
         str | None, _option(_WORK, "cpu (the default) or gpu.", metavar="NAME")

@@ -9,7 +9,7 @@ import numpy as np
 from sigsift.features.base import fit_weighted, fresh, outputs
 from sigsift.storage.objects import storable
 
-_LEAST_PROBABILITY = 1e-9
+LEAST_PROBABILITY = 1e-9
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Expert:
             shares = np.exp(start)  # a class that it never saw keeps the global model's share
             own = shares[:, self.present].sum(1, keepdims=True)
             shares[:, self.present] = own * self.estimator.predict_proba(X, start[:, self.present])
-        return np.log(np.maximum(shares, _LEAST_PROBABILITY))
+        return np.log(np.maximum(shares, LEAST_PROBABILITY))
 
 
 def fit_expert(estimator: Any, lesson: Lesson, classifies: bool, seed: int) -> Expert:

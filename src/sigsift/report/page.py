@@ -1,15 +1,19 @@
-"""The report as one HTML file that needs no network and runs no script."""
+"""Pages as single HTML files that need no network and run no script."""
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
+from sigsift.report import performance
 from sigsift.report.findings import Findings
-from sigsift.report.sections import Panel, panels
+from sigsift.report.sections import Panel, sections
 from sigsift.report.style import render, styled
+from sigsift.stats.cuts import curve_of
+from sigsift.stats.scored import Scored
+from sigsift.stats.significance import Significance
 from sigsift.storage.atomic import write_bytes
 
 _TEMPLATES = jinja2.Environment(
@@ -25,31 +29,51 @@ def write_page(findings: Findings, folder: Path) -> Path:
     """Write `report.html`, and each figure as PNG and PDF under `figures`."""
     (folder / "figures").mkdir(exist_ok=True)
     with styled():
-        sections = embedded(panels(findings), findings.metrics["simulated"], folder / "figures")
-    return write_html(folder / "report.html", "report.html", sections=sections, **vars(findings))
+        drawn = _embedded(sections(findings), findings.metrics["simulated"], folder / "figures")
+    return _write(folder / "report.html", "report.html", sections=drawn, **vars(findings))
 
 
-def embedded(
-    figures: Iterable[Panel], simulated: bool, folder: Path | None = None
+def write_comparison(
+    path: Path, runs: Mapping[str, Scored], significance: Significance | None, **values: Any
+) -> Path:
+    """Write the page of `compare`."""
+    with styled():
+        figure = performance.roc_figure({name: events.roc() for name, events in runs.items()})
+        panels = [Panel("roc", "ROC curves on the same events.", figure)]
+        if significance is not None:
+            figure = performance.curves_figure(
+                {name: curve_of(events, significance) for name, events in runs.items()}
+            )
+            panels.append(
+                Panel(
+                    "ams", "AMS curves, raw and smoothed, where enough background remains.", figure
+                )
+            )
+        drawn = _embedded({"Curves": panels}, bool(values["simulated"]))
+    return _write(path, "comparison.html", sections=drawn, **values)
+
+
+def _embedded(
+    figures: Mapping[str, Iterable[Panel]], simulated: bool, folder: Path | None = None
 ) -> dict[str, list[dict[str, str]]]:
-    """The panels by section, each with its picture as text; saved in `folder` too, if given."""
-    sections: dict[str, list[dict[str, str]]] = {}
+    """The sections that have figures, each picture as text; saved in `folder` too, if given."""
+    drawn: dict[str, list[dict[str, str]]] = {}
     note = "Simulated toy events" if simulated else ""
-    for panel in figures:
-        picture = render(panel.figure, "png", note)
-        if folder is not None:
-            write_bytes(folder / f"{panel.name}.png", picture)
-            write_bytes(folder / f"{panel.name}.pdf", render(panel.figure, "pdf", note))
-        entry = {
-            "name": panel.name,
-            "caption": panel.caption,
-            "png": base64.b64encode(picture).decode(),
-        }
-        sections.setdefault(panel.section, []).append(entry)
-    return sections
+    for section, panels in figures.items():
+        for panel in panels:
+            picture = render(panel.figure, "png", note)
+            if folder is not None:
+                write_bytes(folder / f"{panel.name}.png", picture)
+                write_bytes(folder / f"{panel.name}.pdf", render(panel.figure, "pdf", note))
+            entry = {
+                "name": panel.name,
+                "caption": panel.caption,
+                "png": base64.b64encode(picture).decode(),
+            }
+            drawn.setdefault(section, []).append(entry)
+    return drawn
 
 
-def write_html(path: Path, template: str, **values: Any) -> Path:
-    """Fill a template, with every value escaped."""
+def _write(path: Path, template: str, **values: Any) -> Path:
     write_bytes(path, _TEMPLATES.get_template(template).render(values).encode())
     return path

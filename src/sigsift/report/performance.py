@@ -1,14 +1,17 @@
 """Figures of how well the scores separate. Each takes arrays and returns a figure."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy.special import gammaincinv
 
 from sigsift.report.style import BACKGROUND, COLOURS, NEUTRAL, SIGNAL, plain, single, thinned
 from sigsift.stats.cuts import AMSCurve
 
+_ERROR_BAND = {"fill": True, "facecolor": "none", "edgecolor": NEUTRAL, "hatch": "////", "lw": 0}
+_POINTS = {"fmt": "o", "color": "black", "ms": 3.5, "lw": 1}
 SELECTED_AXIS = "Share of rows selected"
 
 
@@ -45,8 +48,7 @@ def stack(
         )
         base = top
     error = np.sqrt(squares.sum(0))
-    band = {"fill": True, "facecolor": "none", "edgecolor": NEUTRAL, "hatch": "////", "lw": 0}
-    axes.stairs(base + error, edges, baseline=base - error, label="Stat. error", **band)
+    axes.stairs(base + error, edges, baseline=base - error, label="Stat. error", **_ERROR_BAND)
 
 
 def yield_scale(axes: Any, totals: np.ndarray) -> None:
@@ -66,6 +68,7 @@ def scores_figure(
     names: Sequence[str],
     is_signal: np.ndarray,
     cut: float | None,
+    data: np.ndarray | None = None,
 ) -> Figure:
     """The backgrounds stacked, and each signal as a line with its errors."""
     figure, axes = single("Score", "Expected events")
@@ -85,7 +88,90 @@ def scores_figure(
         axes.errorbar(centres, sums[number], np.sqrt(squares[number]), color=SIGNAL, ls="", lw=1)
     if cut is not None:
         axes.axvline(cut, color="black", ls="--", lw=1, ymax=0.75, label="Cut")
-    yield_scale(axes, np.vstack([sums[~is_signal].sum(0), sums[is_signal]]))
+    shown = [sums[~is_signal].sum(0), sums[is_signal]]
+    if data is not None:
+        axes.errorbar(centres, data, _poisson_errors(data), label="Data", **_POINTS)
+        shown.append(data)
+    yield_scale(axes, np.vstack(shown))
     axes.set_xlim(0, 1)
     axes.legend(loc="upper center", ncols=2 + (len(names) > 4), columnspacing=1, fontsize=10)
+    return figure
+
+
+def region_figure(
+    edges: np.ndarray,
+    sums: np.ndarray,
+    squares: np.ndarray,
+    names: Sequence[str],
+    is_signal: np.ndarray,
+    data: np.ndarray | None,
+    title: str,
+) -> Figure:
+    """One region's scores, with the collision data and their ratio to the background if given."""
+    figure = scores_figure(edges, sums, squares, names, is_signal, None, data)
+    top = figure.axes[0]
+    top.set_title(plain(title), loc="left")
+    if data is None:
+        return figure
+    top.set(position=(0.16, 0.33, 0.8, 0.6), xlabel="", xticklabels=[])
+    ratio = figure.add_axes(
+        (0.16, 0.13, 0.8, 0.18), xlabel="Score", xlim=(0, 1), ylim=(0, 2), yticks=(0.5, 1, 1.5)
+    )
+    ratio.set_ylabel("Data / bkg.", loc="center", size=11)
+    total = sums[~is_signal].sum(0)
+    total = np.where(total > 0, total, np.nan)
+    error = np.nan_to_num(np.sqrt(squares[~is_signal].sum(0)) / total)
+    ratio.stairs(1 + error, edges, baseline=1 - error, **_ERROR_BAND)
+    ratio.axhline(1, color=NEUTRAL, lw=0.8)
+    centres = (edges[1:] + edges[:-1]) / 2
+    ratio.errorbar(centres, data / total, _poisson_errors(data) / total, **_POINTS)
+    beyond = data / total > 2
+    ratio.plot(centres[beyond], np.full(beyond.sum(), 1.85), "k^", ms=4)
+    return figure
+
+
+def _poisson_errors(counts: np.ndarray) -> np.ndarray:
+    """Garwood's central 68% interval, as distances down and up."""
+    low = np.where(counts > 0, gammaincinv(np.maximum(counts, 1), 0.1587), 0)
+    return np.array([counts - low, gammaincinv(counts + 1, 0.8413) - counts])
+
+
+def roc_figure(
+    curves: Mapping[str, tuple[np.ndarray, np.ndarray]], point: tuple[float, float] | None = None
+) -> Figure:
+    """Background rejection against signal efficiency; each curve is (background, signal)."""
+    figure, axes = single("Signal efficiency", "Background rejection, 1 / efficiency")
+    for name, (background, signal) in curves.items():
+        rows = thinned(len(signal))
+        rows = rows[background[rows] > 0]
+        axes.plot(signal[rows], 1 / background[rows], label=plain(name))
+    if point is not None and point[0] > 0:
+        axes.plot(point[1], 1 / point[0], "o", color=SIGNAL, label="Cut")
+    axes.set(xlim=(0, 1), yscale="log")
+    axes.set_ylim(0.9, min(max(axes.get_ylim()[1], 10), 1e6))
+    axes.legend(loc="upper right")
+    return figure
+
+
+def curves_figure(curves: Mapping[str, AMSCurve]) -> Figure:
+    """Several AMS curves, each where it is trusted."""
+    figure, axes = single(SELECTED_AXIS, "AMS")
+    for name, curve in curves.items():
+        rows = thinned(len(curve.cut))
+        (line,) = axes.plot(curve.selected_fraction[rows], curve.smoothed[rows], label=plain(name))
+        raw = np.where(np.isnan(curve.smoothed), np.nan, curve.ams)
+        axes.plot(
+            curve.selected_fraction[rows], raw[rows], color=line.get_color(), lw=0.6, alpha=0.6
+        )
+    axes.set_xlim(0, 1)
+    axes.legend()
+    return figure
+
+
+def growth_figure(members: Sequence[int], values: Sequence[float | None], name: str) -> Figure:
+    """An out-of-fold figure after each whole repeat."""
+    figure, axes = single("Members in the bag", f"Out-of-fold {name}")
+    axes.plot(members, np.array(values, float), "o-")
+    axes.set_xlim(0, 1.08 * members[-1] + 0.5)
+    axes.xaxis.get_major_locator().set_params(integer=True)
     return figure

@@ -6,27 +6,160 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from sigsift.report import performance
+from sigsift.data.analysis import SIGNAL_REGION
+from sigsift.report import checks, inputs, performance
 from sigsift.report.federation import map_figure
 from sigsift.report.findings import Findings
-from sigsift.report.style import BACKGROUND, SIGNAL
-from sigsift.stats.cuts import curve_of
-from sigsift.stats.histograms import histograms
+from sigsift.report.style import BACKGROUND, CLASSES, SIGNAL
+from sigsift.stats.cuts import curve_of, passes
+from sigsift.stats.histograms import PLOT_EDGES, histograms, merged
+from sigsift.stats.weights import renormalise
+
+_SHOWN_INPUTS = 60
 
 
 class Panel(NamedTuple):
-    """A figure with its file's stem, its section and its caption."""
+    """A figure with its file's stem and its caption."""
 
     name: str
-    section: str
     caption: str
     figure: Figure
 
 
-def panels(findings: Findings) -> Iterator[Panel]:
-    """All figures, in the page's order."""
-    yield from _performance(findings)
-    yield from _federation(findings.diagnostics.get("federation", {}))
+def sections(findings: Findings) -> dict[str, Iterator[Panel]]:
+    """All figures by heading, in the page's order. Each is drawn when asked for."""
+    return {
+        "Performance": _performance(findings),
+        "Regions": _regions(findings),
+        "Checks": _checks(findings),
+        "Inputs": _inputs(findings),
+        "The Federation": _federation(findings.diagnostics.get("federation", {})),
+    }
+
+
+def _performance(findings: Findings) -> Iterator[Panel]:
+    events, metrics, names, point = findings.events, findings.metrics, findings.sample_names, None
+    if findings.cut is not None:
+        figure = performance.ams_figure(
+            curve_of(events, findings.significance), metrics["selected_fraction"]
+        )
+        yield Panel("ams", "The AMS at every cut. Its raw peak is biased upward.", figure)
+        kept, whole = (
+            events.yields(passes(events.scores, findings.cut)),
+            events.yields(np.ones_like(events.labels)),
+        )
+        point = kept[1] / whole[1], kept[0] / whole[0]
+    figure = performance.roc_figure({f"AUC {metrics['auc']:.4f}": events.roc()}, point)
+    yield Panel("roc", "The ROC curve, with signed weights.", figure)
+    sums, squares = histograms(
+        events.scores, events.weights, events.samples, len(names), PLOT_EDGES
+    )
+    is_signal = np.array([metrics["samples"][name]["role"] == "signal" for name in names])
+    figure = performance.scores_figure(PLOT_EDGES, sums, squares, names, is_signal, findings.cut)
+    yield Panel(
+        "scores", f"The {metrics['measured_on']} scores of the simulation, by sample.", figure
+    )
+    if steps := metrics["bag_growth"]:
+        key = "auc" if findings.cut is None else "ams"
+        figure = performance.growth_figure(
+            [s["members"] for s in steps], [s[key] for s in steps], key.upper()
+        )
+        more = " More --repeats give more points." * (len(steps) == 1)
+        yield Panel(
+            "bag-growth", f"The {key.upper()} as the bag grows by whole repeats.{more}", figure
+        )
+
+
+def _regions(findings: Findings) -> Iterator[Panel]:
+    for number, (name, region) in enumerate(findings.diagnostics["regions"].items()):
+        if name == SIGNAL_REGION and region["data"] is None:
+            continue
+        sums, squares = (
+            merged(region[key], region["edges"], PLOT_EDGES) for key in ("sums", "squares")
+        )
+        data = (
+            None if region["data"] is None else merged(region["data"], region["edges"], PLOT_EDGES)
+        )
+        figure = performance.region_figure(
+            PLOT_EDGES, sums, squares, findings.sample_names, region["is_signal"], data, name
+        )
+        caption = (
+            "The signal region, unblinded"
+            if name == SIGNAL_REGION
+            else f"The control region {name}"
+        )
+        observed = "" if data is None else f"{data.sum():,.0f} events observed, and "
+        background = sums[~region["is_signal"]].sum()
+        yield Panel(
+            f"region-{number}",
+            f"{caption}: {observed}a background of {background:,.5g} expected.",
+            figure,
+        )
+
+
+def _checks(findings: Findings) -> Iterator[Panel]:
+    found, events = findings.diagnostics, findings.events
+    verdicts = [
+        _verdict(name, own)
+        for own, (name, _) in zip(found["overtraining"], CLASSES, strict=True)
+        if own
+    ]
+    caption = "The first member's training events against its held-out ones. The KS p-values come from permutations."
+    yield Panel(
+        "overtraining",
+        " ".join([caption, *verdicts]),
+        checks.overtraining_figure(found["overtraining"]),
+    )
+    weights = renormalise(events.weights, events.labels, np.ones(2))
+    figure = checks.calibration_figure(events.scores, events.labels, weights)
+    yield Panel(
+        "calibration",
+        "On the diagonal, a score is the probability of signal with balanced classes.",
+        figure,
+    )
+    if any(found["learning_curves"]):
+        curves = [member for member in found["learning_curves"] if member]
+        yield Panel(
+            "learning", "Learning curves, a line for each member.", checks.learning_figure(curves)
+        )
+    if sculpting := found.get("sculpting"):
+        caption = f"How the cut sculpts {sculpting['name']}. The end bins hold the overflow."
+        yield Panel("sculpting", caption, checks.sculpting_figure(**sculpting))
+
+
+def _verdict(name: str, found: dict[str, Any]) -> str:
+    text = f"{name}: KS distance {found['ks']:.3f}, p = {found['p_value']:.3f}"
+    if "efficiencies" not in found:
+        return text + "."
+    (own, own_error), (held, held_error) = found["efficiencies"]
+    return (
+        f"{text}; efficiency at the cut {own:.2%} in training and {held:.2%} held out, a difference of "
+        f"{100 * (own - held):+.2f} ± {100 * np.hypot(own_error, held_error):.2f} points."
+    )
+
+
+def _inputs(findings: Findings) -> Iterator[Panel]:
+    found, names = findings.diagnostics, findings.manifest["analysis"]["features"]
+    shown = list(range(len(names)))
+    if (importance := found["importance"]) is not None:
+        caption = "Permutation importance on the first member's held-out events. Related features mask each other."
+        yield Panel("importance", caption, inputs.importance_figure(names, *importance.T))
+        shown = sorted(np.argsort(-importance[:, 0])[:_SHOWN_INPUTS].tolist())
+    caption = (
+        "Correlations between features, unweighted: background below the diagonal, signal above."
+    )
+    yield Panel("correlations", caption, inputs.correlation_figure(names, *found["correlations"]))
+    which = (
+        f"The {_SHOWN_INPUTS} most important features" if len(names) > _SHOWN_INPUTS else "Features"
+    )
+    for page, start in enumerate(range(0, min(len(shown), _SHOWN_INPUTS), inputs.PANELS), 1):
+        own = shown[start : start + inputs.PANELS]
+        figure = inputs.shapes_figure([names[n] for n in own], [found["inputs"][n] for n in own])
+        yield Panel(
+            f"inputs-{page}",
+            f"{which} by class, where defined. The end bins hold the overflow.",
+            figure,
+        )
 
 
 def _federation(found: dict[str, Any]) -> Iterator[Panel]:
@@ -35,33 +168,9 @@ def _federation(found: dict[str, Any]) -> Iterator[Panel]:
     names = [f"Expert {number}" for number in range(len(found["experts"]))]
     figure = map_figure(found["points"], found["clusters"], names)
     yield Panel(
-        "map-clusters",
-        "The Federation",
-        "The first member's map of events it didn't see, by cluster.",
-        figure,
+        "map-clusters", "The first member's map of events it didn't see, by cluster.", figure
     )
     figure = map_figure(
         found["points"], found["labels"].astype(int), ["Background", "Signal"], [BACKGROUND, SIGNAL]
     )
-    yield Panel("map-labels", "The Federation", "The same events, by label.", figure)
-
-
-def _performance(findings: Findings) -> Iterator[Panel]:
-    events, metrics, names = findings.events, findings.metrics, findings.sample_names
-    if findings.cut is not None:
-        figure = performance.ams_figure(
-            curve_of(events, findings.significance), metrics["selected_fraction"]
-        )
-        yield Panel(
-            "ams", "Performance", "The AMS at every cut. Its raw peak is biased upward.", figure
-        )
-    edges = np.linspace(0, 1, 26)
-    sums, squares = histograms(events.scores, events.weights, events.samples, len(names), edges)
-    is_signal = np.array([metrics["samples"][name]["role"] == "signal" for name in names])
-    figure = performance.scores_figure(edges, sums, squares, names, is_signal, findings.cut)
-    yield Panel(
-        "scores",
-        "Performance",
-        f"The {metrics['measured_on']} scores by sample, with signed weights.",
-        figure,
-    )
+    yield Panel("map-labels", "The same events, by label.", figure)

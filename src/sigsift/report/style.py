@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 SIGNAL, BACKGROUND, NEUTRAL = "#bd1f01", "#3f90da", "#555555"
+CLASSES = (("Background", BACKGROUND), ("Signal", SIGNAL))
 # Petroff's ten colours, which stay apart for colour-blind readers, without the signal's red.
 COLOURS = (
     "#3f90da",

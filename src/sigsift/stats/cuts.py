@@ -36,10 +36,10 @@ class AMSCurve:
     def best(self, rule: CutRule = "smoothed") -> int | None:
         """The index of the best cut, or None if no cut qualifies.
 
-        Half its error counts against a smoothed value. On a plateau, that prefers the
+        Its error counts against a smoothed value. On a plateau, that prefers the
         well-measured end to the one where a fluctuation is likeliest.
         """
-        values = self.smoothed - self.error / 2 if rule == "smoothed" else self.ams
+        values = self.smoothed - self.error if rule == "smoothed" else self.ams
         return None if np.isnan(values).all() else int(np.nanargmax(values))
 
     def __repr__(self) -> str:

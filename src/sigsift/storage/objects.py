@@ -18,6 +18,7 @@ from sigsift.storage.atomic import write_bytes
 T = TypeVar("T", bound=type)
 
 _CLASSES: dict[str, type] = {}
+_TRUSTED = ["numpy.dtype"]  # beyond what skops trusts by itself
 
 
 def storable(kind: T) -> T:
@@ -98,10 +99,10 @@ def _foreign_bytes(value: Any) -> bytes:
     import skops.io
 
     content = skops.io.dumps(value)
-    if untrusted := skops.io.get_untrusted_types(data=content):
+    if untrusted := sorted(set(skops.io.get_untrusted_types(data=content)) - set(_TRUSTED)):
         raise InputError(
             f"A run can't hold {listed(untrusted)}, because loading it could run foreign code. "
-            "Use sigsift's or scikit-learn's estimators, or CVBaggingClassifier without a run."
+            "Use sigsift's estimators, or CVBaggingClassifier without a run."
         )
     return content
 
@@ -133,5 +134,5 @@ def _decode(tree: Any, arrays: dict[str, np.ndarray]) -> Any:
         case {"skops": name}:
             import skops.io
 
-            return skops.io.loads(arrays[name].tobytes())
+            return skops.io.loads(arrays[name].tobytes(), trusted=_TRUSTED)
     return tree

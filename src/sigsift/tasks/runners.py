@@ -15,6 +15,7 @@ import joblib
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from sigsift.errors import InputError
 from sigsift.tasks import progress
 
 Work = Callable[[Any, Any], Any]
@@ -36,6 +37,8 @@ def gather(runner: Runner, work: Work, shared: Any, tasks: Sequence[Any]) -> lis
 
 def job_count(jobs: int | None) -> int:
     """scikit-learn's convention: None is one job, and -1 one for each usable core."""
+    if jobs == 0:
+        raise InputError("--jobs can't be 0. Give a number of cores, or -1 for all.")
     return joblib.effective_n_jobs(jobs)
 
 

@@ -19,6 +19,7 @@ from sigsift.stats.cuts import passes
 from sigsift.stats.scored import Scored
 from sigsift.stats.significance import Significance
 from sigsift.storage import objects
+from sigsift.storage.atomic import check_target
 from sigsift.tasks import progress
 from sigsift.workflow import folder as files
 from sigsift.workflow.metrics import SIMULATED, without_nan
@@ -92,11 +93,18 @@ class Comparison:
 
 
 def compare(
-    paths: Sequence[Path | str], data: Any = None, resamples: int | None = None
+    paths: Sequence[Path | str],
+    data: Any = None,
+    resamples: int | None = None,
+    page: Path | None = None,
 ) -> Comparison:
     """Compare the runs' own held-out scores or, given `data`, their scores of those events."""
     if len(paths) < 2:
         raise InputError("compare needs at least two runs.")
+    if page is not None:
+        check_target(page)
+        if page.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"The page is HTML, so end {page} in .html.")
     runs = [Run(path) for path in paths]
     entries = [_stored(run) if data is None else _evaluated(run, data) for run in runs]
     for entry in entries[1:]:
@@ -117,9 +125,27 @@ def compare(
             row["ams"] = float(significance(*events.yields(selected)))
         for gaps, selected in zip(differences, selections[1:], strict=True):
             gaps["ams"] = ams_difference(events, selections[0], selected, significance, resamples)
-    return Comparison(
+    comparison = Comparison(
         entries, values, differences, significance, any(run.metrics.simulated for run in runs)
     )
+    if page is not None:
+        from sigsift.report.page import write_comparison
+
+        curves = {
+            f"{number + 1}. {Path(entry.name).name}": entry.events
+            for number, entry in enumerate(entries)
+        }
+        formula = significance if "ams" in values[0] else None
+        write_comparison(
+            page,
+            curves,
+            formula,
+            comparison=comparison,
+            measures=MEASURES,
+            note=NOISE,
+            simulated=SIMULATED * comparison.simulated,
+        )
+    return comparison
 
 
 def _stored(run: Run) -> Entry:

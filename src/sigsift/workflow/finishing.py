@@ -1,14 +1,16 @@
 """From trained members to the cut, the metrics and the files of a complete run."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sigsift.data.analysis import SIGNAL_REGION
 from sigsift.data.events import Events
 from sigsift.data.ids import fingerprints
 from sigsift.data.writers import write_table
 from sigsift.ensembles.bagging import growth
-from sigsift.ensembles.members import Member, out_of_fold, whole_bag
+from sigsift.ensembles.members import Member, bag_outputs, out_of_fold, whole_bag
 from sigsift.stats import cuts
 from sigsift.stats.scored import Scored
 from sigsift.stats.splits import stratified_folds
@@ -20,9 +22,11 @@ from sigsift.workflow.diagnostics import diagnose
 from sigsift.workflow.job import Job
 from sigsift.workflow.metrics import Metrics
 from sigsift.workflow.model import Bag, announce, judge, seen_warning
+from sigsift.workflow.regions import systematics_table
 from sigsift.workflow.reporting import write_report
 
 _VALIDATION_FOLDS = 5
+_USELESS_AUC = 0.6
 _NO_CUT = (
     "No cut keeps enough simulated background to be trusted, so everything is selected. "
     "Simulate more background events."
@@ -57,6 +61,11 @@ def finish(job: Job, folder: files.RunFolder) -> None:
     scored = events.scored(scores)
     choice = _choose(job, scored, parts)
     metrics = _metrics(job, members, bag, events, scored, choice)
+    regions = job.regions.histograms(_held_out_scorer(job, bag), scored, choice.cut)
+    if choice.cut is not None:
+        metrics.systematics = systematics_table(
+            regions[SIGNAL_REGION], choice.cut, job.yardstick.significance
+        )
 
     if validation is None or split.folds == 1:
         _write_scores(folder, events, scores)
@@ -81,11 +90,32 @@ def finish(job: Job, folder: files.RunFolder) -> None:
     }
     objects.save(folder / files.ASSESSED, {**assessed, **rest})
     objects.save(folder / files.SEEN, seen)
-    objects.save(folder / files.DIAGNOSTICS, diagnose(job, members))
+    objects.save(
+        folder / files.DIAGNOSTICS,
+        diagnose(job, members, scores, choice.cut) | {"regions": regions},
+    )
     write_json(folder / files.METRICS, metrics.as_dict())
     write_report(folder)
     folder.finish(split.members)
-    announce(metrics)
+    announce(metrics, job.warnings)
+
+
+def _held_out_scorer(job: Job, bag: Bag) -> Callable[[Events, bool], np.ndarray]:
+    """Scores for other readings of the input, in which a training event keeps its nominal fold."""
+    split, rows = bag.split, job.events.rows
+
+    def score(events: Events, simulated: bool) -> np.ndarray:
+        if split.routes or split.folds == 1:
+            return bag.score(events.features, events.keys)
+        # Any other event gets folds too, so that its score is spread like an out-of-fold one.
+        folds, at = split.by_key(events.rows), np.searchsorted(rows, events.rows) % len(rows)
+        trained = (rows[at] == events.rows) & simulated
+        folds[:, trained] = job.problem.folds[:, at[trained]]
+        return bag_outputs(bag.estimators, split, events.features, 2, folds, -1)[:, 1].astype(
+            np.float32
+        )
+
+    return score
 
 
 def _choose(job: Job, scored: Scored, parts: np.ndarray) -> _Choice:
@@ -115,6 +145,10 @@ def _metrics(
     )
     metrics.biased = job.settings.cut == "peak" and choice.cut is not None
     metrics.warnings[:0] = [*job.warnings, *choice.warnings]
+    if metrics.auc < _USELESS_AUC:
+        metrics.warnings.append(
+            "The model hardly separates the classes. Check the features, or train longer."
+        )
     if not by_folds:
         metrics.warnings += seen_warning(bag.count_seen(events.features), len(events))
     elif split.repeats == 1:

@@ -28,6 +28,7 @@ class RunFolder:
 
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path).expanduser()
+        self._existed = self.path.exists()
 
     def __truediv__(self, name: str) -> Path:
         return self.path / name
@@ -143,10 +144,18 @@ class RunFolder:
             if checksum(self / name) != expected:
                 raise self._damaged(name, "its checksum has changed")
 
+    def check_not_own(self, path: Path) -> None:
+        """Refuse to write over one of a complete run's files."""
+        if path.resolve() in {
+            (self / name).resolve() for name in (COMPLETE, *self.read_json(COMPLETE))
+        }:
+            raise InputError(f"{path} is part of the run, and would be lost. Choose another name.")
+
     def discard(self) -> None:
         """Remove a run that has no member, so that other settings can use its name."""
         if not any((self / "members").glob("[0-9]*")):
-            shutil.rmtree(self.path)
+            for path in list(self.path.iterdir()) if self._existed else [self.path]:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
 
     def _damaged(self, name: str, reason: str) -> InputError:
         return InputError(

@@ -2,7 +2,7 @@
 
 import logging
 import platform
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
 
@@ -11,9 +11,11 @@ from sklearn.base import is_classifier
 
 from sigsift.data import higgsml
 from sigsift.data.analysis import Analysis
+from sigsift.data.analysis_file import is_analysis_file, read_analysis
 from sigsift.data.events import Events
-from sigsift.data.reading import read_events
-from sigsift.data.source import Source, completed, open_source
+from sigsift.data.guards import check_collision_data, leak_warnings
+from sigsift.data.reading import EventReader, check_classes
+from sigsift.data.source import Source, completed, open_inputs, open_source
 from sigsift.ensembles.members import Problem, Split
 from sigsift.errors import InputError, suggest
 from sigsift.stats.significance import CHALLENGE_REGULARISER, Significance
@@ -23,11 +25,13 @@ from sigsift.storage.atomic import checksum
 from sigsift.workflow import presets
 from sigsift.workflow.metrics import Yardstick
 from sigsift.workflow.model import read_like_run
+from sigsift.workflow.regions import Regions
 from sigsift.workflow.settings import Settings
 
 logger = logging.getLogger(__name__)
 
 _LIBRARIES = ("sigsift", "numpy", "scikit-learn", "jax", "numba", "xgboost", "xgboost-cpu")
+_MODEL_KEYS = {"name": "model", "set": "parameters"}
 NO_YIELDS = (
     "The events have no weights, so they train with equal ones, and there is no significance "
     "and no cut. To get them, give --weight EXPR or --yields S B."
@@ -43,7 +47,8 @@ class Job:
     events: Events
     problem: Problem
     others: dict[str, Events]
-    warnings: list[str] = field(default_factory=list)
+    regions: Regions
+    warnings: list[str]
 
     @property
     def yardstick(self) -> Yardstick:
@@ -106,7 +111,17 @@ def prepare(data: Any, options: dict[str, Any], validation: Any) -> Job:
     estimator = presets.build(settings, source.analysis) if custom is None else custom
     split = Split(settings.split or "", settings.folds or 0, settings.repeats or 0, settings.seed)
 
-    events = read_events(source, keyed=split.routes)
+    source = source.scaled()
+    reader, regions = (
+        EventReader(source, split.routes),
+        Regions(source, split.routes, settings.unblind),
+    )
+    check_collision_data(source, split.routes)
+    events = reader.read()
+    check_classes(events, source)
+    factors = reader.class_factors(events)
+    events = events.scaled(factors)
+    regions.rehearse(factors)
     logger.info(
         "Read %s events with %d features from %s.",
         f"{len(events):,}",
@@ -136,7 +151,15 @@ def prepare(data: Any, options: dict[str, Any], validation: Any) -> Job:
         score_own=score_own,
     )
     problem.check()
-    return Job(source, settings, events, problem, others, [] if source.is_weighted else [NO_YIELDS])
+    warnings = [NO_YIELDS] * (not source.is_weighted) + leak_warnings(
+        events, source.analysis.features
+    )
+    warnings += [
+        f"The sample {name!r} has no events." for name, total in events.yields.items() if not total
+    ]
+    for warning in warnings:
+        logger.warning("%s", warning)
+    return Job(source, settings, events, problem, others, regions, warnings)
 
 
 def _describe(data: Any, options: dict[str, Any]) -> tuple[Source, Settings]:
@@ -150,8 +173,23 @@ def _describe(data: Any, options: dict[str, Any]) -> tuple[Source, Settings]:
         {k: v for k, v in options.items() if k in kind.model_fields}
         for kind in (Settings, Analysis)
     )
-    settings = Settings.checked(own, "The options")
-    return open_source(data, Analysis.checked(rest, "The options")), settings
+    if not is_analysis_file(data):
+        settings = Settings.checked(own, "The options")
+        return open_source(data, Analysis.checked(rest, "The options")), settings
+    analysis, model = read_analysis(data)
+    stated = Settings.checked(
+        {_MODEL_KEYS.get(key, key): value for key, value in model.items()}, f"{data}, [model]"
+    )
+    if stated.unblind:
+        raise InputError(
+            f"{data} can't unblind. Remove that key, and give --unblind when the time has come."
+        )
+    # The file's parameters are for the file's model.
+    kept = stated.parameters if own.get("model", stated.model) == stated.model else {}
+    own["parameters"] = kept | own.get("parameters", {})
+    settings = Settings.checked(stated.model_dump() | own, "The options")
+    analysis = Analysis.checked(analysis.model_dump() | rest, f"{data} with the options")
+    return Source(analysis, open_inputs(analysis)), settings
 
 
 def _training_set(source: Source) -> tuple[Source, list[str]]:

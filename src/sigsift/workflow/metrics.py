@@ -11,6 +11,7 @@ from sigsift.stats.cuts import MIN_EFFECTIVE_EVENTS
 from sigsift.stats.scored import Scored
 from sigsift.stats.significance import Significance
 
+_VARIED = {"signal": "signal", "background": "background", "ams": "AMS"}
 SIMULATED = "SIMULATED toy events: these figures say nothing about real data."
 
 
@@ -63,7 +64,7 @@ class Metrics:
                 also = "that and " if self.background_uncertainty else ""
                 lines.append(
                     f"If {also}the simulation's own statistics count as an uncertainty of the "
-                    f"background: {self.ams_with_simulation_statistics:.2f}."
+                    f"background, as in a fit: {self.ams_with_simulation_statistics:.2f}."
                 )
             lines.append(
                 f"The cut is score >= {self.cut:.6g}. It selects {self.selected_fraction:.1%} of the rows."
@@ -74,6 +75,12 @@ class Metrics:
         lines.append(
             f"AUC {self.auc:.4f} and log loss {self.log_loss:.4f}, on {self.events:,} {self.measured_on} events."
         )
+        for name, sides in self.systematics.items():
+            for side, row in sides.items():
+                changes = (
+                    f"{title} {_change(row[key + '_change'])}" for key, title in _VARIED.items()
+                )
+                lines.append(f"Systematic {name}, {side}: {', '.join(changes)}.")
         for name, values in self.sets.items():
             lines.append(
                 f"The {name} set at that cut: AMS {_with_interval(values['ams'], values['ams_interval'])}."
@@ -82,6 +89,10 @@ class Metrics:
 
     def __repr__(self) -> str:
         return "\n".join(self.sentences())
+
+
+def _change(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:+.1%}"
 
 
 def _with_interval(value: float | None, interval: list[float] | None) -> str:

@@ -1,6 +1,7 @@
 """The deployed model: what scores events, and how it reads and judges them."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -64,16 +65,21 @@ def seen_warning(count: int, total: int) -> list[str]:
 
 def read_like_run(source: Source, keyed: bool, yields: dict[str, float] | None) -> Events:
     """Labelled events to judge a run by, each sample scaled to its yield there if given."""
-    reader = EventReader(_with_own_weight(source), keyed)
+    if not (source.analysis.samples or source.analysis.label):
+        raise InputError(
+            "The run has samples, so give an analysis.toml that lists the files of each."
+        )
+    reader = EventReader(_with_own_weight(source.scaled()), keyed)
     events = reader.read()
-    check_classes(events, source)
-    if yields is None:
-        return events
     own = events.yields
-    if missing := [name for name in yields if not own.get(name)]:
+    if yields is None:
+        check_classes(events, source)
+        return events
+    if missing := [name for name in yields if yields[name] and not own.get(name)]:
         raise InputError(
             f"{source.name} has no events of the run's sample {listed(missing)}. Add it, or use --no-rescale."
         )
+    check_classes(events, source)
     if unknown := [name for name in own if name not in yields]:
         raise InputError(
             f"The run has no yield for the sample {listed(unknown)}. Remove it, or use --no-rescale."
@@ -82,7 +88,8 @@ def read_like_run(source: Source, keyed: bool, yields: dict[str, float] | None) 
         events.weights, events.samples, np.array([yields[name] for name in own])
     )
     logger.info(
-        "Scaled to the run's yields: %s.",
+        "Scaled %s to the run's yields: %s.",
+        source.name + "".join({f":{item.kaggle_set}" for item in source.inputs if item.kaggle_set}),
         ", ".join(f"{n} x {f:.6g}" for n, f in zip(own, factors, strict=True)),
     )
     return replace(events, weights=events.weights * factors[events.samples])
@@ -127,8 +134,8 @@ def judge(
     )
 
 
-def announce(metrics: Metrics) -> None:
-    """Log what a user should know beside the result."""
+def announce(metrics: Metrics, known: Sequence[str] = ()) -> None:
+    """Log what a user should know beside the result, but not the `known` warnings again."""
     if metrics.negative_share:
         share = metrics.negative_share_selected
         more = "" if share is None else f", and {share:.1%} of those above the cut"
@@ -143,4 +150,5 @@ def announce(metrics: Metrics) -> None:
             "Yield of %s: %.8g from %s events%s.", name, row["yield"], f"{row['events']:,}", above
         )
     for warning in metrics.warnings:
-        logger.warning("%s", warning)
+        if warning not in known:
+            logger.warning("%s", warning)

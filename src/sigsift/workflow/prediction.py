@@ -1,8 +1,9 @@
 """Score files in a stream, and write the scores or a submission."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from sigsift.data.submission import check_unique, submission
 from sigsift.errors import InputError
 from sigsift.stats.cuts import passes
 from sigsift.tasks import progress
+from sigsift.workflow.folder import SCORES
 from sigsift.workflow.metrics import SIMULATED
 from sigsift.workflow.model import Bag, seen_warning
 
@@ -113,10 +115,28 @@ def kaggle_columns(predictor: Predictor, source: Source, fraction: float | None)
     return submission(columns[name], columns["score"], fraction)
 
 
-def check_not_input(output: Path, source: Source, run: Path) -> None:
-    """Refuse to write over the events or into the run's own files."""
-    target = output.resolve()
-    if any(item.table.path and item.table.path.resolve() == target for item in source.inputs):
-        raise InputError(f"{output} is an input, and would be lost. Choose another name.")
-    if target.exists() and target == (run / "scores.parquet").resolve():
-        raise InputError(f"{output} is part of the run. Choose another name.")
+def plan_outputs(output: Path, source: Source, run: Path) -> list[tuple[Path, Source]]:
+    """Each file to write with its inputs. None may be an input, or one of the run's own files."""
+    outputs = [(output, source)]
+    if "{stem}" in output.name:
+        stems = [
+            Path(Path(item.table.path or "events").name.removesuffix(".gz")).stem
+            for item in source.inputs
+        ]
+        for stem in (stem for stem, count in Counter(stems).items() if count > 1):
+            raise InputError(
+                f"Several inputs are called {stem!r}, so their outputs would collide. Score them apart."
+            )
+        outputs = [
+            (output.with_name(output.name.replace("{stem}", stem)), replace(source, inputs=[item]))
+            for stem, item in zip(stems, source.inputs, strict=True)
+        ]
+    taken = {item.table.path.resolve() for item in source.inputs if item.table.path} | {
+        (run / SCORES).resolve()
+    }
+    for path, _ in outputs:
+        if path.resolve() in taken:
+            raise InputError(
+                f"{path} is an input or part of the run, and would be lost. Choose another name."
+            )
+    return outputs

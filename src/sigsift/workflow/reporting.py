@@ -31,7 +31,7 @@ def write_report(folder: files.RunFolder) -> Path:
     assessed = objects.load(folder / files.ASSESSED)
     findings = Findings(
         name=folder.path.resolve().name,
-        sentences=Metrics(**metrics).sentences(),
+        sentences=Metrics(**metrics | {"systematics": {}}).sentences(),
         metrics=metrics,
         manifest=manifest,
         events=scored_of(assessed),

@@ -1,6 +1,5 @@
 """A finished run, opened from its folder."""
 
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,9 @@ from sigsift.data.analysis import Analysis
 from sigsift.data.source import Source, open_source
 from sigsift.data.writers import check_output, write_table
 from sigsift.ensembles.members import Split
+from sigsift.errors import check_choice
 from sigsift.storage import objects
+from sigsift.storage.atomic import check_target
 from sigsift.tasks import progress
 from sigsift.workflow import folder as files
 from sigsift.workflow import prediction
@@ -67,12 +68,15 @@ class Run:
     def write_predictions(
         self, data: Any, output: Path | str, *, kaggle: bool = False, jobs: int | None = -1
     ) -> None:
-        """Stream what `predict` gives into a file."""
-        check_output(output := Path(output))
-        source = self._open(data)
-        prediction.check_not_input(output, source, self.path)
+        """Stream what `predict` gives into a file or, with `{stem}` in its name, one for each input."""
+        check_output(Path(output))
+        outputs = prediction.plan_outputs(Path(output), self._open(data), self.path)
+        predictor = prediction.Predictor(self.bag, outputs[0][1].analysis, self.cut)
+        predictor.readers(item for _, source in outputs for item in source.inputs)
         with progress.bar("Scoring"):
-            write_table(output, self._chunks(source, kaggle, jobs))
+            for number, (path, source) in enumerate(outputs):
+                with progress.portion(number / len(outputs), (number + 1) / len(outputs)):
+                    write_table(path, self._chunks(source, kaggle, jobs))
 
     def evaluate(self, data: Any, *, rescale: bool = True, resamples: int | None = None) -> Metrics:
         """Judge the model on labelled events, at its frozen cut."""
@@ -93,7 +97,7 @@ class Run:
         if not self.bag.split.routes and not all(
             item.table.find(name) for item in source.inputs for name in self.analysis.id
         ):
-            source = replace(source, analysis=source.analysis.changed(id=[]))
+            source = source.changed(id=[])
         return read_like_run(
             source, self.bag.split.routes, self.manifest["yields"] if rescale else None
         )
@@ -101,6 +105,21 @@ class Run:
     def report(self) -> Path:
         """Rebuild `report.html` from the folder alone."""
         return write_report(self.folder)
+
+    def export(
+        self, to: str, output: Path | str, *, bins: int = 10, uncertainties: bool = True
+    ) -> dict[str, Any]:
+        """Write the model as "onnx", or a "pyhf" workspace, and return what was checked."""
+        from sigsift.workflow.exporting import export_onnx, export_pyhf
+
+        check_choice("The format", to, ("onnx", "pyhf"))
+        check_target(output := Path(output))
+        self.folder.check_not_own(output)
+        return (
+            export_onnx(self, output)
+            if to == "onnx"
+            else export_pyhf(self, output, bins, uncertainties)
+        )
 
     def _open(self, data: Any) -> Source:
         return open_source(data, self.analysis)

@@ -30,5 +30,7 @@ class Settings(Section):
     """`peak` is the papers' rule, which is biased upward on the events that chose it."""
     background_uncertainty: FiniteFloat = Field(0.0, ge=0, le=1)
     """The background's relative uncertainty: 0.1 for 10%."""
+    unblind: bool = False
+    """Show collision data in the signal region. Only the command's flag can turn it on."""
     resamples: int = Field(RESAMPLES, ge=100, le=10_000_000)
     """Bootstrap resamples for the interval."""

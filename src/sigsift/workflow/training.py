@@ -8,7 +8,7 @@ from sigsift.ensembles.members import fit_member, local_runner
 from sigsift.errors import DivergenceError, InputError
 from sigsift.storage import objects
 from sigsift.tasks import progress as meter
-from sigsift.tasks.runners import Runner
+from sigsift.tasks.runners import Runner, job_count
 from sigsift.workflow.finishing import finish
 from sigsift.workflow.folder import RunFolder
 from sigsift.workflow.job import Job, prepare
@@ -33,8 +33,7 @@ def train(
     are those of `sigsift train`, such as `model="melis"`, `folds=2` or
     `parameters={"epochs": 30}`. `model` may also be any scikit-learn classifier.
     """
-    if jobs == 0:
-        raise InputError("--jobs can't be 0. Give a number of cores, or -1 for all.")
+    job_count(jobs)
     folder = RunFolder(output)
     folder.check_free(resume)
     with meter.visible(progress):
@@ -57,7 +56,7 @@ def _complete(job: Job, folder: RunFolder, runner: Runner) -> None:
             with meter.bar("Training"):
                 for index, member in runner(fit_member, job.problem, missing):
                     objects.save(folder.member_path(missing[index]), member)
-        except DivergenceError:
+        except (DivergenceError, InputError):
             folder.discard()
             raise
         finish(job, folder)

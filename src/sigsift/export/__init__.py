@@ -1,0 +1,1 @@
+"""A model as an ONNX graph, and score histograms as a pyhf workspace."""

@@ -1,0 +1,145 @@
+"""Each estimator's prediction as graph values: (events, features) in, (events, 2) out."""
+
+import json
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from sigsift.ensembles import blending
+from sigsift.ensembles.auto import AutoClassifier
+from sigsift.errors import InputError
+from sigsift.export.tracing import Value
+from sigsift.features.base import Derivation
+from sigsift.features.scaling import WeightedScaler
+from sigsift.federation import experts
+from sigsift.federation.estimators import LOCAL_SHARE, FederationClassifier
+from sigsift.federation.resampling import ResampledClassifier
+from sigsift.kinematics import or_zero
+from sigsift.networks.estimators import NetworkClassifier
+from sigsift.trees import TreesClassifier
+
+
+@singledispatch
+def traced(estimator: Any, x: Any) -> Any:
+    """A classifier's probabilities in float64, or a transformer's output in float32."""
+    raise InputError(
+        f"{type(estimator).__name__} has no ONNX form here. Export a run of one of the --model presets."
+    )
+
+
+def columns_of(x: Any) -> list[Any]:
+    """Each column in float64."""
+    return [x.astype(np.float64)[:, number] for number in range(x.shape[1])]
+
+
+def _softmax(margins: Any) -> Any:
+    odds = np.exp(margins - np.max(margins, axis=1, keepdims=True))
+    return odds / np.sum(odds, axis=1, keepdims=True)
+
+
+@traced.register
+def _pipeline(pipeline: Pipeline, x: Any) -> Any:
+    for _, step in pipeline.steps:
+        x = traced(step, x)
+    return x
+
+
+@traced.register
+def _derivation(transformer: Derivation, x: Any) -> Any:
+    outputs = [column[:, None] for column in transformer.derive(columns_of(x)).values()]
+    rounded = np.concatenate(outputs, axis=1).astype(np.float32)
+    return np.where(np.isinf(rounded), np.nan, rounded)
+
+
+@traced.register
+def _scaler(scaler: WeightedScaler, x: Any) -> Any:
+    return scaler.scaled(x).astype(np.float32)
+
+
+@traced.register
+def _network(network: NetworkClassifier, x: Any) -> Any:
+    inputs = or_zero(x) if network.scaler_ is None else traced(network.scaler_, x)
+    return _softmax(network.mean_sums(inputs).astype(np.float64))
+
+
+@traced.register
+def _trees(trees: TreesClassifier, x: Any, start: Any = 0.0) -> Any:
+    return _softmax(
+        _tree_sums(trees.booster_, x).astype(np.float64) * np.array([0.0, 1.0])
+        + trees.prior_
+        + start
+    )
+
+
+def _tree_sums(booster: Any, x: Value) -> Value:
+    """In XGBoost's JSON, a leaf has no left child and keeps its value as the split condition."""
+    table: dict[str, list[Any]] = {}
+
+    def add(prefix: str, **columns: list[Any]) -> None:
+        for name, values in columns.items():
+            table.setdefault(f"{prefix}_{name}", []).extend(values)
+
+    for number, tree in enumerate(
+        json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
+    ):
+        left, values = (
+            np.array(tree["left_children"]),
+            np.array(tree["split_conditions"], np.float32),
+        )
+        leaves = np.flatnonzero(left < 0)
+        add(
+            "nodes", treeids=[number] * len(left), nodeids=list(range(len(left))),
+            featureids=np.where(left < 0, 0, tree["split_indices"]).tolist(), values=values.tolist(),
+            modes=np.where(left < 0, "LEAF", "BRANCH_LT").tolist(), truenodeids=left.clip(0).tolist(),
+            falsenodeids=np.clip(tree["right_children"], 0, None).tolist(),
+            missing_value_tracks_true=list(map(int, tree["default_left"])),
+        )  # fmt: skip
+        add(
+            "target",
+            treeids=[number] * len(leaves),
+            nodeids=leaves.tolist(),
+            ids=[0] * len(leaves),
+            weights=values[leaves].tolist(),
+        )
+    return x.graph.node(
+        "TreeEnsembleRegressor", [x], x.example[:, :1], domain="ai.onnx.ml", n_targets=1, **table
+    )
+
+
+@traced.register
+def _resampled(classifier: ResampledClassifier, x: Any) -> Any:
+    odds = traced(classifier.estimator_, x) * classifier.correction_
+    return odds / np.sum(odds, axis=1, keepdims=True)
+
+
+@traced.register
+def _auto(auto: AutoClassifier, x: Any) -> Any:
+    total: Any = 0.0
+    for part in auto.parts_:
+        inputs = traced(part.transformer, x)
+        for estimator in part.estimators:
+            logs = np.log(np.maximum(traced(estimator, inputs), blending.LEAST_PROBABILITY))
+            total = total + part.weight / len(part.estimators) * logs
+    return _softmax(total)
+
+
+@traced.register
+def _federation(federation: FederationClassifier, x: Any) -> Any:
+    """Every expert scores every event, and the router's shares pick among them."""
+
+    def margins(expert: experts.Expert, *start: Any) -> Any:
+        return np.log(np.maximum(traced(expert.estimator, x, *start), experts.LEAST_PROBABILITY))
+
+    shares = experts.nearness(federation.router_.cluster_distances(x), federation.border)
+    shares = shares / np.sum(shares, axis=1, keepdims=True)
+    whole: Any = margins(federation.global_) if federation.global_ else None
+    start = [whole] * (federation.mode == "corrected")
+    local = sum(
+        shares[:, [number]] * margins(expert, *start)
+        for number, expert in enumerate(federation.experts_)
+    )
+    return _softmax(
+        whole + LOCAL_SHARE * (local - whole) if federation.mode == "averaged" else local
+    )

@@ -1,0 +1,77 @@
+"""A whole bag as one ONNX model, from raw columns to the score."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import TensorProto, helper
+
+from sigsift.data import ids
+from sigsift.ensembles.members import Split
+from sigsift.export.estimators import columns_of, traced
+from sigsift.export.tracing import Graph, Value
+
+_OPSETS = {"": 18, "ai.onnx.ml": 3}
+_IR_VERSION = 8
+_EXAMPLE_ROWS = 2
+
+
+def build(
+    estimators: Sequence[Any],
+    split: Split,
+    width: int,
+    id_columns: int,
+    missing: float | None,
+    metadata: Mapping[str, str],
+) -> bytes:
+    """The serialised model. With a split by id, it averages the members that left the event out."""
+    graph = Graph()
+    inputs = [helper.make_tensor_value_info("events", TensorProto.FLOAT, ["rows", width])]
+    x: Any = Value(graph, "events", np.ones((_EXAMPLE_ROWS, width), np.float32))
+    if missing is not None:
+        x = np.where(x == np.float32(missing), np.nan, x)
+    scores = [
+        traced(estimator, x)[:, 1].astype(np.float32).astype(np.float64) for estimator in estimators
+    ]
+
+    if split.routes:
+        if id_columns:
+            shape = [id_columns] * (id_columns > 1)
+            inputs.append(
+                helper.make_tensor_value_info("event_id", TensorProto.INT64, ["rows", *shape])
+            )
+            given = Value(graph, "event_id", np.ones((_EXAMPLE_ROWS, *shape), np.int64))
+            keys = ids.reduce_ids([given[:, n] for n in range(id_columns)]) if shape else given
+        else:
+            keys = ids.feature_key(columns_of(x))
+        for number, score in enumerate(scores):
+            folds = ids.hashed_folds(keys, split.folds, number // split.folds, split.seed)
+            scores[number] = np.where(folds == number % split.folds, score, 0.0)
+    total: Any = sum(scores)
+    mean = (total / (split.repeats if split.routes else len(scores))).astype(np.float32)
+
+    graph.nodes.append(helper.make_node("Identity", [mean.name], ["score"]))
+    output = helper.make_tensor_value_info("score", TensorProto.FLOAT, ["rows"])
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, "sigsift", inputs, [output], graph.constants),
+        opset_imports=[helper.make_opsetid(*item) for item in _OPSETS.items()],
+        ir_version=_IR_VERSION,
+        producer_name="sigsift",
+    )
+    helper.set_model_props(model, dict(metadata))
+    onnx.checker.check_model(model)
+    return model.SerializeToString()
+
+
+def run(model: bytes, features: np.ndarray, event_ids: np.ndarray) -> np.ndarray:
+    """The model's scores in ONNX Runtime; `event_ids` has the shape (rows, id columns)."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    feed = {
+        "events": features,
+        "event_id": event_ids[:, 0] if event_ids.shape[1] == 1 else event_ids,
+    }
+    return session.run(["score"], {item.name: feed[item.name] for item in session.get_inputs()})[0]

@@ -1,0 +1,132 @@
+"""Record NumPy code as an ONNX graph, so that an export runs the formulas that training ran.
+
+A `Value` stands in for an array. It carries a small example, on which NumPy itself decides
+each result's type and shape.
+"""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from onnx import helper, numpy_helper
+
+
+class Graph:
+    """Nodes and constants. What is asked for twice is built once, so members share features."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self._known: dict[Any, str] = {}
+
+    def constant(self, array: np.ndarray) -> str:
+        key = array.dtype.str, array.shape, hashlib.sha256(array.tobytes()).digest()
+        if key not in self._known:
+            self._known[key] = f"c{len(self.constants)}"
+            self.constants.append(numpy_helper.from_array(array, self._known[key]))
+        return self._known[key]
+
+    def node(self, kind: str, inputs: Sequence[Any], example: Any, **attributes: Any) -> "Value":
+        names = [
+            item.name if isinstance(item, Value) else self.constant(np.asarray(item))
+            for item in inputs
+        ]
+        key = kind, tuple(names), hashlib.sha256(repr(attributes).encode()).digest()
+        if key not in self._known:
+            self._known[key] = f"v{len(self.nodes)}"
+            self.nodes.append(helper.make_node(kind, names, [self._known[key]], **attributes))
+        return Value(self, self._known[key], np.asarray(example))
+
+
+def _example(item: Any) -> Any:
+    if isinstance(item, list | tuple):
+        return type(item)(map(_example, item))
+    return item.example if isinstance(item, Value) else item
+
+
+def _cast(item: Any, kind: Any) -> Any:
+    return item.astype(kind) if isinstance(item, Value) else np.asarray(item, kind)
+
+
+_DIRECT = {
+    "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "remainder": "Mod",
+    "negative": "Neg", "absolute": "Abs", "sqrt": "Sqrt", "exp": "Exp", "log": "Log", "sin": "Sin",
+    "tanh": "Tanh", "floor": "Floor", "isnan": "IsNaN", "minimum": "Min", "maximum": "Max",
+    "less": "Less", "greater": "Greater", "less_equal": "LessOrEqual",
+    "greater_equal": "GreaterOrEqual", "equal": "Equal", "matmul": "MatMul",
+}  # fmt: skip
+# ONNX Runtime lacks these in float64.
+_COMPOSED: dict[str, Callable[..., Any]] = {
+    "square": lambda x: x * x,
+    "cos": lambda x: np.sin(x + np.pi / 2),
+    "log1p": lambda x: np.log(1 + x),
+    "sinh": lambda x: (np.exp(x) - np.exp(-x)) / 2,
+    "cosh": lambda x: (np.exp(x) + np.exp(-x)) / 2,
+    "arcsinh": lambda x: np.where(x < 0, -1.0, 1.0) * np.log(np.abs(x) + np.sqrt(x * x + 1)),
+    "isinf": lambda x: np.abs(x) == np.inf,
+}
+_REDUCTIONS = {"sum": "ReduceSum", "min": "ReduceMin", "max": "ReduceMax"}
+
+
+class Value(NDArrayOperatorsMixin):
+    """An array in a graph. The length of its events axis is that of the example only."""
+
+    def __init__(self, graph: Graph, name: str, example: np.ndarray) -> None:
+        self.graph, self.name, self.example = graph, name, example
+        self.shape, self.dtype = example.shape, example.dtype
+
+    def astype(self, kind: Any) -> "Value":
+        if self.dtype == kind:
+            return self
+        to = helper.np_dtype_to_tensor_dtype(np.dtype(kind))
+        return self.graph.node("Cast", [self], np.zeros(self.shape, kind), to=to)
+
+    @property
+    def T(self) -> "Value":
+        return self.graph.node("Transpose", [self], self.example.T)
+
+    def __getitem__(self, index: Any) -> "Value":
+        """Only `[:, columns]` and `[:, None]`."""
+        if index[1] is None:
+            return self.graph.node("Unsqueeze", [self, np.array([1])], self.example[index])
+        columns = np.arange(self.shape[1])[index[1]]
+        return self.graph.node("Gather", [self, columns], self.example[index], axis=1)
+
+    def __array_ufunc__(self, function: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        name = function.__name__
+        if name in _COMPOSED:
+            return _COMPOSED[name](*inputs)
+        with np.errstate(all="ignore"):
+            example = function(*_example(inputs))
+        kind = np.result_type(*_example(inputs)) if example.dtype == bool else example.dtype
+        return self.graph.node(_DIRECT[name], [_cast(item, kind) for item in inputs], example)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        example, name, node = (
+            function(*_example(arguments), **options),
+            function.__name__,
+            self.graph.node,
+        )
+        keepdims = int(options.get("keepdims", False))
+        if name == "where":
+            return node(
+                "Where", [arguments[0], *(_cast(a, example.dtype) for a in arguments[1:])], example
+            )
+        if name == "concatenate":
+            return node(
+                "Concat",
+                [_cast(a, example.dtype) for a in arguments[0]],
+                example,
+                axis=options["axis"],
+            )
+        if name == "reshape":
+            return node("Reshape", [self, np.array(arguments[1])], example)
+        if name in ("argmin", "argmax"):
+            return node(
+                f"Arg{name[3:].title()}", [self], example, axis=options["axis"], keepdims=keepdims
+            )
+        return node(
+            _REDUCTIONS[name], [self, np.array([options["axis"]])], example, keepdims=keepdims
+        )

@@ -1,0 +1,110 @@
+"""Figures that test a classifier: overtraining, calibration, learning and sculpting."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from sigsift.report.style import CLASSES, COLOURS, NEUTRAL, plain, single
+
+Shapes = Mapping[str, Any]  # "edges", and "sums" and "squares" of shape (2, bins)
+
+
+def shares(shapes: Shapes, group: int) -> tuple[np.ndarray, np.ndarray]:
+    """One group's histogram and its errors, as shares of its total."""
+    total = shapes["sums"][group].sum()
+    scale = 1 / total if total > 0 else 0.0
+    return shapes["sums"][group] * scale, np.sqrt(shapes["squares"][group]) * scale
+
+
+def _area_and_points(
+    axes: Any,
+    area: tuple[Shapes, int],
+    points: tuple[Shapes, int],
+    colour: str,
+    labels: Sequence[str],
+) -> None:
+    edges = area[0]["edges"]
+    axes.stairs(shares(*area)[0], edges, fill=True, color=colour, alpha=0.3, label=labels[0])
+    axes.errorbar(
+        (edges[1:] + edges[:-1]) / 2,
+        *shares(*points),
+        fmt="o",
+        ms=3.5,
+        lw=1,
+        color=colour,
+        label=labels[1],
+    )
+
+
+def _with_legend(figure: Figure, axes: Any) -> Figure:
+    low, high = axes.get_ylim()
+    axes.set_ylim(low, high + 0.28 * (high - low))
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(loc="upper center", ncols=2, columnspacing=0.8, handletextpad=0.4, fontsize=10)
+    return figure
+
+
+def overtraining_figure(classes: Sequence[Shapes | None]) -> Figure:
+    """For background and signal, training events as an area and held-out ones as points."""
+    figure, axes = single("Score", "Share of the class")
+    for shapes, (name, colour) in zip(classes, CLASSES, strict=True):
+        if shapes is not None:
+            _area_and_points(
+                axes, (shapes, 0), (shapes, 1), colour, (f"{name}, training", f"{name}, held out")
+            )
+    axes.set_xlim(0, 1)
+    return _with_legend(figure, axes)
+
+
+def sculpting_figure(name: str, before: Shapes, after: Shapes) -> Figure:
+    """A variable's shape in each class, before and after the cut."""
+    figure, axes = single(plain(name), "Share of the class")
+    for group, (title, colour) in enumerate(CLASSES):
+        _area_and_points(
+            axes, (before, group), (after, group), colour, (f"{title}, all", f"{title}, selected")
+        )
+    return _with_legend(figure, axes)
+
+
+def calibration_figure(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Figure:
+    """The signal's share in bins of the score, under balanced weights."""
+    figure, axes = single("Mean score", "Signal share, classes balanced")
+    bins = np.minimum((scores * 10).astype(int), 9)
+    filled = np.bincount(bins, weights, 10) > 0
+
+    def sums(values: np.ndarray) -> np.ndarray:
+        return np.bincount(bins, values, 10)[filled]
+
+    total = sums(weights)
+    share, signal, background = (
+        sums(weights * labels) / total,
+        sums(weights**2 * labels),
+        sums(weights**2 * ~labels),
+    )
+    error = np.sqrt(signal * (1 - share) ** 2 + background * share**2) / total
+    axes.plot([0, 1], [0, 1], color=NEUTRAL, ls="--", lw=1, label="Calibrated")
+    axes.errorbar(sums(weights * scores) / total, share, error, fmt="o", ms=4, label="Measured")
+    axes.set(xlim=(0, 1), ylim=(0, 1))
+    axes.legend(loc="upper left")
+    return figure
+
+
+def learning_figure(members: Sequence[Mapping[str, np.ndarray]]) -> Figure:
+    """Each member's curves, with one colour for each kind."""
+    figure, axes = single("Epoch or boosting round", "Value")
+    for colour, name in zip(COLOURS, members[0], strict=False):
+        for number, curves in enumerate(members):
+            values = curves.get(name, np.zeros(0))
+            label = None if number else name.capitalize()
+            axes.plot(
+                np.arange(1, len(values) + 1),
+                values,
+                ".-" if len(values) < 3 else "-",
+                color=colour,
+                lw=1,
+                alpha=0.7,
+                label=label,
+            )
+    return _with_legend(figure, axes)

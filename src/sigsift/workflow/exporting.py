@@ -1,0 +1,141 @@
+"""`export`: build the file, check it, and only then write it."""
+
+import json
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sigsift.data import ids
+from sigsift.data.analysis import SIGNAL_REGION
+from sigsift.errors import InputError, SigsiftError, require
+from sigsift.export import workspace
+from sigsift.storage import objects
+from sigsift.storage.atomic import write_bytes, write_json
+from sigsift.workflow import folder as files
+from sigsift.workflow.metrics import SIMULATED
+
+if TYPE_CHECKING:
+    from sigsift.workflow.run import Run
+
+logger = logging.getLogger(__name__)
+
+_TOLERANCE = 1e-4
+_AGREEING = 0.999  # a near tie in an LWTA block or at a tree's split may flip in float32
+_STRONGLY_CONSTRAINED = 0.5
+
+
+def export_onnx(run: "Run", output: Path) -> dict[str, Any]:
+    """Write the bag as one graph, if ONNX Runtime gives the scores that `predict` gives."""
+    require("onnx", "export")
+    require("onnxruntime", "export")
+    from sigsift.export import onnx_model
+
+    analysis, bag = run.analysis, run.bag
+    described = {
+        "features": analysis.features,
+        "cut": run.cut,
+        "id": analysis.id,
+        "select": analysis.select,
+    }
+    metadata = {
+        key: json.dumps(value)
+        for key, value in (described | {"simulated": run.metrics.simulated}).items()
+    }
+    model = onnx_model.build(
+        bag.estimators,
+        bag.split,
+        len(analysis.features),
+        len(analysis.id),
+        analysis.missing,
+        metadata,
+    )
+
+    features = objects.load(run.folder / files.DIAGNOSTICS)["probe"]
+    event_ids = np.random.default_rng(0).integers(
+        -(2**63), 2**63, (len(features), len(analysis.id))
+    )
+    expected = bag.score(
+        features, ids.reduce_ids(list(event_ids.T)) if analysis.id else ids.keys_of(features)
+    )
+    raw = features if analysis.missing is None else np.nan_to_num(features, nan=analysis.missing)
+    gaps = np.nan_to_num(np.abs(onnx_model.run(model, raw, event_ids) - expected), nan=1.0)
+    agreeing = float(np.mean(gaps <= _TOLERANCE))
+    outcome = f"{agreeing:.2%} of {len(gaps):,} scores in ONNX Runtime are within {_TOLERANCE:g} of predict's"
+    if agreeing < _AGREEING:
+        raise SigsiftError(
+            f"Only {outcome}, so {output} wasn't written. Upgrade onnxruntime, or use predict."
+        )
+    write_bytes(output, model)
+    summary = f"Wrote {output}. {outcome}; the largest gap is {gaps.max():.2g}."
+    return _result(
+        run,
+        output,
+        summary,
+        agreeing=agreeing,
+        largest_gap=float(gaps.max()),
+        features=analysis.features,
+    )
+
+
+def export_pyhf(run: "Run", output: Path, bins: int, uncertainties: bool) -> dict[str, Any]:
+    """Write a workspace with a channel for each region, once pyhf has fitted it."""
+    require("pyhf", "export")
+    from sigsift.export.fit import expectations
+
+    cut = objects.load(run.folder / files.ASSESSED)["cut"]
+    if cut is None:
+        raise InputError(
+            "This run has no yields, so there is nothing to fit. Train it with --weight or --yields."
+        )
+    channels, edges, warnings = [], {}, []
+    for name, region in objects.load(run.folder / files.DIAGNOSTICS)["regions"].items():
+        counting = bins == 1 and name == SIGNAL_REGION
+        starts = (
+            [int(np.searchsorted(region["edges"], cut))]
+            if counting
+            else workspace.bin_starts(region, bins)
+        )
+        if region["sums"][~region["is_signal"], starts[0] :].sum() <= 0:
+            if name == SIGNAL_REGION:
+                raise InputError(
+                    "No background is left above the cut, so one bin can't be fitted. Use more --bins."
+                )
+            warnings.append(f"The region {name!r} has no background, and is left out.")
+            continue
+        edges[name] = [*region["edges"][starts].tolist(), 1.0]
+        share = run.settings.background_uncertainty
+        channels.append(
+            workspace.channel(name, region, list(run.metrics.samples), starts, uncertainties, share)
+        )
+
+    document = workspace.workspace(channels)
+    significance, constraints = expectations(document)
+    warnings += [
+        f"The fit constrains {name} to {left:.0%} of its prior. The significance then rests on that "
+        "variation having exactly the shape declared; split it up, or use fewer bins."
+        for name, left in constraints.items()
+        if left < _STRONGLY_CONSTRAINED
+    ]
+    write_json(output, document)
+    for warning in warnings:
+        logger.warning("%s", warning)
+    summary = (
+        f"Wrote {output}, with {len(edges[SIGNAL_REGION]) - 1} bins in the signal region. Its expected significance "
+        f"is {significance:.3f}; the run's single cut gave {run.metrics.ams or float('nan'):.3f}."
+    )
+    return _result(
+        run,
+        output,
+        summary,
+        expected_significance=significance,
+        constraints=constraints,
+        edges=edges,
+        warnings=warnings,
+    )
+
+
+def _result(run: "Run", output: Path, summary: str, **values: Any) -> dict[str, Any]:
+    text = f"{SIMULATED}\n{summary}" if run.metrics.simulated else summary
+    return {"output": str(output), "simulated": run.metrics.simulated, "summary": text, **values}
