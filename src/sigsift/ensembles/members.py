@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from sigsift.errors import InputError
 from sigsift.features.base import child_seed, fit_weighted, fresh, outputs, take
 from sigsift.stats.splits import stratified_folds
 from sigsift.stats.weights import balanced, unit_mean
+from sigsift.storage import checkpoints
 from sigsift.storage.objects import storable
 from sigsift.tasks import progress
 from sigsift.tasks.lockstep import LockstepRunner
@@ -79,6 +81,7 @@ class Problem:
     classes: int | None
     balance: bool = True
     score_own: bool = False  # each member scores its training part too
+    checkpoints: Path | None = None
 
     def check(self) -> None:
         """Refuse folds that leave a member without one of two classes."""
@@ -123,7 +126,8 @@ def fit_member(problem: Problem, number: int) -> Member:
     held = problem.split.held_out(problem.folds, number)
     X, y = take(problem.X, ~held), problem.y[~held]
     weights = training_weights(X, y, problem.weights[~held], problem, seed)
-    with progress.portion(0, 0.97):
+    folder = problem.checkpoints / str(number) if problem.checkpoints else None
+    with progress.portion(0, 0.97), checkpoints.kept_in(folder):
         estimator = fit_weighted(fresh(problem.estimator, seed), X, y, weights)
     held_out = member_outputs(estimator, take(problem.X, held), problem.classes)
     own = member_outputs(estimator, X, problem.classes) if problem.score_own else None

@@ -10,6 +10,7 @@ from sigsift.errors import DivergenceError
 from sigsift.networks import schedules
 from sigsift.networks.randomness import epoch_plan
 from sigsift.networks.steps import Epoch, Examples, Method, State, Trainer
+from sigsift.storage.checkpoints import Checkpoint
 from sigsift.storage.objects import storable
 from sigsift.tasks import progress
 
@@ -53,7 +54,9 @@ def train(
     """Train from `layers`. With `validation`, stop early and keep the best epoch's layers."""
     examples, weights = training
     moments = 1 if method.optimizer == "sgd" else 2
-    course = Course([layers] + [[np.zeros_like(layer) for layer in layers]] * moments, weights)
+    checkpoint = Checkpoint((method, plan), *examples, weights)
+    blank_moments = [[np.zeros_like(layer) for layer in layers]] * moments
+    course = checkpoint.load() or Course([layers, *blank_moments], weights)
     trainer = make_trainer(course.state)
     while len(course.losses) < plan.epochs and not _out_of_patience(course, plan):
         epoch = len(course.losses)
@@ -65,6 +68,9 @@ def train(
             raise _diverged(course, plan)
         if validation is not None:
             _validate(trainer, method, plan, course, *validation)
+        if checkpoint.is_due:
+            course.state = trainer.state()
+            checkpoint.save(course)
         progress.report((epoch + 1) / plan.epochs)
 
     course.state = trainer.state()

@@ -4,8 +4,9 @@ import logging
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from logging.handlers import BufferingHandler
 from pathlib import Path
@@ -31,8 +32,30 @@ class Runner(Protocol):
 
 def gather(runner: Runner, work: Work, shared: Any, tasks: Sequence[Any]) -> list[Any]:
     """The results of all tasks, in the tasks' order."""
-    results = dict(runner(work, shared, tasks))
-    return [results[index] for index in range(len(tasks))]
+    return list(in_order(runner(work, shared, tasks)))
+
+
+def in_order(results: Iterator[tuple[int, Any]]) -> Generator[Any, None, None]:
+    """A runner's results in the tasks' order, each as soon as those before it are there."""
+    early, due = {}, 0
+    for index, result in results:
+        early[index] = result
+        while due in early:
+            yield early.pop(due)
+            due += 1
+
+
+_inner: ContextVar[Runner | None] = ContextVar("inner", default=None)
+
+
+def nesting(runner: Runner) -> AbstractContextManager[None]:
+    """Let work inside the block hand its own subtasks to `runner`."""
+    return progress.setting(_inner, runner)
+
+
+def inner_runner(jobs: int | None) -> Runner:
+    """The runner for an estimator's subtasks: the cluster that it runs on, or local cores."""
+    return _inner.get() or LocalRunner(jobs)
 
 
 def job_count(jobs: int | None) -> int:

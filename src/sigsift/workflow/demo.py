@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sigsift.data.simulation import simulate
 from sigsift.data.writers import write_table
-from sigsift.workflow.run import Run
+from sigsift.workflow.run import Run, load
 from sigsift.workflow.training import train
 
 _EVENTS = 15_000
@@ -18,4 +18,5 @@ def demo(output: Path | None = None) -> Run:
     output = output or next(name for name in names if not name.exists())
     with tempfile.TemporaryDirectory() as folder:
         write_table(events := Path(folder, "toy-events.parquet"), simulate(_EVENTS))
-        return train(events, output)
+        train(events, output)
+    return load(output)

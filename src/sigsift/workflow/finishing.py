@@ -17,6 +17,7 @@ from sigsift.stats.splits import stratified_folds
 from sigsift.stats.weights import weight_bands
 from sigsift.storage import objects
 from sigsift.storage.atomic import write_json
+from sigsift.storage.disk_rows import chunks_of
 from sigsift.workflow import folder as files
 from sigsift.workflow.diagnostics import diagnose
 from sigsift.workflow.job import Job
@@ -46,7 +47,10 @@ def finish(job: Job, folder: files.RunFolder) -> None:
     """Write all results, and the completion marker last."""
     split, folds = job.problem.split, job.problem.folds
     members = folder.members(split.members)
-    seen = np.zeros(0, np.uint64) if split.routes else np.unique(fingerprints(job.events.features))
+    marks = (
+        [] if split.routes else [fingerprints(chunk) for chunk in chunks_of(job.events.features)]
+    )
+    seen = np.sort(np.concatenate([np.zeros(0, np.uint64), *marks]))
     bag = Bag([member.estimator for member in members], split, seen)
 
     validation = job.others.get("validation")

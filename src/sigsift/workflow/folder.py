@@ -20,7 +20,7 @@ from sigsift.storage.atomic import PARTIAL_PREFIX, checksum, write_json
 FORMAT_VERSION = 1
 MANIFEST, METRICS, SCORES, COMPLETE = "run.json", "metrics.json", "scores.parquet", "complete.json"
 ASSESSED, DIAGNOSTICS, SEEN = "assessed.safetensors", "diagnostics.safetensors", "seen.safetensors"
-_LOCKS = ".locks"
+CHECKPOINTS, _LOCKS = "checkpoints", ".locks"
 
 
 class RunFolder:
@@ -122,7 +122,7 @@ class RunFolder:
 
     def finish(self, members: int) -> None:
         """Clear away what killed jobs left, and mark the run complete."""
-        shutil.rmtree(self / "checkpoints", ignore_errors=True)
+        shutil.rmtree(self / CHECKPOINTS, ignore_errors=True)
         for leftover in self.path.rglob(f"{PARTIAL_PREFIX}*"):
             leftover.unlink()
         paths = [self / name for name in (MANIFEST, METRICS, SCORES, ASSESSED, DIAGNOSTICS, SEEN)]

@@ -1,9 +1,11 @@
 """A training job: everything read and checked, before anything is trained or written."""
 
+import hashlib
 import logging
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,11 +24,13 @@ from sigsift.stats.significance import CHALLENGE_REGULARISER, Significance
 from sigsift.stats.weights import weight_bands
 from sigsift.storage import objects
 from sigsift.storage.atomic import checksum
+from sigsift.storage.disk_rows import chunks_of
 from sigsift.workflow import presets
 from sigsift.workflow.metrics import Yardstick
 from sigsift.workflow.model import read_like_run
 from sigsift.workflow.regions import Regions
 from sigsift.workflow.settings import Settings
+from sigsift.workflow.streaming import check_streamable, spill
 
 logger = logging.getLogger(__name__)
 
@@ -77,7 +81,7 @@ class Job:
                 "settings": self.settings.model_dump(mode="json")
                 | {"parameters": _texts(self.settings.parameters)},
                 "analysis": unplaced,
-                "events": self.events.digest(),
+                "events": _digest(self.events),
                 **{f"{name} events": events.digest() for name, events in self.others.items()},
             },
             "analysis": analysis,
@@ -86,6 +90,14 @@ class Job:
             "inputs": {str(path): checksum(path) for path in paths},
             "versions": _versions(),
         }
+
+
+def _digest(events: Events) -> str:
+    """The same for features in memory and on disk."""
+    digest = hashlib.sha256(replace(events, features=np.zeros(0)).digest().encode())
+    for chunk in chunks_of(events.features):
+        digest.update(np.ascontiguousarray(chunk).data)
+    return digest.hexdigest()
 
 
 def _texts(parameters: dict[str, Any]) -> dict[str, str]:
@@ -101,7 +113,7 @@ def _versions() -> dict[str, str]:
     return {"python": platform.python_version(), **found}
 
 
-def prepare(data: Any, options: dict[str, Any], validation: Any) -> Job:
+def prepare(data: Any, options: dict[str, Any], validation: Any, scratch: Path) -> Job:
     """Check the options, then the model, and only then read the events."""
     options = {key: value for key, value in options.items() if value is not None}
     custom = None if isinstance(options.get("model", ""), str) else options.pop("model")
@@ -111,13 +123,17 @@ def prepare(data: Any, options: dict[str, Any], validation: Any) -> Job:
     estimator = presets.build(settings, source.analysis) if custom is None else custom
     split = Split(settings.split or "", settings.folds or 0, settings.repeats or 0, settings.seed)
 
+    if settings.stream:
+        check_streamable(estimator)
     source = source.scaled()
     reader, regions = (
         EventReader(source, split.routes),
         Regions(source, split.routes, settings.unblind),
     )
     check_collision_data(source, split.routes)
-    events = reader.read()
+    events = (
+        spill(reader, len(source.analysis.features), scratch) if settings.stream else reader.read()
+    )
     check_classes(events, source)
     factors = reader.class_factors(events)
     events = events.scaled(factors)

@@ -46,11 +46,11 @@ class Parameters:
             estimator.check()
         return estimator
 
-    def finish(self, model: str) -> None:
+    def finish(self, name: str, kind: str = "model") -> None:
         """Refuse keys that nothing took."""
         for key in self._left:
-            known = sorted(self._known, key=lambda name: "." in name)
-            raise InputError(f"The model {model!r} has no parameter {key!r}. {suggest(key, known)}")
+            known = sorted(self._known, key=lambda other: "." in other)
+            raise InputError(f"The {kind} {name!r} has no parameter {key!r}. {suggest(key, known)}")
 
 
 def _converted(key: str, value: Any, kind: Any) -> Any:

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,9 +14,11 @@ from sigsift.data.analysis import Analysis
 from sigsift.data.blocks import Block, BlockReader
 from sigsift.data.source import Input, Source
 from sigsift.data.submission import check_unique, submission
+from sigsift.data.writers import write_table
 from sigsift.errors import InputError
 from sigsift.stats.cuts import passes
 from sigsift.tasks import progress
+from sigsift.tasks.runners import Runner, in_order
 from sigsift.workflow.folder import SCORES
 from sigsift.workflow.metrics import SIMULATED
 from sigsift.workflow.model import Bag, seen_warning
@@ -41,7 +44,7 @@ class Predictor:
             for item in inputs
         ]
 
-    def chunks(self, readers: list[BlockReader]) -> Iterator[Columns]:
+    def chunks(self, readers: list[BlockReader], may_be_empty: bool = False) -> Iterator[Columns]:
         """One row for each input row, in order."""
         rows = seen = 0
         names: list[str] = []
@@ -60,7 +63,7 @@ class Predictor:
                 progress.report(
                     (number + block.rows.max(initial=0) / (table.rows or np.inf)) / len(readers)
                 )
-        if not rows:
+        if not rows and not may_be_empty:
             raise InputError(
                 f"{readers[0].item.table.name} has no events to score. Check the file and its suffix."
             )
@@ -85,6 +88,25 @@ def joined(chunks: Iterable[Columns]) -> Columns:
     """Whole columns."""
     parts = list(chunks)
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def write_from(
+    runner: Runner,
+    predictor: Predictor,
+    readers: list[BlockReader],
+    outputs: list[tuple[Path, Source]],
+) -> None:
+    """Score each input as a task, and write the results in the inputs' order."""
+    results = in_order(
+        runner(_score_input, replace(predictor, jobs=1), [reader.item for reader in readers])
+    )
+    with closing(results):
+        for path, source in outputs:
+            write_table(path, (chunk for _ in source.inputs for chunk in next(results)))
+
+
+def _score_input(predictor: Predictor, item: Input) -> list[Columns]:
+    return list(predictor.chunks(predictor.readers([item]), may_be_empty=True))
 
 
 def kaggle_columns(predictor: Predictor, source: Source, fraction: float | None) -> Columns:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sigsift.data.analysis import Analysis
+from sigsift.data.files import split_suffix
 from sigsift.data.source import Source, open_source
 from sigsift.data.writers import check_output, write_table
 from sigsift.ensembles.members import Split
@@ -12,6 +13,7 @@ from sigsift.errors import check_choice
 from sigsift.storage import objects
 from sigsift.storage.atomic import check_target
 from sigsift.tasks import progress
+from sigsift.tasks.dask_runner import connected
 from sigsift.workflow import folder as files
 from sigsift.workflow import prediction
 from sigsift.workflow.metrics import Metrics, Yardstick
@@ -66,17 +68,37 @@ class Run:
         return pd.DataFrame(prediction.joined(self._chunks(self._open(data), kaggle, jobs)))
 
     def write_predictions(
-        self, data: Any, output: Path | str, *, kaggle: bool = False, jobs: int | None = -1
+        self,
+        data: Any,
+        output: Path | str,
+        *,
+        kaggle: bool = False,
+        jobs: int | None = -1,
+        scheduler: Any = None,
     ) -> None:
-        """Stream what `predict` gives into a file or, with `{stem}` in its name, one for each input."""
+        """Stream what `predict` gives into a file or, with `{stem}` in its name, one for each input.
+
+        With a Dask `scheduler`, each input file is a task, and the workers must see its path.
+        """
         check_output(Path(output))
-        outputs = prediction.plan_outputs(Path(output), self._open(data), self.path)
-        predictor = prediction.Predictor(self.bag, outputs[0][1].analysis, self.cut)
-        predictor.readers(item for _, source in outputs for item in source.inputs)
+        if (
+            scheduler is not None
+            and isinstance(data, str | Path)
+            and split_suffix(str(data))[0] != "higgsml"
+        ):
+            data = Path(data).expanduser().absolute()
+        source = self._open(data)
+        outputs = prediction.plan_outputs(Path(output), source, self.path)
+        predictor = prediction.Predictor(self.bag, source.analysis, self.cut, jobs)
+        readers = predictor.readers(source.inputs)
         with progress.bar("Scoring"):
-            for number, (path, source) in enumerate(outputs):
+            if scheduler is not None and not kaggle:
+                with connected(scheduler) as runner:
+                    prediction.write_from(runner, predictor, readers, outputs)
+                return
+            for number, (path, own) in enumerate(outputs):
                 with progress.portion(number / len(outputs), (number + 1) / len(outputs)):
-                    write_table(path, self._chunks(source, kaggle, jobs))
+                    write_table(path, self._chunks(own, kaggle, jobs))
 
     def evaluate(self, data: Any, *, rescale: bool = True, resamples: int | None = None) -> Metrics:
         """Judge the model on labelled events, at its frozen cut."""

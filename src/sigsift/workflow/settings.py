@@ -26,6 +26,8 @@ class Settings(Section):
     """Decides the folds and all of training."""
     device: Literal["cpu", "gpu"] = "cpu"
     """Where networks train."""
+    stream: bool = False
+    """Keep the features on disk, for a Federation on more events than fit in memory."""
     cut: CutRule = "smoothed"
     """`peak` is the papers' rule, which is biased upward on the events that chose it."""
     background_uncertainty: FiniteFloat = Field(0.0, ge=0, le=1)
