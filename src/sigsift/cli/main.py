@@ -19,7 +19,7 @@ app = typer.Typer(
 )
 for command in (
     training.demo, data.simulate, data.fetch, data.init, training.train, runs.predict, runs.evaluate,
-    data.score, runs.compare, runs.report, runs.export,
+    data.score, runs.compare, runs.report, runs.export, training.study,
 ):  # fmt: skip
     app.command()(command)
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import sigsift
-from sigsift.cli.shared import DataArgument, Jobs, Json, Resamples, RunArgument, show
+from sigsift.cli.shared import DataArgument, Jobs, Json, Resamples, RunArgument, Scheduler, show
 
 logger = logging.getLogger(__name__)
 
@@ -26,10 +26,11 @@ def predict(
     ],
     kaggle: Annotated[bool, typer.Option("--kaggle", help="Write a HiggsML submission.")] = False,
     jobs: Jobs = -1,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Score events: one row for each input row, in order."""
-    sigsift.load(run).write_predictions(data, output, kaggle=kaggle, jobs=jobs)
+    sigsift.load(run).write_predictions(data, output, kaggle=kaggle, jobs=jobs, scheduler=scheduler)
     logger.info("Wrote %s.", output)
     if as_json:
         show(as_json, {"output": str(output)}, "")

@@ -13,6 +13,9 @@ DataArgument = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Put one JSON object on standard output.")]
 Jobs = Annotated[int, typer.Option(help="Cores to use; -1 for all.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to work on.")
+]
 Resamples = Annotated[
     int | None, typer.Option(min=100, max=10_000_000, help="Bootstrap resamples.")
 ]

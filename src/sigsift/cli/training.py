@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sigsift.cli.shared import DataArgument, Jobs, Json, Resamples, show_run
+from sigsift.cli.shared import DataArgument, Jobs, Json, Resamples, Scheduler, show, show_run
 from sigsift.errors import InputError
 
 
@@ -89,6 +89,13 @@ def train(
     device: Annotated[
         str | None, _option(_WORK, "cpu (the default) or gpu.", metavar="NAME")
     ] = None,
+    scheduler: Scheduler = None,
+    shard: Annotated[
+        str | None, _option(_WORK, "Train this share of the members.", metavar="I/N")
+    ] = None,
+    stream: Annotated[
+        bool | None, _option(_WORK, "A Federation on events kept on disk.", "--stream")
+    ] = None,
     resume: Annotated[
         bool, _option(_WORK, "Train only what the run still lacks.", "--resume")
     ] = False,
@@ -99,7 +106,11 @@ def train(
     from sigsift.workflow.training import train as train_run
 
     options["parameters"] = parse_pairs(parameters)
-    show_run(train_run(**options), as_json)
+    if run := train_run(**options):
+        show_run(run, as_json)
+    else:
+        text = f"Shard {shard} is done. When all are, repeat the command with --resume in place of --shard."
+        show(as_json, {"shard": shard, "run": str(output)}, text)
 
 
 def parse_pairs(pairs: list[str] | None) -> dict[str, str] | None:
@@ -124,3 +135,53 @@ def demo(
     from sigsift.workflow.demo import demo as run_demo
 
     show_run(run_demo(output), as_json)
+
+
+def study(
+    name: Annotated[
+        str,
+        typer.Argument(
+            help="bag-size, out-of-bag, feature-histograms, features, regularisation, data-size, "
+            "activations, mnist, leaderboard or federation."
+        ),
+    ],
+    output: Annotated[
+        Path,
+        typer.Option("-o", "--output", metavar="DIR", help="A study goes on where it stopped."),
+    ],
+    data: Annotated[
+        str | None,
+        typer.Option(
+            "--data",
+            metavar="DATA",
+            help="HiggsML events, by default higgsml; for mnist, the digits.",
+        ),
+    ] = None,
+    budget: Annotated[str, typer.Option(metavar="NAME", help="tiny, small or paper.")] = "small",
+    parameters: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="The budget's events, epochs, repeats or width."
+        ),
+    ] = None,
+    mnist: Annotated[
+        str | None,
+        typer.Option(metavar="PATH", help="federation: digits for the paper's Figure 2."),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**31)] = 0,
+    device: Annotated[str, typer.Option(metavar="NAME", help="cpu or gpu.")] = "cpu",
+    jobs: Jobs = -1,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only say what it would cost.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Run one of the papers' experiments, and write its figure, table and settings."""
+    from sigsift.studies.plans import Setup
+    from sigsift.studies.running import chosen_budget, run_study
+
+    setup = Setup(
+        data, chosen_budget(budget, parse_pairs(parameters) or {}), seed, device, jobs, mnist
+    )
+    result = run_study(name, setup, output, dry_run)
+    show(as_json, result, result["summary"])

@@ -1,0 +1,75 @@
+"""Melis's Table 1: activations and an L1 penalty on permutation-invariant MNIST.
+
+The paper gives only the architectures and the penalty. The rest is the HiggsML schedule at
+a lower rate, with the dropout that is usual for MNIST, and maxout's blocks of 5.
+"""
+
+import hashlib
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sigsift import CVBaggingClassifier, NetworkClassifier
+from sigsift.errors import InputError
+from sigsift.report.style import single
+from sigsift.studies.digits import read_digits
+from sigsift.studies.plans import Outcome, Plan, Setup, Trial, operations
+
+_FOLDS = 7
+_LAYERS_AND_BLOCKS = {"relu": (3, 1), "maxout": (2, 5), "lwta": (3, 3)}
+
+
+def digits(setup: Setup, place: str) -> tuple[np.ndarray, np.ndarray]:
+    """The digits within the budget."""
+    X, y = read_digits(place)
+    rows = np.sort(setup.shuffled(len(y))[: setup.budget.events])
+    return X[rows], y[rows]
+
+
+def table(setup: Setup) -> Plan:
+    """Six networks, each in 7 stratified folds."""
+    if setup.data is None:
+        raise InputError("The study mnist needs the digits: give their folder with --data.")
+    X, y = digits(setup, setup.data)
+
+    def run(network: NetworkClassifier) -> np.ndarray:
+        bag = CVBaggingClassifier(
+            network, folds=_FOLDS, balance=False, n_jobs=setup.jobs, random_state=setup.seed
+        ).fit(X, y)
+        return bag.classes_[bag.oof_proba_.argmax(1)] == y
+
+    trials = {}
+    for activation, (layers, block) in _LAYERS_AND_BLOCKS.items():
+        for l1 in (0.0, 1e-6):
+            network = NetworkClassifier(
+                hidden=(-(-2 * setup.budget.width // block) * block,) * layers, activation=activation, block_size=block,
+                dropout=0.5, input_dropout=0.2, l1=l1, standardise=False, initial_deviation=0.01, optimizer="sgd",
+                learning_rate=0.2, epochs=setup.budget.epochs, batch_size=96, device=setup.device,
+            )  # fmt: skip
+            cost = operations(network, X.shape[1], (_FOLDS - 1) * len(y))
+            trials[activation + " with L1" * bool(l1)] = Trial(partial(run, network), _FOLDS, cost)
+    return Plan(hashlib.sha256(X.tobytes() + y.tobytes()).hexdigest(), False, _conclude, trials)
+
+
+def _percent(values: np.ndarray) -> tuple[float, float]:
+    return 100 * float(values.mean()), 100 * float(values.std() / np.sqrt(len(values)))
+
+
+def _conclude(right: dict[str, Any]) -> Outcome:
+    """Gains are paired: over ReLU with the same penalty, and of the penalty itself."""
+    rows = []
+    for name, own in right.items():
+        activation, _, penalty = name.partition(" ")
+        row = {"network": name, **dict(zip(("accuracy", "error"), _percent(own), strict=True))}
+        for key, other in (("over_relu", f"relu {penalty}".strip()), ("from_l1", activation)):
+            if other != name:
+                row[key], row[f"{key}_error"] = _percent(own * 1.0 - right[other])
+        rows.append(row)
+    figure, axes = single("Cross-validated accuracy, %", "")
+    figure.subplots_adjust(left=0.27)
+    axes.errorbar(
+        [row["accuracy"] for row in rows], list(right), xerr=[row["error"] for row in rows], fmt="o"
+    )
+    axes.tick_params("y", which="minor", left=False, right=False)
+    return Outcome({"": rows}, {"": figure})
