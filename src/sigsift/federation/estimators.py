@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin, RegressorMixin, clone
+from sklearn.utils import check_consistent_length, get_tags
 
 from sigsift.errors import InputError, check_choice
 from sigsift.features.base import (
@@ -52,6 +53,12 @@ class _Federation(MetaEstimatorMixin, Estimator):
     search_min_dist: tuple[float, ...] = ()
     n_jobs: int | None = None
     random_state: Any = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if self.expert is not None:
+            tags.input_tags.allow_nan = get_tags(self.expert).input_tags.allow_nan
+        return tags
 
     def check(self) -> None:
         """Refuse settings that can't train."""
@@ -179,14 +186,7 @@ class _Federation(MetaEstimatorMixin, Estimator):
                 for rows in (~held, held)
             )
         else:
-            X, y, *weights = validation
-            X = self._inputs(X)
-            y = (
-                np.asarray(y, float)
-                if self.classes_count is None
-                else np.searchsorted(self.classes_, y)
-            )
-            other = Lesson(X, y, checked_weights(weights[0] if weights else None, len(X)))
+            other = self._validation(*validation)
         for number, router in enumerate(routers):
             with progress.portion(number / len(routers), (number + 1) / len(routers)):
                 self._train_parts(
@@ -197,6 +197,17 @@ class _Federation(MetaEstimatorMixin, Estimator):
                 {"n_neighbors": router.n_neighbors, "min_dist": router.min_dist, "merit": merit}
             )
         return int(np.argmax([row["merit"] for row in self.search_]))
+
+    def _validation(self, X: Any, y: Any, sample_weight: Any = None) -> Lesson:
+        check_consistent_length(X, y)
+        X, weights = self._inputs(X), checked_weights(sample_weight, len(y))
+        if self.classes_count is None:
+            return Lesson(X, np.asarray(y, float), weights)
+        if len(unknown := np.setdiff1d(y, self.classes_)):
+            raise InputError(
+                f"The validation events have the class {unknown[0]}, which the training events lack."
+            )
+        return Lesson(X, np.searchsorted(self.classes_, y), weights)
 
     def _outputs(self, X: Any) -> np.ndarray:
         margins = in_chunks(self._margins, self._inputs(X), _SCORED_AT_ONCE)

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin
 from sklearn.neighbors import NearestNeighbors
+from sklearn.utils import get_tags
 
 from sigsift.features.base import (
     Classifier,
@@ -168,6 +169,12 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, Classifier):
     estimator: Any = None
     resamplers: Any = ()
     random_state: Any = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if self.estimator is not None:
+            tags.input_tags.allow_nan = get_tags(self.estimator).input_tags.allow_nan
+        return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Resample, and fit."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils import check_consistent_length
 from sklearn.utils.multiclass import type_of_target
 
 from sigsift.errors import InputError, suggest
@@ -106,6 +107,7 @@ class UMAPRouter(Router):
 
         self.check()
         X, seed = self._fit_inputs(X, ensure_min_samples=2), resolve_seed(self.random_state)
+        check_consistent_length(X, y)
         rows = np.random.default_rng([seed, 5]).permutation(len(X))[: self.max_events]
         X, weights = X[rows], checked_weights(sample_weight, len(X))[rows]
         self.scaler_ = WeightedScaler().fit(X, sample_weight=weights) if self.standardise else None
@@ -126,12 +128,12 @@ class UMAPRouter(Router):
         return self
 
     def _scaled(self, X: Any) -> Any:
-        return or_zero(X) if self.scaler_ is None else self.scaler_.scaled(X).astype(np.float32)
+        inputs = or_zero(X) if self.scaler_ is None else self.scaler_.scaled(X)
+        # The limit keeps an absurd input from overflowing float32 on its way through.
+        return np.minimum(np.maximum(inputs, -1e12), 1e12).astype(np.float32)
 
     def place(self, X: Any) -> Any:
-        # The limit keeps an absurd input from overflowing float32 on its way through.
-        inputs = np.minimum(np.maximum(self._scaled(X), -1e12), 1e12)
-        return forward(self.network_, split_bias(self.layers_), inputs)
+        return forward(self.network_, split_bias(self.layers_), self._scaled(X))
 
 
 def _classes(y: np.ndarray) -> np.ndarray:

@@ -24,6 +24,8 @@ class Difference:
     def shown(self, digits: int) -> str:
         """As in a table."""
         low, high = self.interval
+        if np.isnan(low):
+            return f"{self.value:+.{digits}f} [too few events for an interval] {self.verdict}"
         return f"{self.value:+.{digits}f} [{low:+.{digits}f}, {high:+.{digits}f}] {self.verdict}"
 
 
