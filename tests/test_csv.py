@@ -47,6 +47,7 @@ SAVED = {
     "tabs": CLEAN.replace(",", "\t"),
     "spaces after commas": CLEAN.replace(",", ", "),
     "padded cells": CLEAN.replace(",", "  ,  "),
+    "typographic minus": GERMAN.replace("-", "\u2212"),
     "bom": "\ufeff" + CLEAN,
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -89,7 +90,9 @@ BROKEN = {
     "a unit on every cell": (re.sub(r"(?m)^(\d+,[\d.]+)", r"\1%", CLEAN), "line 2.*'mass'"),
     "infinite": (CLEAN.replace("80.75", "inf"), "line 4.*'mass'.*finite"),
     "mixed marks": (GERMAN.replace("80,75", "80.75"), "line 4.*'mass'"),
-    "thousands": (CLEAN.replace("80.75", '"1,080.75"'), "line 4.*'mass'"),
+    "thousands or decimals": (CLEAN.replace("80.75", '"1,080"'), "line 4.*'mass'"),
+    "odd groups": (CLEAN.replace("80.75", '"1,08.75"'), "line 4.*'mass'"),
+    "latin-1 label": (CLEAN.replace("2.5,b", "2.5,µ").encode("latin-1"), "line 4.*UTF-8"),
     "ambiguous": ("id;mass;w;label\n1;1.250;1;s\n2;2.500;1;b\n", "line 2.*'mass'.*thousands"),
     "short row": (CLEAN.replace("80.75,", ""), "line 4.*4 cells"),
     "long row": (CLEAN.replace("80.75", "80,75"), "line 4.*6 cells"),
@@ -124,6 +127,12 @@ def test_an_open_quote_in_an_unused_column_swallows_no_events(opened, read):
         rows[row] = rows[row].replace("fine", '"oops')
     with pytest.raises(InputError, match="line 352.*quote"):
         read("\n".join(["id,mass,w,label,note", *rows]))
+
+
+@pytest.mark.parametrize("cell", ['"1,080.75"', "1 080.75", "1.080,75", "1\xa0080,75", "1'080.75"])
+def test_thousands_separators_that_have_one_reading(cell, read):
+    text = CLEAN.replace("80.75", cell) if ".75" in cell else GERMAN.replace("80,75", cell)
+    assert read(text).features[:, 0].tolist() == [125.5, 91.125, 1080.75, 110]
 
 
 def test_long_ids_stay_exact(read):

@@ -21,6 +21,7 @@ def evaluate(tmp_path_factory):
         "mass (GeV)": [1, 2, 3],
         "jet.pt": [[50.0, 20.0], [], [35.0]],
         "eta": [[1.0, -3.0], [], [2.0]],
+        "match": [[-1, 1], [0], [-1]],
     }
     pq.write_table(pa.table(columns), path)
     table = ParquetTable(path)
@@ -52,6 +53,10 @@ def evaluate(tmp_path_factory):
         (["Length$(eta)", "Sum$(jet.pt > 10 && eta < 9)"], [2, 0, 1]),
         (["any(jet.pt > 40)", "jet.pt[1] > 0"], [1, 0, 0]),
         (["sum(jet.pt * n)", "sum(where(jet.pt > 0, jet.pt * n, 0))"], [14_000, 0, 105]),
+        (["jet.pt[match[0]]", "jet.pt[n - 4]"], [NAN] * 3),
+        (["jet.pt[match][1]", "jet.pt[match[1]]"], [20, NAN, NAN]),
+        (["n & ~8", "n & ~(1 << 3)"], [192, 0, 3]),
+        (["2 == (n & 2)", "(n & 2) == 2"], [0, 0, 1]),
         (["+".join(["x"] * 200)], [200, -800, NAN]),
     ],
     ids=lambda value: str(value[0])[:30],
@@ -70,6 +75,8 @@ def test_root_and_numpy_styles_agree(texts, expected, evaluate):
         ("eta", "several values"),
         ("x[0]", "only a column with a list"),
         ("x > 0 & n > 1", "needs brackets"),
+        ("n & x > 1", "needs brackets"),
+        ("eta[match > 5]", "another length"),
         ("x +", "valid expression"),
         ("x" + " " * 2000, "limit of 2,000"),
         ("-" * 60 + "x", "limit of 50"),

@@ -1,5 +1,7 @@
 """What an analysis is: its files, samples, features, selection and weights."""
 
+import math
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
@@ -12,7 +14,15 @@ CLASS_NAMES = ("background", "signal")  # the samples of a file with a label col
 
 Texts = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 Text = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
-Positive = Annotated[FiniteFloat, Field(gt=0)]
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"give a number, not {str(value).lower()}")
+    return value
+
+
+Positive = Annotated[FiniteFloat, Field(gt=0), BeforeValidator(_not_boolean)]
 
 
 class Section(pydantic.BaseModel):
@@ -25,12 +35,17 @@ class Section(pydantic.BaseModel):
     def _known_keys(cls, values: Any) -> Any:
         if not isinstance(values, dict):
             return values
-        for key in values:
-            if key.casefold() not in cls.model_fields:
-                raise ValueError(f"there is no key {key!r}. {suggest(key, cls.model_fields)}")
+        if unknown := [key for key in values if key.casefold() not in cls.model_fields]:
+            raise ValueError(" ".join(map(cls._no_such_key, unknown[:10])))
         if len(folded := {key.casefold(): value for key, value in values.items()}) < len(values):
             raise ValueError("a key stands twice, in different letter case")
         return folded
+
+    @classmethod
+    def _no_such_key(cls, key: str) -> str:
+        if key.casefold() in Analysis.model_fields:
+            return f"{key!r} is a key of the whole analysis, so move it above the first [table]."
+        return f"there is no key {key!r}. {suggest(key, cls.model_fields)}"
 
     @classmethod
     def checked(cls, values: dict[str, Any], source: str) -> Self:
@@ -78,6 +93,11 @@ class WeightSum(Section):
 
 
 def _weight_sum(value: Any) -> Any:
+    if isinstance(value, str):
+        with suppress(ValueError):
+            value = float(value)
+    if isinstance(_not_boolean(value), int | float) and not 0 < value < math.inf:
+        raise ValueError(f"must be above 0 and finite, but is {value}")
     if isinstance(value, str):
         if ":" not in value and value.casefold() != "events":
             raise ValueError(

@@ -58,5 +58,5 @@ def read_analysis(name: str | Path) -> tuple[Analysis, dict[str, Any]]:
 def _beside(path: Path, spec: str) -> str:
     """A file's name as it is; for a glob, with the folder's own brackets and stars escaped."""
     own = Path(spec).expanduser()
-    exact = Path(split_suffix(str(path.parent / own))[0]).exists()
+    exact = glob.escape(spec) == spec or Path(split_suffix(str(path.parent / own))[0]).exists()
     return str((path.parent if exact else Path(glob.escape(str(path.parent)))) / own)

@@ -18,11 +18,12 @@ class _ArrowTable(Table):
         self._schema, self.rows = schema, rows
 
     def is_numeric(self, column: str) -> bool:
-        kind, types = self._schema.field(column).type, pa.types
-        return any(
-            f(kind)
-            for f in (types.is_floating, types.is_integer, types.is_boolean, types.is_decimal)
-        )
+        return _is_number(self._schema.field(column).type)
+
+    def is_jagged(self, column: str) -> bool:
+        kind = self._schema.field(column).type
+        is_list = isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+        return is_list and _is_number(kind.value_type)
 
     def _convert(self, batches: Iterable[Any], wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
         start = 0
@@ -34,6 +35,11 @@ class _ArrowTable(Table):
             start += batch.num_rows
 
 
+def _is_number(kind: Any) -> bool:
+    tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
+    return any(test(kind) for test in tests)
+
+
 class ParquetTable(_ArrowTable):
     """A Parquet file; a list column is jagged."""
 
@@ -43,7 +49,8 @@ class ParquetTable(_ArrowTable):
 
     def chunks(self, wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
         with _opened(Path(self.name)) as file:
-            yield from self._convert(file.iter_batches(CHUNK_EVENTS, columns=list(wanted)), wanted)
+            batches = file.iter_batches(CHUNK_EVENTS, columns=list(wanted), use_threads=False)
+            yield from self._convert(batches, wanted)
 
 
 @contextmanager

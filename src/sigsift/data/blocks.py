@@ -45,12 +45,8 @@ class BlockReader:
         keyed: bool,
         variation: Variation | None = None,
     ) -> None:
-        self.item, self._table, self._missing, self._keyed = (
-            item,
-            item.table,
-            analysis.missing,
-            keyed,
-        )
+        self.item, self._table, self._missing = item, item.table, analysis.missing
+        self._labelled, self._keyed = labelled, keyed
         sample = analysis.samples[item.sample] if item.sample else None
         self._wanted: dict[str, Kind] = {}
         self._features = [self._bind(text) for text in analysis.features]
@@ -87,19 +83,36 @@ class BlockReader:
         return column
 
     def __iter__(self) -> Iterator[Block]:
+        return self.blocks()
+
+    def blocks(self, into: np.ndarray | None = None) -> Iterator[Block]:
+        """With `into`, of shape (the table's rows, features), their features are views of it."""
         if not self._wanted:
             raise InputError(f"No feature reads a column of {self._table.name}. List some that do.")
         for chunk in self._table.chunks(self._wanted):
-            yield self._block(chunk)
+            out = None if into is None else into[chunk.start : chunk.start + chunk.size]
+            yield self._block(chunk, out)
+        if self._table.tree and not self._table.rows and not self._labelled:
+            # A skim can leave a tree empty, and it still needs its friend.
+            none, features = np.zeros(0, np.int64), np.zeros((0, len(self._features)), np.float32)
+            yield Block(none, features, none > 0, dict.fromkeys(self._ids, none), none, None, none)
 
-    def _block(self, chunk: Chunk) -> Block:
+    def ids_at(self, rows: np.ndarray) -> Iterator[tuple[int, ...]]:
+        """The id's columns in some rows, which must be sorted."""
+        for chunk in self._table.chunks(dict.fromkeys(self._ids.values(), "integer")):
+            own = rows[(rows >= chunk.start) & (rows < chunk.start + chunk.size)] - chunk.start
+            yield from zip(
+                *(values[own].tolist() for values in chunk.columns.values()), strict=True
+            )
+
+    def _block(self, chunk: Chunk, out: np.ndarray | None) -> Block:
         columns, size = chunk.columns, chunk.size
         id_columns = {name: columns[column] for name, column in self._ids.items()}
-        features = self._evaluate(columns, size)
+        features = self._evaluate(columns, size, out)
         keys = self._keys(id_columns, features)
         if self._shifts:
             columns = columns | {c: self._shifted(c, columns) for c in self._shifts}
-            features = self._evaluate(columns, size)
+            features = self._evaluate(columns, size, out)
 
         kept = np.ones(size, bool)
         if self._set:
@@ -126,14 +139,20 @@ class BlockReader:
             None if labels is None else labels[rows], weights[rows],
         )  # fmt: skip
 
-    def _evaluate(self, columns: Mapping[str, Any], size: int) -> np.ndarray:
-        features, defined = (
-            np.empty((len(self._features), size), np.float32),
-            _Defined(columns, self._missing),
-        )
+    def _evaluate(
+        self, columns: Mapping[str, Any], size: int, out: np.ndarray | None
+    ) -> np.ndarray:
+        features = np.empty((len(self._features), size), np.float32) if out is None else out.T
+        defined = _Defined(columns, self._missing)
         with np.errstate(over="ignore"):
             for row, expression in zip(features, self._features, strict=True):
-                row[:] = expression(defined, size)
+                values = columns.get(expression.text)
+                if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind == "f":
+                    row[:] = values  # a plain column needs no copy in float64
+                    if self._missing is not None:
+                        np.putmask(row, row == np.float32(self._missing), np.nan)
+                else:
+                    row[:] = expression(defined, size)
         return features.T
 
     def _shifted(self, column: str, columns: Mapping[str, Any]) -> Any:

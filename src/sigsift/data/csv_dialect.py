@@ -9,6 +9,7 @@ from sigsift.errors import InputError
 
 UNDEFINED = ("", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None")
 _SEPARATORS = ("\t", ";", ",", "|", " ")
+_GAP = "[ '\u00a0\u202f\u2019]"  # between thousands
 _NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity)", re.IGNORECASE)
 
 
@@ -27,6 +28,16 @@ class Dialect:
 def is_number(cell: str) -> bool:
     """Whether a cell is a number, with either decimal mark."""
     return bool(_NUMBER.fullmatch(cell))
+
+
+def plain_number(cell: str, mark: str) -> str | None:
+    """A number without a spreadsheet's formatting, or None if it isn't one or is ambiguous."""
+    other, cell = {".": ",", ",": "."}[mark], cell.replace("\u2212", "-")
+    if re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}([{other}]\d{{3}})+[{mark}]\d+", cell):
+        cell = cell.replace(other, "")
+    elif re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}({_GAP}\d{{3}})+([{mark}]\d+)?", cell):
+        cell = re.sub(_GAP, "", cell)
+    return cell if cell.isascii() and is_number(cell) and other not in cell else None
 
 
 def sniff(lines: list[str], name: str) -> Dialect:

@@ -14,7 +14,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.csv
 
-from sigsift.data.csv_dialect import UNDEFINED, is_number, sniff
+from sigsift.data.csv_dialect import UNDEFINED, is_number, plain_number, sniff
 from sigsift.data.tables import Chunk, Kind, Table
 from sigsift.errors import InputError
 
@@ -63,8 +63,8 @@ class CsvTable(Table):
         for block in self._blocks():
             try:
                 table = self._parse_block(block, types)
-            except pa.ArrowInvalid as error:
-                raise self._explain(block, start, types, error) from error
+            except pa.ArrowInvalid:
+                table = self._parse_slowly(block, start, types)
             columns = {}
             for values, (column, kind) in zip(table.columns, wanted.items(), strict=True):
                 if kind == "integer":
@@ -144,26 +144,32 @@ class CsvTable(Table):
         reader = csv.reader(text, delimiter=self._dialect.separator)
         return ((reader.line_num, row) for row in reader if any(cell.strip() for cell in row))
 
-    def _explain(
-        self, block: bytes, start: int, types: dict[str, Any], error: Exception
-    ) -> InputError:
-        """Go through a block that failed, slowly, to name the line."""
+    def _parse_slowly(self, block: bytes, start: int, types: dict[str, Any]) -> pa.Table:
+        """Go through a block that failed, to take the formatting off its numbers or name the line."""
         numbers = {self.columns.index(c): c for c, kind in types.items() if kind == pa.float64()}
-        mark = self._dialect.decimal
-        with suppress(csv.Error):
+        texts = [self.columns.index(c) for c, kind in types.items() if kind == pa.string()]
+        mark, plain = self._dialect.decimal, io.StringIO()
+        writer = csv.writer(plain, delimiter=self._dialect.separator)
+        try:
             for row, (_, cells) in enumerate(self._rows(_text(io.BytesIO(block))), start):
                 if len(cells) != len(self.columns):
-                    return InputError(
+                    raise InputError(
                         f"{self.place(row)} has {len(cells)} cells, but the header has "
                         f"{len(self.columns)}. Correct or remove it, or replace a truncated file."
                     )
                 for at, column in numbers.items():
-                    cell = cells[at].strip(" \t")
-                    if cell not in UNDEFINED and not (
-                        is_number(cell) and {".": ",", ",": "."}[mark] not in cell
-                    ):
-                        return self.bad_cell(row, column, cell, f"a number such as 1234{mark}5")
-        return InputError(f"{self.name} can't be read as CSV ({error}). Correct that value.")
+                    cell = cells[at].strip()
+                    if (number := cell if cell in UNDEFINED else plain_number(cell, mark)) is None:
+                        raise self.bad_cell(row, column, cell, f"a number such as 1234{mark}5")
+                    cells[at] = number
+                if any("\ufffd" in cells[at] for at in texts):
+                    raise InputError(f"{self.place(row)} isn't UTF-8. Save it as 'CSV UTF-8'.")
+                writer.writerow(cells)
+            return self._parse_block(plain.getvalue().encode(), types)
+        except (csv.Error, pa.ArrowInvalid) as error:
+            raise InputError(
+                f"{self.name} can't be read as CSV ({error}). Correct that value."
+            ) from error
 
     def place(self, row: int) -> str:
         skipped = self._dialect.header_lines

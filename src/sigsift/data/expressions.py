@@ -134,19 +134,17 @@ class Expression:
                 while isinstance(node, ast.BinOp):
                     if type(node.op) not in ops.BINARY:
                         raise self._unsupported()
-                    steps.append((ops.BINARY[type(node.op)], node.right))
+                    steps.append((ops.BINARY[type(node.op)], _right_operand(node)))
                     node = node.left
                 functions, operands = zip(*reversed(steps), strict=True)
                 return apply(ops.chained(functions), node, *operands)
             case ast.BoolOp(op, values):
                 return apply(ops.chained([ops.LOGIC[type(op)]] * (len(values) - 1)), *values)
             case ast.Compare(left, kinds, others) if all(type(k) in ops.COMPARISONS for k in kinds):
-                if any(
-                    isinstance(o, ast.BinOp) and isinstance(o.op, ast.BitAnd | ast.BitOr)
-                    for o in others
-                ):
+                if _has_bare_bits(node):
                     raise self._error(
-                        "needs brackets round each comparison, as in (a > 1) & (b < 2), or &&"
+                        "needs brackets where & or | meets a comparison, as in (a > 1) & (b < 2) "
+                        "or (flags & 2) != 0. Or use && and ||"
                     )
                 return apply(ops.compared([ops.COMPARISONS[type(k)] for k in kinds]), left, *others)
             case ast.Subscript(array, ast.Tuple([ast.Slice(None, None, None), index]) | index):
@@ -174,3 +172,21 @@ class Expression:
                 f"gives {name} {count} arguments, but it takes {' or '.join(map(str, forms))}"
             )
         return forms[count]
+
+
+def _right_operand(node: ast.BinOp) -> ast.expr:
+    """`~` means "not", except on the mask in `flags & ~4` or `flags & ~(1 << 2)`."""
+    match node.op, node.right:
+        case ast.BitAnd(), ast.UnaryOp(
+            ast.Invert(), ast.Constant() | ast.BinOp(ast.Constant()) as mask
+        ):
+            return ast.BinOp(ast.Constant(-1), ast.Sub(), mask)
+    return node.right
+
+
+def _has_bare_bits(node: ast.Compare) -> bool:
+    """C reads `a & b > 1` as `a & (b > 1)`, and NumPy as `(a & b) > 1`."""
+    *middle, last = node.comparators
+    bare = middle + [node.left] * (node.left.col_offset == node.col_offset)
+    bare += [last] * (last.end_col_offset == node.end_col_offset)
+    return any(isinstance(n, ast.BinOp) and isinstance(n.op, ast.BitAnd | ast.BitOr) for n in bare)

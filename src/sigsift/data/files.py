@@ -1,6 +1,7 @@
 """From what a user types to open tables: globs, suffixes and formats."""
 
 import glob
+import re
 from pathlib import Path
 
 from sigsift.data.arrow_tables import ParquetTable
@@ -9,6 +10,11 @@ from sigsift.data.tables import Table
 from sigsift.errors import InputError, suggest
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".gz")
+
+
+def is_root(path: Path) -> bool:
+    """Whether the name is a ROOT file's. A grid job's retry ends in `.root.1`."""
+    return bool(re.search(r"\.root(\.\d+)?$", path.name, re.IGNORECASE))
 
 
 def split_suffix(spec: str) -> tuple[str, str | None]:
@@ -22,6 +28,8 @@ def split_suffix(spec: str) -> tuple[str, str | None]:
 def expand(pattern: str) -> list[Path]:
     """The files that a name or a glob stands for, sorted."""
     path = Path(pattern).expanduser()
+    if re.search(r"(^|/)(x?root|https?|davs?|s3):/", pattern) and not path.exists():
+        raise InputError(f"{pattern} is a URL, but only local files are read. Copy or mount it.")
     matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
     if not matches:
         nearby = [p.name for p in path.parent.glob("*.*")] if path.parent.is_dir() else []
@@ -41,7 +49,7 @@ def open_table(path: Path, tree: str | None = None) -> Table:
     if path.is_file() and not path.stat().st_size:
         raise InputError(f"{path} is empty. Check that it was written in full.")
     suffix = path.suffix.lower()
-    if suffix == ".root":
+    if is_root(path):
         from sigsift.data.root_table import RootTable
 
         return RootTable(path, tree)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
@@ -22,7 +23,8 @@ _ID = re.compile(
     re.IGNORECASE,
 )
 _TRUTH = re.compile(
-    r"^(MC|mc[A-Z_]|Gen|gen[A-Z_]|LHE|HTXS|Pileup_)|(?i:truth|(^|_)true|parton|hadronFlav|pdg_?id)|_(gen|Gen|mc|MC)"
+    r"^[nN]?(MC|mc[A-Z_]|(Sub)?Gen|gen[A-Z_]|LHE|HTXS|Pileup_)|_(n?[gG]en|mc|MC)"
+    r"|(?i:truth|(^|_)n?true|parton|hadronFlav|_n[BC]Hadrons|pdg_?id)"
 )
 
 
@@ -37,13 +39,17 @@ def leak_warnings(events: Events, names: Sequence[str]) -> list[str]:
     """A warning for each feature that looks like a weight, an id or the label."""
     rows = np.random.default_rng(0).permutation(len(events))[:_EXAMINED_EVENTS]
     labels, weights = events.labels[rows], np.abs(events.weights[rows])
+    # Each sample has its own scale and numbering, so a weight or an id may show only within one.
+    samples = events.samples[rows]
+    parts: list[Any] = [slice(None), *(samples == number for number in np.unique(samples))]
     warnings = []
     for name, values in zip(names, events.features[rows].T, strict=True):
         findings = []
         if (auc := _lone_auc(values, labels)) > _NEARLY_PERFECT:
             findings.append(f"alone separates the classes almost perfectly (AUC {auc:.3f})")
         named = next(filter(None, map(suspicion, re.findall(r"[^\W\d]\w*", name))), None)
-        if kind := named or _resemblance(values, weights):
+        resemblances = (_resemblance(values[own], weights[own]) for own in parts)
+        if kind := named or next(filter(None, resemblances), None):
             findings.append(f"looks like {kind}")
         if findings:
             warnings.append(
@@ -101,6 +107,8 @@ def check_collision_data(source: Source, keyed: bool) -> None:
                 values = np.nan_to_num(block.features, nan=-np.inf)
                 first = values[:1] if first is None or not len(first) else first
                 varies |= (values != first).any(0)
+                if varies.all():
+                    break
         if not varies.all():
             constant = listed(
                 repr(text) for text, ok in zip(analysis.features, varies, strict=True) if not ok

@@ -7,7 +7,7 @@ import numpy as np
 
 from sigsift.data.analysis import Analysis, Sample, WeightSum
 from sigsift.data.expressions import Expression
-from sigsift.data.files import open_table
+from sigsift.data.files import is_root, open_table
 from sigsift.data.tables import Table
 from sigsift.errors import InputError
 
@@ -20,7 +20,15 @@ def scaled_sample(name: str, sample: Sample, analysis: Analysis, tables: list[Ta
         return sample
     total = sample.sum_of_weights
     if isinstance(total, WeightSum):
-        total = sum(_sums(total, sample.weight or analysis.weight, tables))
+        weight = sample.weight or analysis.weight
+        if not weight and total.branch and "sumw" in total.branch.casefold():
+            raise InputError(
+                f"The sample {name!r} is divided by {total.branch}, but its events have no weight. "
+                'Give the generator\'s, as in weight = "genWeight", or weight = 1.'
+            )
+        for text in filter(None, (*analysis.features, analysis.select, sample.select, weight)):
+            Expression(text, tables[0])  # a mistyped branch shouldn't wait for the sums
+        total = sum(_sums(total, weight, tables))
     if not 0 < total < np.inf:
         raise InputError(
             f"The sum of generator weights of {name!r} is {total:g}, but must be positive. Check sum_of_weights."
@@ -39,10 +47,9 @@ def _sums(source: WeightSum, weight: str | None, tables: list[Table]) -> Iterato
         return
     from sigsift.data.root_table import histogram_bin
 
-    for path in dict.fromkeys(
-        table.path for table in tables
-    ):  # a file counts once, however many trees it gives
-        if path is None or path.suffix.lower() != ".root":
+    # A file counts once, however many trees it gives.
+    for path in dict.fromkeys(table.path for table in tables):
+        if path is None or not is_root(path):
             raise InputError(
                 f'{path} isn\'t a ROOT file, so give its sum_of_weights as a number or "events".'
             )

@@ -115,18 +115,33 @@ def _jagged(values: Any) -> Any:
 
 
 def pick(values: Any, index: Any) -> Any:
-    """`x[0]`, `x[-1]`, `x[argmax(y)]` or `x[y > 30]`; undefined where the list is too short."""
+    """`x[0]`, `x[-1]`, `x[argmax(y)]` or `x[y > 30]`; undefined where the list is too short.
+
+    Only a constant counts from the end: in a column such as `Muon_jetIdx`, -1 means no match.
+    """
     ak, values = _awkward(), _jagged(values)
-    if is_jagged(index):
+    counts = ak.to_numpy(ak.num(values))
+    starts = np.cumsum(counts) - counts
+    if not is_jagged(index):
+        index = flat(index)
+        return _items(values, starts, counts, index + counts * (not index.ndim and index < 0))
+    sizes = ak.to_numpy(ak.num(index))
+    if _kind(index) == "b":
+        if (sizes != counts).any():
+            raise ValueError("the condition in brackets is on a list of another length")
         return values[index]
-    counts, index = ak.to_numpy(ak.num(values)), flat(index)
-    if np.any(np.abs(index - np.floor(index)) > 0):
+    positions = flat(ak.flatten(index))
+    return ak.unflatten(
+        _items(values, starts.repeat(sizes), counts.repeat(sizes), positions), sizes
+    )
+
+
+def _items(values: Any, starts: np.ndarray, counts: np.ndarray, positions: Any) -> np.ndarray:
+    if positions.dtype.kind == "f" and np.any(np.abs(positions - np.floor(positions)) > 0):
         raise ValueError("an index must be a whole number")
-    position = np.where(index < 0, index + counts, index)
-    found = (position >= 0) & (position < counts)
+    ak, found = _awkward(), (positions >= 0) & (positions < counts)
     result = np.full(len(counts), np.nan)
-    items = ak.flatten(values)[(np.cumsum(counts) - counts + position)[found].astype(np.intp)]
-    result[found] = ak.to_numpy(items)
+    result[found] = ak.to_numpy(ak.flatten(values))[(starts + positions)[found].astype(np.intp)]
     return result
 
 

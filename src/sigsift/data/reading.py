@@ -1,6 +1,7 @@
 """Read labelled events from a source, and refuse what can't be trained on."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -58,33 +59,39 @@ class EventReader:
         self._totals = np.zeros(2)  # of each class before the selection
         self._starts: list[int] = []  # of each reader's rows
 
-    def parts(self) -> Iterator[Events]:
-        """The events block by block."""
+    def parts(self, into: np.ndarray | None = None) -> Iterator[Events]:
+        """The events block by block. `into` takes the features of all rows, if given."""
         start, self._starts, self._totals = 0, [], np.zeros(2)
         for reader in self._readers:
             self._starts.append(end := start)
-            for block in reader:
+            for block in reader.blocks(None if into is None else into[start:]):
                 yield self._events(block, reader, start)
                 end = max(end, start + int(block.rows.max(initial=-1)) + 1)
             start = end
 
     def read(self) -> Events:
         """All events, in the order of the input."""
-        width, count, parts = len(self._analysis.features), 0, []
-        if not self._analysis.select and not any(r.item.kaggle_set for r in self._readers):
-            check_memory(
-                sum(r.item.table.rows or 0 for r in self._readers), width, self._source.name
-            )
-        for part in self.parts():
-            parts.append(part)
+        width, known, count, parts = len(self._analysis.features), self._known_count(), 0, []
+        check_memory(known, width, self._source.name)
+        features = np.empty((known, width), np.float32, order="F")
+        for part in self.parts(features if known else None):
+            # Filled in place, the features are never held twice.
+            parts.append(replace(part, features=part.features[:, :0]) if known else part)
             check_memory(count := count + len(part), width, self._source.name)
         if not parts:
             raise InputError(
                 f"{self._source.name} has no events. Check that it was written in full."
             )
         events = Events.joined(parts)
+        events = replace(events, features=features) if known else events
         self.check_ids(events)
         return events
+
+    def _known_count(self) -> int:
+        """The number of events if the files state it and all are kept, or else 0."""
+        selects = [self._analysis.select, *(s.select for s in self._analysis.samples.values())]
+        rows = [None if r.item.kaggle_set else r.item.table.rows for r in self._readers]
+        return 0 if any(selects) or None in rows else sum(filter(None, rows))
 
     def class_factors(self, events: Events) -> np.ndarray:
         """What scales background and signal to their yields. HiggsML's hold before any selection."""
@@ -118,7 +125,7 @@ class EventReader:
     def _labels(self, block: Block, table: Table) -> np.ndarray:
         assert block.labels is not None
         signal, column = self._analysis.signal, self._analysis.label or ""
-        texts, codes = np.unique(block.labels, return_inverse=True)
+        texts, codes = _distinct(block.labels)
         valid = np.array([text != "" if signal else text in _SPELLINGS for text in texts], bool)
         for row in np.flatnonzero(~valid[codes] & block.passed)[:1]:
             expected = (
@@ -137,17 +144,39 @@ class EventReader:
         groups = np.zeros(len(events)) if self._source.is_higgsml else events.samples
         order = np.lexsort((events.ids, groups))
         repeats = (np.diff(events.ids[order]) == 0) & (np.diff(groups[order]) == 0)
-        for at in np.flatnonzero(repeats)[:1]:
-            first, second = (self._place(int(row)) for row in events.rows[order[at : at + 2]])
-            shown = f" {events.ids[order[at]]}" if len(self._analysis.id) == 1 else ""
-            raise InputError(
-                f"Duplicate id: {listed(self._analysis.id)}{shown} is in {first} and in {second}. "
-                "Remove the repeated events, or name the columns that make the id unique."
-            )
+        suspects = np.union1d(order[:-1][repeats], order[1:][repeats])
+        seen: dict[object, int] = {}
+        for at, values in zip(suspects, self._exact_ids(events[suspects]), strict=True):
+            row = int(events.rows[at])
+            if (first := seen.setdefault((groups[at], values), row)) != row:
+                raise InputError(
+                    f"Duplicate id: {listed(self._analysis.id)} {listed(values)} is in "
+                    f"{self._place(first)} and in {self._place(row)}. "
+                    "Remove the repeated events, or name the columns that make the id unique."
+                )
+
+    def _exact_ids(self, events: Events) -> Iterator[tuple[int, ...]]:
+        """Different ids of several columns can share a hash, so those are read again."""
+        if len(self._analysis.id) < 2:
+            yield from ((int(value),) for value in events.ids)
+            return
+        owners = np.searchsorted(self._starts, events.rows, "right") - 1
+        for at in np.unique(owners):
+            yield from self._readers[at].ids_at(events.rows[owners == at] - self._starts[at])
 
     def _place(self, row: int) -> str:
         index = int(np.searchsorted(self._starts, row, "right")) - 1
         return self._readers[index].item.table.place(row - self._starts[index])
+
+
+def _distinct(labels: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """The distinct texts and each row's place among them. With two, that needs no sorting."""
+    if len(labels):
+        others = labels != labels[0]
+        if (labels[others] == (second := labels[others.argmax()])).all():
+            return [labels[0], second], others.astype(np.intp)
+    texts, codes = np.unique(labels, return_inverse=True)
+    return texts.tolist(), codes
 
 
 def check_classes(events: Events, source: Source) -> None:

@@ -1,5 +1,6 @@
 """ROOT TTrees and RNTuples as tables."""
 
+import operator
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -44,13 +45,12 @@ class RootTable(Table):
     def __init__(self, path: Path, tree: str | None) -> None:
         self._path = path
         with opened(path) as file:
-            self._tree = _choose_tree(file, path, tree)
-            content = file[self._tree]
+            self.tree = _choose_tree(file, path, tree)
+            content = file[self.tree]
             self._is_tree, self.rows = isinstance(content, uproot.TTree), int(content.num_entries)
             columns = content.keys(full_paths=not self._is_tree)
-            self._types = {
-                name: part.typename for name, part in zip(columns, content.values(), strict=True)
-            }
+            typename = operator.attrgetter("typename") if self._is_tree else _field_type
+            self._types = dict(zip(columns, map(typename, content.values()), strict=True))
         super().__init__(f"{path}:{tree}" if tree else str(path), path, columns)
 
     def type_of(self, column: str) -> str:
@@ -61,7 +61,6 @@ class RootTable(Table):
         return _is_number(self.type_of(column))
 
     def is_jagged(self, column: str) -> bool:
-        """Whether the column has a list of numbers for each event."""
         kind = self.type_of(column)
         inner = kind.partition("<")[2].removesuffix(">") if "<" in kind else kind.rpartition("[")[0]
         return _is_number(inner.strip())
@@ -72,7 +71,7 @@ class RootTable(Table):
     def chunks(self, wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
         start = 0
         with opened(self._path) as file:
-            for arrays in self._arrays(file[self._tree], list(wanted)):
+            for arrays in self._arrays(file[self.tree], list(wanted)):
                 columns = {
                     c: self.convert(_plain(arrays[c]), c, kind, start) for c, kind in wanted.items()
                 }
@@ -93,9 +92,8 @@ class RootTable(Table):
                 how=dict,
             )
             return
-        for (
-            cluster
-        ) in content.cluster_summaries:  # each is decompressed whole, whatever is asked of it
+        # A cluster is decompressed whole, whatever is asked of it.
+        for cluster in content.cluster_summaries:
             first, count = cluster.num_first_entry, cluster.num_entries
             whole = {
                 name: content[name].array(entry_start=first, entry_stop=first + count)
@@ -103,6 +101,15 @@ class RootTable(Table):
             }
             for start in range(0, count, CHUNK_EVENTS):
                 yield {name: values[start : start + CHUNK_EVENTS] for name, values in whole.items()}
+
+
+def _field_type(field: Any) -> str:
+    """A member of a collection of records, such as `Jet.pt`, has a list for each event."""
+    kind = field.typename
+    while hasattr(field := field.parent, "record"):
+        if field.record.struct_role == uproot.const.RNTupleFieldRole.COLLECTION:
+            kind = f"vector<{kind}>"
+    return str(kind)
 
 
 def _is_number(kind: str) -> bool:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,7 +11,7 @@ from sigsift.data.analysis_file import is_analysis_file, read_analysis
 from sigsift.data.arrow_tables import FrameTable
 from sigsift.data.expressions import Expression
 from sigsift.data.fetch import fetch_higgsml
-from sigsift.data.files import expand, open_table, split_suffix
+from sigsift.data.files import expand, is_root, open_table, split_suffix
 from sigsift.data.limits import MAX_FEATURES
 from sigsift.data.normalisation import scaled_sample
 from sigsift.data.tables import Table
@@ -100,19 +99,33 @@ def open_inputs(analysis: Analysis) -> list[Input]:
     if not specs:
         raise InputError("There are no files to read. Name one, or list samples.")
     inputs = [item for spec, sample in specs for item in _open(spec, sample)]
-    places = Counter((i.sample, i.kaggle_set, os.path.realpath(i.table.name)) for i in inputs)
-    for (_, _, name), count in places.items():
-        if count > 1:
-            raise InputError(
-                f"{name} is listed {count} times, so its events would count as often. List it once."
-            )
+    _check_listed_once(inputs, analysis)
     return inputs
+
+
+def _check_listed_once(inputs: list[Input], analysis: Analysis) -> None:
+    """Samples may share a file only if they take different things from it."""
+    seen: dict[object, Input] = {}
+    for item in inputs:
+        own, table = analysis.samples.get(item.sample or ""), item.table
+        use = own and (own.select, own.weight or analysis.weight, own.role == "data")
+        place = (os.path.realpath(table.path or ""), table.tree, item.kaggle_set, use)
+        if (first := seen.setdefault(place, item)) is item:
+            continue
+        if first.sample == item.sample:
+            raise InputError(
+                f"{table.name} is listed 2 times, so its events would count as often. List it once."
+            )
+        raise InputError(
+            f"{table.name} is in both the samples {first.sample!r} and {item.sample!r}, so its "
+            "events would count twice. Narrow the globs, or give each sample its own `select`."
+        )
 
 
 def _open(spec: str, sample: str | None) -> list[Input]:
     pattern, suffix = split_suffix(spec)
     paths = [fetch_higgsml()] if pattern == "higgsml" else expand(pattern)
-    if all(path.suffix.lower() == ".root" for path in paths):
+    if all(map(is_root, paths)):
         return [Input(open_table(path, suffix), sample) for path in paths]
     tables = [open_table(path) for path in paths]
     if suffix is not None:
@@ -145,6 +158,10 @@ def completed(source: Source) -> Source:
             f"{table.name} isn't HiggsML data, so name the column with the class: --label COLUMN. "
             f"Its columns are {listed(table.columns, 20)}."
         )
+    for name, own in analysis.samples.items():
+        weighted = analysis.weight or own.weight or own.cross_section or own.scale != 1
+        if source.is_weighted and not (weighted or analysis.yields or own.role == "data"):
+            logger.warning("The sample %r has no weight, so each of its events counts as 1.", name)
     objects = [text for o in analysis.objects.values() for text in (o.pt, o.eta, o.phi) if text]
     features = list(dict.fromkeys((analysis.features or _default_features(source)) + objects))
     if not 0 < len(features) <= MAX_FEATURES:

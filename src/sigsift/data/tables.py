@@ -35,6 +35,7 @@ class Table(ABC):
     """Subclasses read only the columns asked for."""
 
     rows: int | None = None  # where the format tells without reading
+    tree: str | None = None
     case_matters = False
 
     def __init__(self, name: str, path: Path | None, columns: list[str]) -> None:
@@ -52,6 +53,10 @@ class Table(ABC):
     @abstractmethod
     def is_numeric(self, column: str) -> bool:
         """Whether the column has one number for each event."""
+
+    def is_jagged(self, column: str) -> bool:
+        """Whether the column has a list of numbers for each event."""
+        return False
 
     def is_index(self, column: str) -> bool:
         """Whether the column is a row number that pandas or R added."""

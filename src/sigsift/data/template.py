@@ -19,7 +19,9 @@ _LABELS = ("label", "class", "target", "is_signal", "issignal", "signal", "y")
 _WEIGHTS = ("weight", "eventweight", "event_weight", "genweight", "mcweight", "mc_weight", "w")
 _IDS = (("run", "luminosityblock", "event"), ("runnumber", "eventnumber"), ("run", "event"), ("eventnumber",),
         ("eventid",), ("event_id",), ("event",), ("id",))  # fmt: skip
+_COMPONENTS = ("pt", "eta", "phi", "px", "py", "pz")
 _MOST_FEATURES = 200
+_MOST_OBJECTS = 6
 
 
 def write_template(specs: Sequence[str], output: Path) -> None:
@@ -44,11 +46,12 @@ def _lines(specs: Sequence[str], groups: list[list[Table]], folder: Path) -> Ite
         name.casefold(): name for name in columns if all(table.find(name) for table in tables)
     }
     anywhere = {name.casefold(): name for name in columns}
-    label = next((common[name] for name in _LABELS if name in common), None)
-    weight = next((anywhere[name] for name in _WEIGHTS if name in anywhere), None)
-    ids = next(
-        ([common[name] for name in names] for names in _IDS if set(names) <= set(common)), []
-    )
+    labels = (common[name] for name in _LABELS if name in common)
+    label = next((name for name in labels if _is_label(tables[0], name)), None)
+    weights = (anywhere[name] for name in _WEIGHTS if name in anywhere)
+    weight = next((name for name in weights if columns[name].is_numeric(name)), None)
+    flat = {key for key, name in common.items() if columns[name].is_numeric(name)}
+    ids = next(([common[name] for name in names] for names in _IDS if set(names) <= flat), [])
     paths = [spec if Path(spec).is_absolute() else os.path.relpath(spec, folder) for spec in specs]
 
     yield "# Edit this, then: sigsift train THIS_FILE -o RUN. Paths are relative to this file."
@@ -67,7 +70,7 @@ def _lines(specs: Sequence[str], groups: list[list[Table]], folder: Path) -> Ite
     yield "# Expressions such as Jet_pt[1], sum(Jet_pt) or abs(Lep_eta) work too.\nfeatures = ["
     active = 0
     for name, table in columns.items():
-        jagged = getattr(table, "is_jagged", lambda _: False)(name)
+        jagged = table.is_jagged(name)
         if (
             name in (label, weight, *ids)
             or table.is_index(name)
@@ -86,14 +89,47 @@ def _lines(specs: Sequence[str], groups: list[list[Table]], folder: Path) -> Ite
     yield "]\n"
     if not label:
         yield from _samples(paths)
-    yield '# [objects.jet]  # brings pairwise masses and angles, and the symmetries\n# pt = "Jet_pt[0]"'
-    yield '# eta = "Jet_eta[0]"\n# phi = "Jet_phi[0]"\n'
+    yield "# Particles bring their pairwise masses and angles, and the symmetries."
+    yield from _objects({name: columns[name] for name in common.values()})
     yield '[model]\nname = "auto"\n# set = { effort = "quick" }'
 
 
+def _is_label(table: Table, name: str) -> bool:
+    """A column called `y` may as well be a rapidity."""
+    if table.is_jagged(column := table.need(name)):
+        return False
+    chunk = next(table.chunks({column: "text"}), None)
+    texts = set(chunk.columns[column][:1000]) if chunk else set()
+    return len(texts) <= 20 and not any("." in text for text in texts)
+
+
+def _objects(columns: dict[str, Table]) -> Iterator[str]:
+    """Commented tables for the first few particles, found by the endings of their columns."""
+    folded = {name.casefold(): name for name in columns if not suspicion(name)}
+    found: dict[str, dict[str, str]] = {}
+    for name, column in folded.items():
+        stem, index = name[:-2], "[0]" * columns[column].is_jagged(column)
+        at = {key: folded[stem + key] + index for key in _COMPONENTS if stem + key in folded}
+        if name.endswith("pt") and "phi" in at:
+            found[stem] = {key: at[key] for key in ("pt", "eta", "phi") if key in at}
+        elif name.endswith("px") and "py" in at:
+            pt = f"hypot({at['px']}, {at['py']})"
+            eta = {"eta": f"asinh({at['pz']} / {pt})"} if "pz" in at else {}
+            found.setdefault(stem, {"pt": pt, **eta, "phi": f"atan2({at['py']}, {at['px']})"})
+    example = {"jet": {key: f"Jet_{key}[0]" for key in ("pt", "eta", "phi")}}
+    for stem in sorted(found or example, key=len)[:_MOST_OBJECTS]:
+        yield f"# [objects.{_key(stem) or 'particle'}]"
+        yield from (f"# {key} = {_text(text)}" for key, text in (found or example)[stem].items())
+        yield ""
+
+
+def _key(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "", text).strip("_-")
+
+
 def _samples(paths: Sequence[str]) -> Iterator[str]:
-    stems = [Path(split_suffix(path)[0]).name.partition(".")[0] for path in paths]
-    names = [re.sub(r"[^A-Za-z0-9_-]+", "", stem).strip("_-") or "sample" for stem in stems]
+    files = [Path(split_suffix(path)[0]) for path in paths]
+    names = [_key(f.name.partition(".")[0]) or _key(f.parent.name) or "sample" for f in files]
     roles = [
         "data"
         if re.match(r"(?i)data", name)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
@@ -13,6 +14,8 @@ import pyarrow.parquet as pq
 
 from sigsift.errors import InputError
 from sigsift.storage.atomic import check_target, replacing
+
+logger = logging.getLogger(__name__)
 
 TREE_NAME = "sigsift"
 Columns = Mapping[str, np.ndarray]
@@ -31,6 +34,8 @@ def write_table(path: Path, chunks: Iterable[Columns]) -> None:
     writer = next(w for suffix, w in _WRITERS.items() if path.name.lower().endswith(suffix))
     with replacing(path) as partial:
         writer(partial, iter(chunks))
+    if writer is _write_root:
+        logger.info("The tree in %s is called %r.", path, TREE_NAME)
 
 
 def _tables(chunks: Iterator[Columns]) -> tuple[pa.Schema, Iterator[pa.Table]]:
