@@ -5,7 +5,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sigsift import CNNTomekSampler, ResampledClassifier, Reweighter, RWOSampler
 from sigsift.federation.resampling import _condensed, _nearest
+from sigsift.trees import TreesClassifier
 
+TREES = TreesClassifier(n_estimators=12, learning_rate=0.3)
 SAMPLERS = [RWOSampler, CNNTomekSampler, Reweighter]
 
 
@@ -20,7 +22,7 @@ def events(rng):
 
 
 @parametrize_with_checks(
-    [ResampledClassifier(LogisticRegression(), [CNNTomekSampler(), RWOSampler(balance=True)])],
+    [ResampledClassifier(TREES, [CNNTomekSampler(), RWOSampler(balance=True)])],
     expected_failed_checks=lambda _: {
         "check_sample_weight_equivalence_on_dense_data": "Resamplers go by the counts of events."
     },
