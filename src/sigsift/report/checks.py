@@ -93,7 +93,7 @@ def calibration_figure(scores: np.ndarray, labels: np.ndarray, weights: np.ndarr
 
 def learning_figure(members: Sequence[Mapping[str, np.ndarray]]) -> Figure:
     """Each member's curves, with one colour for each kind."""
-    figure, axes = single("Epoch or boosting round", "Value")
+    figure, axes = single("Epoch or boosting round", "Loss or stopping metric")
     for colour, name in zip(COLOURS, members[0], strict=False):
         for number, curves in enumerate(members):
             values = curves.get(name, np.zeros(0))

@@ -5,19 +5,15 @@ from collections.abc import Sequence
 import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from sigsift.report.checks import Shapes, shares
-from sigsift.report.style import CLASSES, plain, single
+from sigsift.report.style import CLASSES, labelled, plain, single
 
 PANELS = 12  # in one figure of shapes
 _RANKED = 20
 # Ticks are most of the cost of drawing small axes.
-_BARE = {
-    "xtick.minor.visible": False,
-    "ytick.minor.visible": False,
-    "xtick.top": False,
-    "xtick.labelsize": 8,
-}
+_BARE = {"xtick.top": False, "xtick.labelsize": 8, "xtick.major.size": 3, "xtick.major.pad": 3}
 
 
 def shapes_figure(names: Sequence[str], features: Sequence[Shapes]) -> Figure:
@@ -34,9 +30,11 @@ def shapes_figure(names: Sequence[str], features: Sequence[Shapes]) -> Figure:
                     shares(shapes, group)[0], shapes["edges"], color=colour, lw=1.2, label=title
                 )
             axes.set_title(plain(name, 27), size=8.5, pad=3, y=1)
-            axes.locator_params("x", nbins=3)
-            axes.tick_params(labelsize=8, length=3, top=False)
-            axes.xaxis.get_offset_text().set_size(8)
+            low, high = shapes["edges"][[0, -1]]
+            places = MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(low, high)
+            places = places[(places >= low) & (places <= high)]
+            axes.set_xticks(places, [f"{place:.6g}" for place in places.round(12) + 0])
+            labelled(axes, "", "")
     figure.legend(
         *figure.axes[0].get_legend_handles_labels(),
         loc="upper left",
@@ -81,5 +79,6 @@ def importance_figure(names: Sequence[str], rises: np.ndarray, errors: np.ndarra
     figure.subplots_adjust(left=0.42)
     axes.barh(range(len(ranked)), rises[ranked], xerr=errors[ranked], error_kw={"lw": 1})
     axes.set_yticks(range(len(ranked)), [plain(names[number], 30) for number in ranked], size=9.5)
-    axes.tick_params("y", which="both", left=False, right=False)
+    axes.tick_params("y", left=False, right=False)
+    axes.locator_params("x", nbins=4)
     return figure

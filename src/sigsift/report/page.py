@@ -1,7 +1,7 @@
 """Pages as single HTML files that need no network and run no script."""
 
 import base64
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,21 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters["figure"] = lambda value, form=",.5g": (
     "–" if value is None else format(value, form)
 )
+
+
+def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Nested settings under dotted keys, as TOML has them, without the empty ones."""
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{key}.")
+        elif value not in (None, []):
+            yield (
+                prefix + key,
+                ", ".join(map(str, value)) if isinstance(value, list) else str(value),
+            )
+
+
+_TEMPLATES.filters["flat"] = _flat
 
 
 def write_page(findings: Findings, folder: Path) -> Path:
@@ -61,14 +76,14 @@ def _embedded(
     note = "Simulated toy events" if simulated else ""
     for section, panels in figures.items():
         for panel in panels:
-            picture = render(panel.figure, "png", note)
+            files = render(panel.figure, ["png"] if folder is None else ["png", "pdf"], note)
             if folder is not None:
-                write_bytes(folder / f"{panel.name}.png", picture)
-                write_bytes(folder / f"{panel.name}.pdf", render(panel.figure, "pdf", note))
+                for kind, content in files.items():
+                    write_bytes(folder / f"{panel.name}.{kind}", content)
             entry = {
                 "name": panel.name,
                 "caption": panel.caption,
-                "png": base64.b64encode(picture).decode(),
+                "png": base64.b64encode(files["png"]).decode(),
             }
             drawn.setdefault(section, []).append(entry)
     return drawn

@@ -7,7 +7,17 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.special import gammaincinv
 
-from sigsift.report.style import BACKGROUND, COLOURS, NEUTRAL, SIGNAL, plain, single, thinned
+from sigsift.report.style import (
+    BACKGROUND,
+    COLOURS,
+    NEUTRAL,
+    SIGNAL,
+    labelled,
+    log_scale,
+    plain,
+    single,
+    thinned,
+)
 from sigsift.stats.cuts import AMSCurve
 
 _ERROR_BAND = {"fill": True, "facecolor": "none", "edgecolor": NEUTRAL, "hatch": "////", "lw": 0}
@@ -57,8 +67,8 @@ def yield_scale(axes: Any, totals: np.ndarray) -> None:
         axes.set_ylim(min(0, 1.2 * totals.min()), 1.7 * totals.max() or 1)
         return
     high = totals.max()
-    low = max(totals[totals > 0].min(), high * 1e-7) / 3
-    axes.set(yscale="log", ylim=(low, high * (high / low) ** 0.4))
+    low = np.clip(totals[totals > 0].min(), high * 1e-7, high / 10) / 3
+    log_scale(axes, low, high * (high / low) ** 0.45)
 
 
 def scores_figure(
@@ -114,10 +124,8 @@ def region_figure(
     if data is None:
         return figure
     top.set(position=(0.16, 0.33, 0.8, 0.6), xlabel="", xticklabels=[])
-    ratio = figure.add_axes(
-        (0.16, 0.13, 0.8, 0.18), xlabel="Score", xlim=(0, 1), ylim=(0, 2), yticks=(0.5, 1, 1.5)
-    )
-    ratio.set_ylabel("Data / bkg.", loc="center", size=11)
+    ratio = figure.add_axes((0.16, 0.14, 0.8, 0.17), xlim=(0, 1), ylim=(0, 2), yticks=(0.5, 1, 1.5))
+    labelled(ratio, "Score", "Data / bkg.").yaxis.label.set_size(11)
     total = sums[~is_signal].sum(0)
     total = np.where(total > 0, total, np.nan)
     error = np.nan_to_num(np.sqrt(squares[~is_signal].sum(0)) / total)
@@ -141,14 +149,16 @@ def roc_figure(
 ) -> Figure:
     """Background rejection against signal efficiency; each curve is (background, signal)."""
     figure, axes = single("Signal efficiency", "Background rejection, 1 / efficiency")
+    least = 0.1
     for name, (background, signal) in curves.items():
         rows = thinned(len(signal))
         rows = rows[background[rows] > 0]
+        least = background[rows].min(initial=least)
         axes.plot(signal[rows], 1 / background[rows], label=plain(name))
     if point is not None and point[0] > 0:
         axes.plot(point[1], 1 / point[0], "o", color=SIGNAL, label="Cut")
-    axes.set(xlim=(0, 1), yscale="log")
-    axes.set_ylim(0.9, min(max(axes.get_ylim()[1], 10), 1e6))
+    axes.set_xlim(0, 1)
+    log_scale(axes, 0.9, min(1.5 / least, 1e6))
     axes.legend(loc="upper right")
     return figure
 

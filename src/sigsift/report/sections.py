@@ -119,9 +119,14 @@ def _checks(findings: Findings) -> Iterator[Panel]:
     )
     if any(found["learning_curves"]):
         curves = [member for member in found["learning_curves"] if member]
-        yield Panel(
-            "learning", "Learning curves, a line for each member.", checks.learning_figure(curves)
+        whose = "each member" if len(curves) > 1 else "the first member"
+        part = {"auto": ": its first network"}.get(
+            findings.manifest["identity"]["settings"]["model"], ""
         )
+        if "federation" in found:
+            part = ": its global model, or else its first expert"
+        caption = f"Learning curves of {whose}{part}."
+        yield Panel("learning", caption, checks.learning_figure(curves))
     if sculpting := found.get("sculpting"):
         caption = f"How the cut sculpts {sculpting['name']}. The end bins hold the overflow."
         yield Panel("sculpting", caption, checks.sculpting_figure(**sculpting))

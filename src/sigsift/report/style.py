@@ -2,14 +2,16 @@
 
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
 import mplhep
 import numpy as np
+from matplotlib import markers, ticker
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 SIGNAL, BACKGROUND, NEUTRAL = "#bd1f01", "#3f90da", "#555555"
 CLASSES = (("Background", BACKGROUND), ("Signal", SIGNAL))
@@ -28,34 +30,73 @@ COLOURS = (
 _SETTINGS = {
     "font.size": 13, "axes.labelsize": 13, "axes.titlesize": 12, "legend.fontsize": 11,
     "xtick.labelsize": 11, "ytick.labelsize": 11, "axes.linewidth": 1, "lines.linewidth": 1.6,
-    "xtick.major.size": 6, "ytick.major.size": 6, "xtick.minor.size": 3, "ytick.minor.size": 3,
+    "xtick.major.size": 6, "ytick.major.size": 6, "axes.titley": 1, "text.parse_math": False,
+    "xtick.minor.visible": False, "ytick.minor.visible": False, "axes.formatter.limits": (-4, 5),
     "axes.prop_cycle": mpl.cycler(color=COLOURS), "savefig.bbox": "standard",
     "axes.formatter.use_mathtext": False, "font.family": ["TeX Gyre Heros", "DejaVu Sans"],
 }  # fmt: skip
+_X_TICKS, _Y_TICKS = (markers.TICKUP, markers.TICKDOWN), (markers.TICKRIGHT, markers.TICKLEFT)
+_MINOR_TICK = {"color": "black", "ls": "", "ms": 3, "mew": 0.6, "zorder": 2.5}
+_FORMATS = {
+    "png": {"pil_kwargs": {"compress_level": 3}},
+    "pdf": {"metadata": {"CreationDate": None}},
+}
 
 
 @contextmanager
 def styled() -> Iterator[None]:
     """mplhep's style, for the length of the block only."""
     with mpl.rc_context({**mplhep.style.ROOT, **_SETTINGS}), warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing"
-        )  # a name in a script that the fonts lack
+        # A name may be in a script that the fonts lack.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
 
 def plain(text: object, most: int = 36) -> str:
-    """A user's name as text: no mathematics, and not hidden from a legend by its first letter."""
-    text = str(text)
+    """A user's name on one short line, and not hidden from a legend by its first letter."""
+    text = " ".join(str(text).split())
     text = text if len(text) <= most else text[: most - 1] + "…"
-    return " " * text.startswith("_") + text.replace("$", r"\$")
+    return " " * text.startswith("_") + text
 
 
 def single(xlabel: str, ylabel: str, height: float = 4.2) -> tuple[Figure, Any]:
     """A figure with one pair of axes. Fixed margins draw twice as fast as a layout engine."""
     figure = Figure(figsize=(5.6, height))
     figure.subplots_adjust(left=0.16, right=0.96, bottom=0.6 / height, top=1 - 0.3 / height)
-    return figure, figure.add_subplot(xlabel=xlabel, ylabel=ylabel)
+    return figure, labelled(figure.add_subplot(), xlabel, ylabel)
+
+
+def labelled(axes: Any, xlabel: str, ylabel: str) -> Any:
+    """Labels at fixed places, which spares measuring every tick's text."""
+    box, (width, height) = axes.get_position(), axes.figure.get_size_inches()
+    axes.set(xlabel=xlabel, ylabel=ylabel)
+    axes.xaxis.set_label_coords(1, -0.32 / (box.height * height))
+    axes.yaxis.set_label_coords(-0.62 / (box.width * width), 1)
+    return axes
+
+
+def log_scale(axes: Any, low: float, high: float) -> None:
+    """A logarithmic y axis, numbered in plain text."""
+    axes.set(yscale="log", ylim=(low, high))
+    axes.yaxis.set_major_formatter(
+        lambda value, _: f"{value:g}" if 1e-4 < value < 1e5 else f"1e{np.log10(value):.0f}"
+    )
+
+
+def add_minor_ticks(figure: Figure) -> None:
+    """As the markers of one line for each side. matplotlib's own would be half of a figure's cost."""
+    for axes in figure.axes:
+        for axis, shapes in ((axes.xaxis, _X_TICKS), (axes.yaxis, _Y_TICKS)):
+            if isinstance(axis.get_major_locator(), ticker.AutoLocator):
+                axis.set_minor_locator(ticker.AutoMinorLocator())
+            low, high = sorted(axis.get_view_interval())
+            places = [place for place in axis.get_minorticklocs() if low < place < high]
+            axis.set_minor_locator(ticker.NullLocator())
+            is_x = axis is axes.xaxis
+            frame = axes.get_xaxis_transform() if is_x else axes.get_yaxis_transform()
+            for side, marker in enumerate(shapes if places else ()):
+                x, y = (places, [side] * len(places))[:: 1 if is_x else -1]
+                axes.add_artist(Line2D(x, y, marker=marker, transform=frame, **_MINOR_TICK))
 
 
 def thinned(count: int, most: int = 600) -> np.ndarray:
@@ -64,17 +105,11 @@ def thinned(count: int, most: int = 600) -> np.ndarray:
     return np.unique(both.round().astype(int)) - 1
 
 
-def render(figure: Figure, kind: str, note: str = "") -> bytes:
-    """A figure as "png" or "pdf", with `note` in its corner."""
-    marks = (
-        [figure.text(0.96, 0.995, note, ha="right", va="top", size=10, color=SIGNAL)]
-        if note
-        else []
-    )
-    buffer = io.BytesIO()
-    figure.savefig(
-        buffer, format=kind, dpi=130, metadata={"CreationDate": None} if kind == "pdf" else None
-    )
-    for mark in marks:
-        mark.remove()
-    return buffer.getvalue()
+def render(figure: Figure, kinds: Sequence[str], note: str = "") -> dict[str, bytes]:
+    """Finish a figure, with `note` in its corner, and give it as each of "png" and "pdf" asked for."""
+    add_minor_ticks(figure)
+    figure.text(0.96, 0.995, note, ha="right", va="top", size=10, color=SIGNAL)
+    buffers = {kind: io.BytesIO() for kind in kinds}
+    for kind, buffer in buffers.items():
+        figure.savefig(buffer, format=kind, dpi=130, **_FORMATS[kind])
+    return {kind: buffer.getvalue() for kind, buffer in buffers.items()}

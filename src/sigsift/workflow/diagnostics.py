@@ -1,9 +1,11 @@
 """What the report needs of the events and the members, reduced to small arrays."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from sigsift.data.events import Events
@@ -16,6 +18,7 @@ from sigsift.stats.histograms import PLOT_EDGES, histograms, shape_edges
 from sigsift.stats.overtraining import efficiency, weighted_ks
 from sigsift.stats.scored import Scored
 from sigsift.stats.weights import balanced
+from sigsift.trees import TreesClassifier
 from sigsift.workflow.job import Job
 
 _JUDGED_EVENTS = 20_000
@@ -24,6 +27,7 @@ _PROBE_EVENTS = 5000
 _SHUFFLED_ROWS = 75_000  # events times features, for the importance
 _CORRELATED = 60  # features
 _MAPPED_EVENTS = 6000
+_REPLAYED_EVENTS, _REPLAYED_STEPS = 5000, 30
 
 
 def diagnose(
@@ -31,36 +35,55 @@ def diagnose(
 ) -> dict[str, Any]:
     """Plain values for the run folder. What needs one member takes the first."""
     first, held = members[0].estimator, job.problem.split.held_out(job.problem.folds, 0)
-    pool, allowed = (job.events, held) if held.any() else (job.others["validation"], None)
-    unseen, own = _some(pool, allowed, _JUDGED_EVENTS), _some(job.events, ~held, _JUDGED_EVENTS)
-    scored = [part.scored(member_outputs(first, part.features, 2)[:, 1]) for part in (own, unseen)]
-    shown = _some(job.events, None, _SHOWN_EVENTS)
+    pool = job.events if held.any() else job.others["validation"]
+    unseen_rows = _some(held if held.any() else len(pool), _JUDGED_EVENTS)
+    own_rows, shown_rows = _some(~held, _JUDGED_EVENTS), _some(len(held), _SHOWN_EVENTS)
+    own, unseen, shown = job.events[own_rows], pool[unseen_rows], job.events[shown_rows]
+    scored = [
+        _scored(first, own, members[0].own, own_rows, ~held),
+        _scored(first, unseen, members[0].held_out if held.any() else None, unseen_rows, held),
+    ]
     found: dict[str, Any] = {
-        "learning_curves": [learning_curve(member.estimator) for member in members],
+        "learning_curves": [learning_curve(member.estimator) for member in members]
+        if learning_curve(first)
+        else [_boosting_curve(first, own, unseen)],
         "overtraining": [_overtraining(scored, label, cut) for label in (False, True)],
         "inputs": [_shapes(column, shown.weights, shown.labels) for column in shown.features.T],
         "correlations": [
-            _correlations(shown.features[shown.labels == label][:20_000]) for label in (0, 1)
+            _correlations(shown.features[np.flatnonzero(shown.labels == label)[:_JUDGED_EVENTS]])
+            for label in (False, True)
         ],
         "importance": _importance(first, unseen),
         "probe": shown.features[:_PROBE_EVENTS],  # what an export is checked on
     }
-    values = job.regions.sculpt_values(job.events)
-    if values is not None and cut is not None and "validation" not in job.others:
-        passed = job.events.weights * passes(scores, cut)
-        before, after = (
-            _shapes(values, weights, job.events.labels) for weights in (job.events.weights, passed)
-        )
+    if "validation" in job.others:  # `scores` are theirs, so take the first member's
+        judged = scored[1]
+        values = job.regions.sculpt_values(unseen, unseen_rows if held.any() else None)
+    else:
+        judged = shown.scored(scores[shown_rows])
+        values = job.regions.sculpt_values(shown, shown_rows)
+    if values is not None and cut is not None:
+        passed = judged.weights * passes(judged.scores, cut)
+        before, after = (_shapes(values, w, judged.labels) for w in (judged.weights, passed))
         found["sculpting"] = {"name": job.regions.sculpted, "before": before, "after": after}
     if isinstance(first, FederationClassifier):
         found["federation"] = _federation(first, unseen.features, scored[1])
     return found
 
 
-def _some(events: Events, allowed: np.ndarray | None, most: int) -> Events:
-    """A random sample of the allowed events."""
-    rows = np.arange(len(events)) if allowed is None else np.flatnonzero(allowed)
-    return events[np.random.default_rng(0).choice(rows, min(most, len(rows)), replace=False)]
+def _some(allowed: np.ndarray | int, most: int) -> np.ndarray:
+    """Rows in random order, out of a mask or a count. Only these are read: features may be on disk."""
+    rows = np.arange(allowed) if isinstance(allowed, int) else np.flatnonzero(allowed)
+    return np.random.default_rng(0).choice(rows, min(most, len(rows)), replace=False)
+
+
+def _scored(
+    estimator: Any, sample: Events, stored: np.ndarray | None, rows: np.ndarray, mask: np.ndarray
+) -> Scored:
+    """A sample from `rows`, by the outputs that training stored for the events in `mask`, if any."""
+    if stored is None:
+        return sample.scored(member_outputs(estimator, sample.features, 2)[:, 1])
+    return sample.scored(stored[np.searchsorted(np.flatnonzero(mask), rows), 1])
 
 
 def _shapes(
@@ -105,16 +128,15 @@ def _importance(estimator: Any, unseen: Events) -> np.ndarray | None:
     """Of shape (features, 2): the rise in log loss when one is shuffled, and its error."""
     width = unseen.features.shape[1]
     events = unseen[np.arange(min(len(unseen), max(200, _SHUFFLED_ROWS // width)))]
-    if len(np.unique(events.labels[events.weights != 0])) < 2:
+    if not _has_both_classes(events):
         return None
     shares = balanced(np.abs(events.weights), events.labels) / len(events)
 
     def losses(column: int | None) -> np.ndarray:
         features = events.features.copy()
         if column is not None:
-            features[:, column] = np.roll(
-                features[:, column], 1 + column % (len(events) - 1)
-            )  # they are in random order
+            # The events are in random order, so a rotation is a shuffle.
+            features[:, column] = np.roll(features[:, column], 1 + column % (len(events) - 1))
         return events.scored(member_outputs(estimator, features, 2)[:, 1]).losses
 
     with threadpool_limits(1), ThreadPoolExecutor(2) as pool:
@@ -131,7 +153,41 @@ def learning_curve(estimator: Any) -> dict[str, np.ndarray]:
         return learning_curve(estimator.parts_[0].estimators[0])
     if hasattr(estimator, "estimator_"):
         return learning_curve(estimator.estimator_)
+    if isinstance(estimator, FederationClassifier):
+        return learning_curve((estimator.global_ or estimator.experts_[0]).estimator)
     return getattr(estimator, "learning_curve_", {})
+
+
+def _boosting_curve(estimator: Any, own: Events, unseen: Events) -> dict[str, np.ndarray]:
+    """Trees that don't stop early record no losses, so replay their rounds."""
+    samples = [part[np.arange(min(len(part), _REPLAYED_EVENTS))] for part in (own, unseen)]
+    if isinstance(estimator, FederationClassifier):
+        if estimator.global_ is None:
+            samples = [part[estimator.router_.predict(part.features) == 0] for part in samples]
+        estimator = (estimator.global_ or estimator.experts_[0]).estimator
+    trees = getattr(estimator, "estimator_", estimator)
+    if not isinstance(trees, TreesClassifier) or len(trees.classes_) != 2:
+        return {}
+    rounds = np.arange(1, trees.booster_.num_boosted_rounds() + 1)
+    stops = np.unique(np.geomspace(1, len(rounds), _REPLAYED_STEPS).round().astype(int)).tolist()
+
+    def losses(part: Events) -> np.ndarray:
+        steps = [
+            trees.booster_.inplace_predict(part.features, span, "margin")
+            for span in pairwise([0, *stops])
+        ]
+        scores = expit(np.cumsum(steps, axis=0) + np.diff(trees.prior_))
+        return np.interp(rounds, stops, [part.scored(row).log_loss() for row in scores])
+
+    return {
+        name: losses(part)
+        for name, part in zip(("training loss", "held-out loss"), samples, strict=True)
+        if _has_both_classes(part)
+    }
+
+
+def _has_both_classes(events: Events) -> bool:
+    return len(np.unique(events.labels[events.weights != 0])) == 2
 
 
 def _federation(

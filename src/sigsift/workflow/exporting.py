@@ -14,7 +14,7 @@ from sigsift.export import workspace
 from sigsift.storage import objects
 from sigsift.storage.atomic import write_bytes, write_json
 from sigsift.workflow import folder as files
-from sigsift.workflow.metrics import SIMULATED
+from sigsift.workflow.metrics import SIMULATED, Metrics
 
 if TYPE_CHECKING:
     from sigsift.workflow.run import Run
@@ -24,6 +24,10 @@ logger = logging.getLogger(__name__)
 _TOLERANCE = 1e-4
 _AGREEING = 0.999  # a near tie in an LWTA block or at a tree's split may flip in float32
 _STRONGLY_CONSTRAINED = 0.5
+_OWN_EVENTS = (
+    "With one fold and systematics, the signal region's histograms are of training events, "
+    "whose scores are too good. Train with at least 2 folds."
+)
 
 
 def export_onnx(run: "Run", output: Path) -> dict[str, Any]:
@@ -38,11 +42,10 @@ def export_onnx(run: "Run", output: Path) -> dict[str, Any]:
         "cut": run.cut,
         "id": analysis.id,
         "select": analysis.select,
+        "missing": analysis.missing,
+        "simulated": run.metrics.simulated,
     }
-    metadata = {
-        key: json.dumps(value)
-        for key, value in (described | {"simulated": run.metrics.simulated}).items()
-    }
+    metadata = {key: json.dumps(value) for key, value in described.items()}
     model = onnx_model.build(
         bag.estimators,
         bag.split,
@@ -90,6 +93,7 @@ def export_pyhf(run: "Run", output: Path, bins: int, uncertainties: bool) -> dic
             "This run has no yields, so there is nothing to fit. Train it with --weight or --yields."
         )
     channels, edges, warnings = [], {}, []
+    samples, share = list(run.metrics.samples), run.settings.background_uncertainty
     for name, region in objects.load(run.folder / files.DIAGNOSTICS)["regions"].items():
         counting = bins == 1 and name == SIGNAL_REGION
         starts = (
@@ -105,10 +109,16 @@ def export_pyhf(run: "Run", output: Path, bins: int, uncertainties: bool) -> dic
             warnings.append(f"The region {name!r} has no background, and is left out.")
             continue
         edges[name] = [*region["edges"][starts].tolist(), 1.0]
-        share = run.settings.background_uncertainty
-        channels.append(
-            workspace.channel(name, region, list(run.metrics.samples), starts, uncertainties, share)
-        )
+        channels.append(workspace.channel(name, region, samples, starts, uncertainties, share))
+        lowest = np.add.reduceat(region["sums"], starts, axis=1).min(1)
+        warnings += [
+            f"The sample {sample!r} has a negative yield in {name!r}, which a fit can't take, "
+            "so it counts as 0 there. Merge it with another sample, or simulate more."
+            for sample, value in zip(samples, lowest, strict=True)
+            if value < 0
+        ]
+    if run.settings.folds == 1 and run.analysis.systematics:
+        warnings.append(_OWN_EVENTS)
 
     document = workspace.workspace(channels)
     significance, constraints = expectations(document)
@@ -121,9 +131,10 @@ def export_pyhf(run: "Run", output: Path, bins: int, uncertainties: bool) -> dic
     write_json(output, document)
     for warning in warnings:
         logger.warning("%s", warning)
+    count = len(edges[SIGNAL_REGION]) - 1
     summary = (
-        f"Wrote {output}, with {len(edges[SIGNAL_REGION]) - 1} bins in the signal region. Its expected significance "
-        f"is {significance:.3f}; the run's single cut gave {run.metrics.ams or float('nan'):.3f}."
+        f"Wrote {output}, with {count} bin{'s' * (count > 1)} in the signal region. Its expected significance "
+        f"is {significance:.3f}.{_single_cut(run.metrics, uncertainties)}"
     )
     return _result(
         run,
@@ -134,6 +145,19 @@ def export_pyhf(run: "Run", output: Path, bins: int, uncertainties: bool) -> dic
         edges=edges,
         warnings=warnings,
     )
+
+
+def _single_cut(metrics: Metrics, uncertainties: bool) -> str:
+    """The run's own figures that a fit's can be set against."""
+    if metrics.ams_statistical is None:
+        return ""
+    text = f" The run's single cut gave {metrics.ams_statistical:.3f}, statistical only"
+    if uncertainties and (wary := metrics.ams_with_simulation_statistics) is not None:
+        also = " and the background uncertainty" * bool(metrics.background_uncertainty)
+        text += (
+            f", and {wary:.3f} with the simulation's statistics{also}, which this fit counts too"
+        )
+    return text + "."
 
 
 def _result(run: "Run", output: Path, summary: str, **values: Any) -> dict[str, Any]:

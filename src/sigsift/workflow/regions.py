@@ -5,7 +5,7 @@ that passes the signal region's selection is ever scored, counted or stored.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -72,14 +72,12 @@ class Regions:
                     pass
         self._sculpt_values = self._sculpt.read().features[:, 0] if self._sculpt else None
 
-    def sculpt_values(self, events: Events) -> np.ndarray | None:
-        """The sculpted variable of the training events."""
+    def sculpt_values(self, sample: Events, rows: np.ndarray | None) -> np.ndarray | None:
+        """The sculpted variable of a sample, which is at `rows` if it is of training events."""
         features = self.source.analysis.features
-        return (
-            events.features[:, features.index(self.sculpted)]
-            if self.sculpted in features
-            else self._sculpt_values
-        )
+        if self.sculpted in features:
+            return sample.features[:, features.index(self.sculpted)]
+        return None if rows is None or self._sculpt_values is None else self._sculpt_values[rows]
 
     def histograms(
         self, score: Scorer, assessed: Scored, cut: float | None
@@ -113,7 +111,8 @@ class Regions:
         for (name, side), (varied, _) in filled.items():
             affected = np.isin(names, self.source.analysis.systematics[name].samples or names)
             variations.setdefault(name, {})[side] = np.where(affected[:, None], varied, sums)
-        is_signal = np.bincount(assessed.samples, assessed.labels, count) > 0
+        samples = self.source.analysis.samples
+        is_signal = np.array([(samples[n].role if samples else n) == "signal" for n in names])
         return {
             "edges": edges,
             "sums": sums,
@@ -127,11 +126,14 @@ class Regions:
         self, reader: EventReader, score: Scorer, simulated: bool, edges: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """A variation keeps the nominal factors: rescaling it would hide its effect on the yield."""
-        totals = np.zeros((2, len(reader.names), len(edges) - 1))
+        totals, done = np.zeros((2, len(reader.names), len(edges) - 1)), 0
         for part in filter(len, reader.parts()):
-            weights = part.scaled(self.factors).weights if simulated else part.weights
+            if simulated:
+                part = part.scaled(self.factors)
+            else:  # a row's place in the file may pick its fold, and counts blind events too
+                part = replace(part, rows=np.arange(done, done := done + len(part)))
             totals += histograms(
-                score(part, simulated), weights, part.samples, len(reader.names), edges
+                score(part, simulated), part.weights, part.samples, len(reader.names), edges
             )
         return totals[0], totals[1]
 
