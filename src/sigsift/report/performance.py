@@ -53,22 +53,21 @@ def stack(
     base = np.zeros(len(edges) - 1)
     for number in map(int, np.argsort(sums.sum(1))):
         colour, top = COLOURS[number % len(COLOURS)], base + sums[number]
-        axes.stairs(
-            top, edges, baseline=base, fill=True, color=colour, label=plain(names[number], 20)
-        )
+        axes.stairs(top, edges, baseline=base, fill=True, color=colour, label=names[number])
         base = top
     error = np.sqrt(squares.sum(0))
     axes.stairs(base + error, edges, baseline=base - error, label="Stat. error", **_ERROR_BAND)
 
 
-def yield_scale(axes: Any, totals: np.ndarray) -> None:
-    """A log scale with room for a legend, or a linear one if a bin is negative."""
+def yield_scale(axes: Any, totals: np.ndarray, free: float) -> None:
+    """A log scale, or a linear one if a bin is negative, whose top share `free` is for a legend."""
     if totals.min() < 0 or not totals.any():
-        axes.set_ylim(min(0, 1.2 * totals.min()), 1.7 * totals.max() or 1)
+        low = min(0, 1.2 * totals.min())
+        axes.set_ylim(low, low + (totals.max() - low or 1) / (1 - free))
         return
     high = totals.max()
     low = np.clip(totals[totals > 0].min(), high * 1e-7, high / 10) / 3
-    log_scale(axes, low, high * (high / low) ** 0.45)
+    log_scale(axes, low, low * (high / low) ** (1 / (1 - free)))
 
 
 def scores_figure(
@@ -82,6 +81,9 @@ def scores_figure(
 ) -> Figure:
     """The backgrounds stacked, and each signal as a line with its errors."""
     figure, axes = single("Score", "Expected events")
+    columns, size, letters = (2, 10, 20) if len(names) <= 6 else (3, 8.5, 14)
+    names, rows = [plain(name, letters) for name in names], -(-(len(names) + 2) // columns)
+    free = min(0.7, (1.5 * size * rows + 20) / (238 if data is None else 181))  # in points
     stack(
         axes,
         edges,
@@ -92,19 +94,18 @@ def scores_figure(
     centres = (edges[1:] + edges[:-1]) / 2
     for order, number in enumerate(map(int, np.flatnonzero(is_signal))):
         dashes = ("-", "--", ":", "-.")[order % 4]
-        axes.stairs(
-            sums[number], edges, color=SIGNAL, lw=1.6, ls=dashes, label=plain(names[number], 20)
-        )
+        axes.stairs(sums[number], edges, color=SIGNAL, lw=1.6, ls=dashes, label=names[number])
         axes.errorbar(centres, sums[number], np.sqrt(squares[number]), color=SIGNAL, ls="", lw=1)
     if cut is not None:
-        axes.axvline(cut, color="black", ls="--", lw=1, ymax=0.75, label="Cut")
+        axes.axvline(cut, color="black", ls="--", lw=1, ymax=1 - free, label="Cut")
     shown = [sums[~is_signal].sum(0), sums[is_signal]]
     if data is not None:
-        axes.errorbar(centres, data, _poisson_errors(data), label="Data", **_POINTS)
+        own = (data > 0) | (shown[0] != 0)
+        axes.errorbar(centres[own], data[own], _poisson_errors(data[own]), label="Data", **_POINTS)
         shown.append(data)
-    yield_scale(axes, np.vstack(shown))
+    yield_scale(axes, np.vstack(shown), free)
     axes.set_xlim(0, 1)
-    axes.legend(loc="upper center", ncols=2 + (len(names) > 4), columnspacing=1, fontsize=10)
+    axes.legend(loc="upper center", ncols=columns, columnspacing=1, fontsize=size)
     return figure
 
 
@@ -178,10 +179,20 @@ def curves_figure(curves: Mapping[str, AMSCurve]) -> Figure:
     return figure
 
 
-def growth_figure(members: Sequence[int], values: Sequence[float | None], name: str) -> Figure:
-    """An out-of-fold figure after each whole repeat."""
+def growth_figure(
+    members: Sequence[int],
+    values: Sequence[float | None],
+    name: str,
+    interval: Sequence[float] | None,
+) -> Figure:
+    """An out-of-fold figure after each whole repeat, against the whole bag's interval if given."""
     figure, axes = single("Members in the bag", f"Out-of-fold {name}")
     axes.plot(members, np.array(values, float), "o-")
+    if interval:
+        axes.axhspan(*interval, color=BACKGROUND, alpha=0.15, lw=0, label="95% interval, whole bag")
+        axes.use_sticky_edges = False
+        axes.margins(y=0.25)
+        axes.legend(loc="upper left")
     axes.set_xlim(0, 1.08 * members[-1] + 0.5)
     axes.xaxis.get_major_locator().set_params(integer=True)
     return figure

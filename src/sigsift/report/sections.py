@@ -62,7 +62,10 @@ def _performance(findings: Findings) -> Iterator[Panel]:
     if steps := metrics["bag_growth"]:
         key = "auc" if findings.cut is None else "ams"
         figure = performance.growth_figure(
-            [s["members"] for s in steps], [s[key] for s in steps], key.upper()
+            [s["members"] for s in steps],
+            [s[key] for s in steps],
+            key.upper(),
+            metrics["ams_interval"],
         )
         more = " More --repeats give more points." * (len(steps) == 1)
         yield Panel(

@@ -173,7 +173,9 @@ def _boosting_curve(estimator: Any, own: Events, unseen: Events) -> dict[str, np
 
     def losses(part: Events) -> np.ndarray:
         steps = [
-            trees.booster_.inplace_predict(part.features, span, "margin")
+            trees.booster_.inplace_predict(
+                part.features, iteration_range=span, predict_type="margin"
+            )
             for span in pairwise([0, *stops])
         ]
         scores = expit(np.cumsum(steps, axis=0) + np.diff(trees.prior_))
