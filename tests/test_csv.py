@@ -135,6 +135,13 @@ def test_thousands_separators_that_have_one_reading(cell, read):
     assert read(text).features[:, 0].tolist() == [125.5, 91.125, 1080.75, 110]
 
 
+def test_a_file_that_may_be_cut_inside_its_last_cell_is_named(read, caplog):
+    read(CLEAN)
+    assert "cut short" not in caplog.text
+    read(CLEAN.strip())
+    assert "events.csv has no final line end" in caplog.text
+
+
 def test_long_ids_stay_exact(read):
     assert read(CLEAN.replace("13,", f"{2**62 + 1},")).ids[2] == 2**62 + 1
 

@@ -18,7 +18,18 @@ from sigsift.data.template import write_template
 from sigsift.errors import InputError
 from sigsift.workflow.comparison import compare
 
-FAST = ["--model", "xgboost", "--set", "n_estimators=8", "--folds", "2", "--resamples", "100", "--jobs", "1"]
+FAST = [
+    "--model",
+    "xgboost",
+    "--set",
+    "n_estimators=8",
+    "--folds",
+    "2",
+    "--resamples",
+    "100",
+    "--jobs",
+    "1",
+]
 
 
 def command(*arguments):

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import logging
 import re
 import zlib
 from collections.abc import Iterator, Mapping
@@ -17,6 +18,8 @@ import pyarrow.csv
 from sigsift.data.csv_dialect import UNDEFINED, is_number, plain_number, sniff
 from sigsift.data.tables import Chunk, Kind, Table
 from sigsift.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 _SNIFFED_LINES = 300
 _SNIFFED_CHARACTERS = 4_000_000
@@ -33,6 +36,8 @@ class CsvTable(Table):
             lines = text.readlines(_SNIFFED_CHARACTERS)[:_SNIFFED_LINES]
         self._dialect, self._path = sniff(lines, str(path)), path
         super().__init__(str(path), path, self._dialect.header)
+        if path.suffix.lower() != ".gz" and not _ends_a_line(path):
+            logger.warning("%s has no final line end. Check that it wasn't cut short.", path)
 
     def _cells(self, column: str) -> list[str]:
         at = self.columns.index(column)
@@ -178,6 +183,13 @@ class CsvTable(Table):
                 text.readline()
             line = next(islice(self._rows(text), row, None), (0, None))[0]
         return f"{self.name}, row {row + 1} (line {skipped + line})"
+
+
+def _ends_a_line(path: Path) -> bool:
+    """The only sign that a file was cut inside its last cell."""
+    with path.open("rb") as file:
+        file.seek(-1, io.SEEK_END)
+        return file.read() in (b"\n", b"\r")
 
 
 def _has_digits_only(cell: str) -> bool:

@@ -20,6 +20,7 @@ _WEIGHTS = ("weight", "eventweight", "event_weight", "genweight", "mcweight", "m
 _IDS = (("run", "luminosityblock", "event"), ("runnumber", "eventnumber"), ("run", "event"), ("eventnumber",),
         ("eventid",), ("event_id",), ("event",), ("id",))  # fmt: skip
 _COMPONENTS = ("pt", "eta", "phi", "px", "py", "pz")
+_PARTICLE = re.compile("jet|lep|el|mu|tau|photon|met")
 _MOST_FEATURES = 200
 _MOST_OBJECTS = 6
 
@@ -117,7 +118,9 @@ def _objects(columns: dict[str, Table]) -> Iterator[str]:
             eta = {"eta": f"asinh({at['pz']} / {pt})"} if "pz" in at else {}
             found.setdefault(stem, {"pt": pt, **eta, "phi": f"atan2({at['py']}, {at['px']})"})
     example = {"jet": {key: f"Jet_{key}[0]" for key in ("pt", "eta", "phi")}}
-    for stem in sorted(found or example, key=len)[:_MOST_OBJECTS]:
+    for stem in sorted(found or example, key=lambda stem: (not _PARTICLE.match(stem), len(stem)))[
+        :_MOST_OBJECTS
+    ]:
         yield f"# [objects.{_key(stem) or 'particle'}]"
         yield from (f"# {key} = {_text(text)}" for key, text in (found or example)[stem].items())
         yield ""
