@@ -10,7 +10,7 @@ import jinja2
 from sigsift.report import performance
 from sigsift.report.findings import Findings
 from sigsift.report.sections import Panel, sections
-from sigsift.report.style import render, styled
+from sigsift.report.style import amount, render, styled
 from sigsift.stats.cuts import curve_of
 from sigsift.stats.scored import Scored
 from sigsift.stats.significance import Significance
@@ -37,7 +37,7 @@ def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, st
             )
 
 
-_TEMPLATES.filters["flat"] = _flat
+_TEMPLATES.filters.update(flat=_flat, amount=amount)
 
 
 def write_page(findings: Findings, folder: Path) -> Path:

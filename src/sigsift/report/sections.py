@@ -10,7 +10,7 @@ from sigsift.data.analysis import SIGNAL_REGION
 from sigsift.report import checks, inputs, performance
 from sigsift.report.federation import map_figure
 from sigsift.report.findings import Findings
-from sigsift.report.style import BACKGROUND, CLASSES, SIGNAL
+from sigsift.report.style import BACKGROUND, CLASSES, SIGNAL, amount
 from sigsift.stats.cuts import curve_of, passes
 from sigsift.stats.histograms import PLOT_EDGES, histograms, merged
 from sigsift.stats.weights import renormalise
@@ -95,7 +95,7 @@ def _regions(findings: Findings) -> Iterator[Panel]:
         background = sums[~region["is_signal"]].sum()
         yield Panel(
             f"region-{number}",
-            f"{caption}: {observed}a background of {background:,.5g} expected.",
+            f"{caption}: {observed}a background of {amount(background)} expected.",
             figure,
         )
 
@@ -150,7 +150,10 @@ def _inputs(findings: Findings) -> Iterator[Panel]:
     found, names = findings.diagnostics, findings.manifest["analysis"]["features"]
     shown = list(range(len(names)))
     if (importance := found["importance"]) is not None:
-        caption = "Permutation importance on the first member's held-out events. Related features mask each other."
+        caption = (
+            "Permutation importance on the first member's held-out events. Related features mask each "
+            "other, and a shuffled angle also spoils the masses and distances derived from it."
+        )
         yield Panel("importance", caption, inputs.importance_figure(names, *importance.T))
         shown = sorted(np.argsort(-importance[:, 0])[:_SHOWN_INPUTS].tolist())
     caption = (

@@ -59,6 +59,13 @@ def plain(text: object, most: int = 36) -> str:
     return " " * text.startswith("_") + text
 
 
+def amount(value: float | None, digits: int = 5) -> str:
+    """A yield to `digits` significant figures, or whole where that would need an exponent."""
+    if value is None:
+        return "–"
+    return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:,.{digits}g}"
+
+
 def single(xlabel: str, ylabel: str, height: float = 4.2) -> tuple[Figure, Any]:
     """A figure with one pair of axes. Fixed margins draw twice as fast as a layout engine."""
     figure = Figure(figsize=(5.6, height))

@@ -24,7 +24,7 @@ from sigsift.workflow.job import Job
 _JUDGED_EVENTS = 20_000
 _SHOWN_EVENTS = 100_000
 _PROBE_EVENTS = 5000
-_SHUFFLED_ROWS = 75_000  # events times features, for the importance
+_SHUFFLED_ROWS = 33_000  # events times features, for the importance; more in a large run
 _CORRELATED = 60  # features
 _MAPPED_EVENTS = 6000
 _REPLAYED_EVENTS, _REPLAYED_STEPS = 5000, 30
@@ -127,10 +127,13 @@ def _correlations(features: np.ndarray) -> np.ndarray:
 def _importance(estimator: Any, unseen: Events) -> np.ndarray | None:
     """Of shape (features, 2): the rise in log loss when one is shuffled, and its error."""
     width = unseen.features.shape[1]
-    events = unseen[np.arange(min(len(unseen), max(200, _SHUFFLED_ROWS // width)))]
-    if not _has_both_classes(events):
+    if not _has_both_classes(unseen):
         return None
-    shares = balanced(np.abs(events.weights), events.labels) / len(events)
+    # Drawn by weight, since an event that weighs next to nothing costs as much to score.
+    draws = max(200, max(_SHUFFLED_ROWS, 4 * len(unseen)) // width)
+    reached = np.cumsum(balanced(np.abs(unseen.weights), unseen.labels))
+    counts = np.diff(np.round(reached / reached[-1] * draws), prepend=0)
+    events, shares = unseen[np.flatnonzero(counts)], counts[counts > 0] / draws
 
     def losses(column: int | None) -> np.ndarray:
         features = events.features.copy()
