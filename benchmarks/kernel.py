@@ -1,7 +1,8 @@
 """The paper's network on one core beside PyTorch eager, and a bag on one and two cores.
 
 Needs `pip install torch`. The contenders take turns, so that a busy spell of the machine
-hits both, and each ratio is the median over the rounds.
+hits both, and each ratio is the median over the rounds. One core is timed by the
+process's CPU time, and the bag by the wall clock.
 """
 
 import argparse
@@ -55,14 +56,14 @@ class Peer(torch.nn.Module):
         return torch.cat([self.eval()(batch).softmax(1) for batch in x.split(512)])
 
 
-def race(title, names, contenders, events, rounds):
+def race(title, names, contenders, events, rounds, clock=time.process_time):
     """Print each contender's events a second, and how much faster the first is."""
     seconds = np.zeros((rounds + 1, 2))
     for times in seconds:  # the first round warms up
         for index, contender in enumerate(contenders):
-            start = time.perf_counter()
+            start = clock()
             contender()
-            times[index] = time.perf_counter() - start
+            times[index] = clock() - start
     rates = np.array(events) / seconds[1:]
     ratios = rates[:, 0] / rates[:, 1]
     shown = ", ".join(f"{n} {r:,.0f}" for n, r in zip(names, np.median(rates, 0), strict=True))
@@ -74,7 +75,9 @@ def race(title, names, contenders, events, rounds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    rounds = parser.parse_args().rounds
+    parser.add_argument("--no-bag", action="store_true", help="only the races on one core")
+    options = parser.parse_args()
+    rounds = options.rounds
     frame = pd.DataFrame(next(simulate(19_200)))
     y = (frame["Label"] == "s").to_numpy(int)
     weights = balanced(frame["Weight"].to_numpy(), y)
@@ -95,13 +98,22 @@ def main():
         predictions = (lambda: ours.predict_proba(x), lambda: peer.predict(tensors[0]))
         race("Prediction", names, predictions, (len(x), len(x)), rounds)
     os.sched_setaffinity(0, cores)
+    if options.no_bag:
+        return
 
     bags = [
         CVBaggingClassifier(clone(ours).set_params(epochs=12), folds=2, repeats=2, n_jobs=n)
         for n in (2, 1)
     ]
     fits = [lambda bag=bag: bag.fit(x, y, weights) for bag in bags]
-    race("A bag of 4", ("two cores", "one core"), fits, (24 * len(x),) * 2, min(rounds, 3))
+    race(
+        "A bag of 4",
+        ("two cores", "one core"),
+        fits,
+        (24 * len(x),) * 2,
+        min(rounds, 3),
+        time.perf_counter,
+    )
 
 
 if __name__ == "__main__":

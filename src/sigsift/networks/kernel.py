@@ -10,17 +10,20 @@ visits each row of a strip once: it stays in registers while the events that use
 its gradient and take their own, and is then updated in place.
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numba import njit
 
 from sigsift.networks import simd
-from sigsift.networks.layout import STRIP, Layout, Rules, Workspace
+from sigsift.networks.layout import STRIP, WIDE_STRIP, Layout, Rules, Workspace, strip_width
 from sigsift.networks.randomness import BLOCK_STRIDE, MIX_ROUNDS
-from sigsift.networks.simd import GROUP, LANES
+from sigsift.networks.simd import GROUP, LANES, MASKS
 
-_CHUNK_VECTORS = 432  # 27 kB of weights, which leaves room in a 32 kB L1 cache
+_CHUNK_VECTORS = 576  # 36 kB of weights: about the L1 cache, and as much is asked for ahead
+_FETCHERS = 96  # events, each of which prefetches its share of the next chunk
+_FETCHED = _CHUNK_VECTORS // _FETCHERS
 _END = 2**30  # ends each event's list of rows
 _ONE = np.uint64(1)  # unsigned indices spare Numba's check for negative ones
 
@@ -36,6 +39,7 @@ def _mix(value: Any) -> np.uint32:
     return bits
 
 
+@cache
 def _forward_strip(groups: int) -> Any:
     vectors, width = 3 * groups, GROUP * groups
     chunk = _CHUNK_VECTORS // vectors
@@ -47,8 +51,9 @@ def _forward_strip(groups: int) -> Any:
             simd.store(sums, event * width, simd.zeros(vectors))
         for top in range(0, height, chunk):
             for event in range(len(cursors)):
-                if event < 96:
-                    simd.prefetch(weights, (top + chunk) * width + event * 5 * LANES, 5)
+                if event < _FETCHERS:
+                    ahead = (top + chunk) * width + event * _FETCHED * LANES
+                    simd.prefetch(weights, ahead, _FETCHED)
                 total, pair = simd.load(sums, event * width, vectors), cursors[event]
                 while rows[event, pair] < top + chunk:
                     row = simd.load(weights, rows[event, pair] * width, vectors)
@@ -60,6 +65,7 @@ def _forward_strip(groups: int) -> Any:
     return run
 
 
+@cache
 def _backward_strip(groups: int) -> Any:
     vectors, width = 3 * groups, GROUP * groups
 
@@ -84,6 +90,7 @@ def _backward_strip(groups: int) -> Any:
                     group = events[pair] * groups
                     gradient, dot = simd.visit(gradient, old, values[pair], deltas, masks, group)
                     gradients[pair] += dot
+            gradient = simd.settle(gradient)
             if (l1 > 0 or l2 > 0) and row < height - 1:
                 gradient = simd.add_scaled(simd.add_scaled(gradient, l2, old), l1, simd.sign(old))
             if len(connected):
@@ -96,13 +103,10 @@ def _backward_strip(groups: int) -> Any:
     return run
 
 
-_forward_full, _forward_single = _forward_strip(STRIP), _forward_strip(1)
-_backward_full, _backward_single = _backward_strip(STRIP), _backward_strip(1)
-
-
-@_inner
-def _strip_width(group: int, groups: int) -> int:
-    return STRIP if group + STRIP <= groups else 1
+_WIDTHS = (STRIP, WIDE_STRIP, 1)
+_forward_full, _forward_wide, _forward_single = map(_forward_strip, _WIDTHS)
+_backward_full, _backward_wide, _backward_single = map(_backward_strip, _WIDTHS)
+_strip_width = _inner(strip_width)
 
 
 @_inner
@@ -131,23 +135,23 @@ def _list_winners(blocks: int, batch: Any, rules: Rules, layer: int, work: Works
     """List the kept winners that feed `layer`, and note every block's winner in the masks."""
     groups, size = -(-blocks // LANES), len(batch)
     rows, values, counts = work.rows[layer], work.values[layer], work.counts[layer]
-    sums, best, units, masks = work.sums, work.best, work.units, work.masks[layer - 1]
-    threshold, scale = rules.thresholds[layer], rules.scales[layer]
+    sums, masks = work.sums, work.masks[layer - 1]
     for event in range(size):
-        key, group = _mix(rules.keys[layer] + batch[event]), 0
+        dropout = (
+            _mix(rules.keys[layer] + batch[event]),
+            rules.thresholds[layer],
+            rules.scales[layer],
+        )
+        start = end = event * rows.shape[1]
+        group = 0
         while group < groups:
             width = _strip_width(group, groups)
             for inner in range(width):
-                at = group * size + event * width + inner
+                at, span = group * size + event * width + inner, ((group + inner) * LANES, blocks)
                 z = simd.load(sums, at * GROUP, 3)
-                simd.compete(z, key, threshold, (group + inner) * LANES, best, units, masks, at)
+                end = simd.compete(z, dropout, span, masks, at, (rows, values, end))
             group += width
-        count = np.uint64(0)
-        for block in range(np.uint64(blocks)):
-            unit = units[block]
-            rows[event, count], values[event, count] = unit, best[block] * scale
-            count += np.uint64(unit >= 0)
-        counts[event] = _close_list(rows, values, event, count, 3 * blocks)
+        counts[event] = _close_list(rows, values, event, np.uint64(end - start), 3 * blocks)
 
 
 @_entry
@@ -168,6 +172,8 @@ def forward(
             width = _strip_width(group, groups)
             if width == STRIP:
                 _forward_full(*arguments)
+            elif width == WIDE_STRIP:
+                _forward_wide(*arguments)
             else:
                 _forward_single(*arguments)
             group += width
@@ -229,7 +235,7 @@ def _backward_output(
 def _spread_deltas(size: int, blocks: int, scale: Any, layer: int, work: Workspace) -> None:
     """Turn the gradients of the inputs of `layer` into one number a block, strip by strip."""
     groups, rows, counts = -(-blocks // LANES), work.rows[layer], work.counts[layer]
-    back, dense, deltas = work.back, work.best, work.deltas
+    back, dense, deltas = work.back, work.dense, work.deltas
     for event in range(size):
         for group in range(groups):
             simd.store(dense, group * LANES, simd.zeros(1))
@@ -286,12 +292,14 @@ def backward(
             at = layout.starts[layer] + group * GROUP * height
             arguments = (
                 parameters[at:], velocities[at:], layout.connected[at:], height, work.by_row,
-                work.deltas[group * size * LANES :], work.masks[layer][group * size * 3 :],
+                work.deltas[group * size * LANES :], work.masks[layer][group * size * MASKS :],
                 rules, layer,
             )  # fmt: skip
             width = _strip_width(group, groups)
             if width == STRIP:
                 _backward_full(*arguments)
+            elif width == WIDE_STRIP:
+                _backward_wide(*arguments)
             else:
                 _backward_single(*arguments)
             group += width

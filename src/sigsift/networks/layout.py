@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sigsift.networks.simd import GROUP, LANES, has_avx512
+from sigsift.networks.simd import GROUP, LANES, MASKS, has_avx512
 
 # Groups in a full strip: a row and its gradient have to fit the registers together.
-STRIP = 4 if has_avx512() else 1
+STRIP, WIDE_STRIP = (4, 5) if has_avx512() else (1, 1)
 
 
 class Layout(NamedTuple):
@@ -57,8 +57,7 @@ class Workspace(NamedTuple):
     places: np.ndarray  # (events, pairs): positions in `by_row`
     free: np.ndarray  # (rows,): the next position of each row
     cursors: np.ndarray  # (events,): the next pair
-    best: np.ndarray  # (blocks,) of one event
-    units: np.ndarray  # (blocks,) of one event
+    dense: np.ndarray  # (blocks,): one event's deltas
 
 
 def aligned_zeros(size: int) -> np.ndarray:
@@ -72,10 +71,16 @@ def _groups(units: int) -> int:
     return -(-units // GROUP)
 
 
+def strip_width(group: int, groups: int) -> int:
+    """Groups in the strip that starts at `group`. The last full strip takes in a lone remainder."""
+    left = groups - group
+    return WIDE_STRIP if left == WIDE_STRIP else STRIP if left >= STRIP else 1
+
+
 def _strips(units: int) -> list[slice]:
-    """Ranges of groups: full strips first, then single groups."""
-    full = _groups(units) // STRIP * STRIP
-    edges = [*range(0, full, STRIP), *range(full, _groups(units) + 1)]
+    edges = [0]
+    while edges[-1] < _groups(units):
+        edges.append(edges[-1] + strip_width(edges[-1], _groups(units)))
     return [slice(a, b) for a, b in zip(edges, edges[1:], strict=False)]
 
 
@@ -127,7 +132,7 @@ def workspace(layout: Layout, events: int) -> Workspace:
         rows=np.zeros((layers, events, pairs), index),
         values=np.zeros((layers, events, pairs), real),
         counts=np.zeros((layers, events), np.uint64),
-        masks=np.zeros((layers, events * blocks * 3 // LANES), np.uint16),
+        masks=np.zeros((layers, events * blocks * MASKS // LANES), np.uint16),
         sums=aligned_zeros(events * blocks * 3),
         deltas=aligned_zeros(events * blocks),
         outputs=np.zeros((events, layout.blocks[-1]), real),
@@ -141,6 +146,5 @@ def workspace(layout: Layout, events: int) -> Workspace:
         places=np.zeros((events, pairs), index),
         free=np.zeros(height, index),
         cursors=np.zeros(events, np.uint64),
-        best=aligned_zeros(blocks),
-        units=np.zeros(blocks, np.int32),
+        dense=aligned_zeros(blocks),
     )

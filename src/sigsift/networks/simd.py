@@ -5,7 +5,7 @@ rows are looked up in a list, so the kernel spells its vectors out. A tile is a 
 vectors of 16 floats in portable LLVM IR, which LLVM maps to AVX-512, AVX2, SSE or NEON.
 
 A *group* is 16 blocks of 3 units, held as three vectors: the blocks' first, second and
-third units. Its winners are three 16-bit masks, one for each of those vectors.
+third units. Its winners are two 16-bit masks, of the second and of the third units.
 
 Offsets count elements of a contiguous array, and nothing here checks bounds.
 """
@@ -22,6 +22,7 @@ from sigsift.networks.randomness import BLOCK_STRIDE, MIX_ROUNDS
 
 LANES = 16
 GROUP = 3 * LANES
+MASKS = 2
 TINY = 2.0**-100  # momenta below this become zero, before they turn subnormal and slow
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
@@ -93,6 +94,20 @@ class _Emitter:
             vector = self.ir.fadd(low, high)
         return self.ir.extract_element(vector, _INT(0))
 
+    def append(self, data: Any, end: Any, vector: Any, mask: Any) -> Any:
+        """Write the lanes of `mask` from `end` on, and give the new end. Up to 16 are overwritten."""
+        if has_avx512():  # in a register, since compressing into memory is very slow on Zen 4
+            name = f"llvm.x86.avx512.mask.compress.v16{vector.type.element.intrinsic_name}"
+            kind = ir.FunctionType(vector.type, [vector.type, vector.type, _MASK])
+            function = cgutils.get_or_insert_function(self.ir.module, kind, name)
+            self.store(data, end, 0, self.ir.call(function, [vector, vector, mask]))
+            count = self.ir.ctpop(self.ir.bitcast(mask, ir.IntType(LANES)))
+            return self.ir.add(end, self.ir.zext(count, end.type))
+        for lane in map(_INT, range(LANES)):
+            self.store(data, end, 0, self.ir.extract_element(vector, lane))
+            end = self.ir.add(end, self.ir.zext(self.ir.extract_element(mask, lane), end.type))
+        return end
+
     def tile(self, vectors: Sequence[Any]) -> Any:
         return cgutils.pack_array(self.ir, vectors, _FLOATS)
 
@@ -102,7 +117,7 @@ def _integers(value: int) -> ir.Constant:
 
 
 def _lower(body: Callable[..., Any]) -> Callable[..., Any]:
-    """Make code generation of `body`, which sees arrays as pointers and tiles as lists."""
+    """Make code generation of `body`, which sees arrays as pointers and tiles and tuples as lists."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def unwrap(kind: Any, value: Any) -> Any:
@@ -110,6 +125,8 @@ def _lower(body: Callable[..., Any]) -> Callable[..., Any]:
                 return context.make_array(kind)(context, builder, value).data
             if isinstance(kind, Tile):
                 return cgutils.unpack_tuple(builder, value, kind.count)
+            if isinstance(kind, types.BaseTuple):
+                return list(map(unwrap, kind, cgutils.unpack_tuple(builder, value, len(kind))))
             return value
 
         result = body(_Emitter(builder), *map(unwrap, signature.args, values))
@@ -232,18 +249,20 @@ def visit(
     """One event's backward step through one row of weights, for a few groups.
 
     `deltas` holds one number for each block and `masks` its winner, both from `group` on.
-    Returns `gradient + value * delta` and the dot product of `weights` and `delta`.
+    Returns `gradient + value * delta`, which needs `settle`, and the dot product of
+    `weights` and `delta`. First units take every block's delta, which saves their mask.
     """
 
     def body(
         emit: _Emitter, sums: Any, row: Any, scalar: Any, data: Any, bits: Any, at: Any
     ) -> Any:
         scale, dot = emit.splat(scalar), _ZERO
-        start, first_mask = emit.ir.mul(at, at.type(LANES)), emit.ir.mul(at, at.type(3))
+        start, first_mask = emit.ir.mul(at, at.type(LANES)), emit.ir.mul(at, at.type(MASKS))
         for g in range(len(sums) // 3):
             delta, winner = emit.load(data, start, g), row[3 * g]
-            for i in range(3 * g, 3 * g + 3):
-                won = emit.mask(bits, first_mask, i)
+            sums[3 * g] = emit.call("fmuladd", scale, delta, sums[3 * g])
+            for k in range(MASKS):
+                won, i = emit.mask(bits, first_mask, MASKS * g + k), 3 * g + 1 + k
                 sums[i] = emit.ir.select(won, emit.call("fmuladd", scale, delta, sums[i]), sums[i])
                 winner = emit.ir.select(won, row[i], winner)
             dot = emit.call("fmuladd", winner, delta, dot)
@@ -254,39 +273,48 @@ def visit(
 
 
 @intrinsic
-def compete(
-    _: Any, sums: Any, key: Any, threshold: Any, block: Any, best: Any, units: Any, masks: Any,
-    group: Any,
-) -> Any:  # fmt: skip
-    """Find the winners of one group, whose first block is `block`, and draw its dropout.
+def settle(_: Any, gradient: Any) -> Any:
+    """Finish a gradient from `visit`: a first unit's share is what the other two left."""
 
-    Writes each block's largest sum to `best[block:]`, the number of the winning unit (or
-    -1 if the block is dropped) to `units[block:]`, and the three masks of `group`.
+    def body(emit: _Emitter, sums: Any) -> Any:
+        for i in range(0, len(sums), 3):
+            sums[i] = emit.ir.fsub(emit.ir.fsub(sums[i], sums[i + 1]), sums[i + 2])
+        return emit.tile(sums)
+
+    return gradient(gradient), _lower(body)
+
+
+@intrinsic
+def compete(
+    _: Any, sums: Any, dropout: Any, blocks: Any, masks: Any, group: Any, lists: Any
+) -> Any:
+    """Find the winners of one group, draw its dropout, and list the winners that are kept.
+
+    `dropout` is (key, threshold, scale), and `blocks` (the group's first, the layer's
+    count). The masks of `group` are written. `lists` is (rows, values, end): the kept
+    units and their scaled sums are appended at `end`, and the new end is returned.
     """
 
-    def body(
-        emit: _Emitter, z: Any, seed: Any, limit: Any, first: Any, values: Any, rows: Any,
-        bits: Any, at: Any,
-    ) -> None:  # fmt: skip
-        b = emit.ir
+    def body(emit: _Emitter, z: Any, drop: Any, span: Any, bits: Any, at: Any, out: Any) -> Any:
+        b, (key, threshold, scale), (rows, values, end) = emit.ir, drop, out
         second = b.fcmp_ordered(">", z[1], z[0])
         top = b.select(second, z[1], z[0])
         third = b.fcmp_ordered(">", z[2], top)
-        emit.store(values, first, 0, b.select(third, z[2], top))
-
-        won = [b.not_(b.or_(second, third)), b.and_(second, b.not_(third)), third]
-        for i, mask in enumerate(won):
+        for k, mask in enumerate((b.and_(second, b.not_(third)), third)):
             word = b.bitcast(mask, ir.IntType(LANES))
-            b.store(word, emit.address(bits, b.mul(at, at.type(3)), i, word.type))
+            b.store(word, emit.address(bits, b.mul(at, at.type(MASKS)), k, word.type))
 
-        blocks = b.add(emit.splat(b.trunc(first, _INT)), ir.Constant(_INTS, list(range(LANES))))
-        draw = b.add(emit.splat(seed), b.mul(blocks, _integers(BLOCK_STRIDE)))
+        first, count = (emit.splat(b.trunc(value, _INT)) for value in span)
+        block = b.add(first, ir.Constant(_INTS, list(range(LANES))))
+        draw = b.add(emit.splat(key), b.mul(block, _integers(BLOCK_STRIDE)))
         for shift, factor in MIX_ROUNDS:
             draw = b.mul(b.xor(draw, b.lshr(draw, _integers(shift))), _integers(factor))
-        place = b.select(third, _integers(2), b.zext(second, _INTS))
-        unit = b.add(b.mul(blocks, _integers(3)), place)
-        kept = b.icmp_unsigned(">=", draw, emit.splat(limit))
-        emit.store(rows, first, 0, b.select(kept, unit, _integers(-1)))
+        kept = b.icmp_unsigned(">=", draw, emit.splat(threshold))
+        kept = b.and_(kept, b.icmp_unsigned("<", block, count))
+        unit = b.add(
+            b.mul(block, _integers(3)), b.select(third, _integers(2), b.zext(second, _INTS))
+        )
+        emit.append(rows, end, unit, kept)
+        return emit.append(values, end, b.fmul(b.select(third, z[2], top), emit.splat(scale)), kept)
 
-    u32, index = types.uint32, types.intp
-    return types.void(sums, u32, u32, index, best, units, masks, index), _lower(body)
+    return types.intp(sums, dropout, blocks, masks, types.intp, lists), _lower(body)
