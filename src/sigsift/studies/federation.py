@@ -127,7 +127,7 @@ def _digits_map(setup: Setup, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray,
     router = replace(
         UMAPRouter(min_dist=0.1, standardise=False, random_state=setup.seed),
         **_router_budget(setup),
-    )  # type: ignore[arg-type]
+    )
     own, other = np.array_split(setup.shuffled(len(y), 1), 2)
     return router.fit(X[own], y[own]).transform(X[other[:_MAPPED]]), y[other[:_MAPPED]]
 
@@ -175,7 +175,7 @@ def _conclude(validation: Events, test: Events, results: dict[str, Any]) -> Outc
         ),
     }
     if "digits" in results:
-        names, groups = np.unique(results["digits"][1], return_inverse=True)
-        figures["-digits"] = map_figure(results["digits"][0], groups, list(map(str, names)))
+        classes, groups = np.unique(results["digits"][1], return_inverse=True)
+        figures["-digits"] = map_figure(results["digits"][0], groups, list(map(str, classes)))
     times = [{"model": row["model"], **results[row["model"]]["times"]} for row in rows]
     return Outcome({"": rows, "-search": results["search"], "-times": times}, figures)

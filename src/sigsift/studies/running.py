@@ -145,11 +145,9 @@ def _write(name: str, plan: Plan, results: dict[str, Any], folder: Path) -> dict
     with styled():
         outcome = plan.conclude(results)
         for part, figure in outcome.figures.items():
-            for kind in ("png", "pdf"):
-                write_bytes(
-                    folder / f"{name}{part}.{kind}",
-                    render(figure, kind, "Simulated toy events" * plan.simulated),
-                )
+            note = "Simulated toy events" * plan.simulated
+            for kind, content in render(figure, ("png", "pdf"), note).items():
+                write_bytes(folder / f"{name}{part}.{kind}", content)
     texts = [SIMULATED] * plan.simulated
     for part, rows in outcome.tables.items():
         frame = pd.DataFrame(rows)
