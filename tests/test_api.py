@@ -22,6 +22,8 @@ PUBLIC = [
     "ResampledClassifier",
     "Reweighter",
     "SigsiftError",
+    "TreesClassifier",
+    "TreesRegressor",
     "UMAPRouter",
     "WeightedScaler",
     "ams",

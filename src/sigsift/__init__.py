@@ -25,6 +25,8 @@ _HOMES = {
     "NetworkRegressor": "networks.estimators",
     "ObjectFeatures": "features.objects",
     "SigsiftError": "errors",
+    "TreesClassifier": "trees",
+    "TreesRegressor": "trees",
     "WeightedScaler": "features.scaling",
     "ams": "stats.significance",
     "ams_curve": "stats.cuts",

@@ -24,7 +24,7 @@ def suggest(name: str, known: Iterable[object]) -> str:
     folded = {other.casefold(): other for other in names}
     if close := difflib.get_close_matches(name.casefold(), folded, n=1):
         return f"Did you mean {folded[close[0]]!r}?"
-    return f"Choose from: {listed(names, 20)}."
+    return f"Choose from: {listed(names, 40)}."
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:
