@@ -1,6 +1,7 @@
 """`export --to onnx`, against `predict` on events that the export never saw."""
 
 import json
+import logging
 
 import numpy as np
 import pandas as pd
@@ -49,7 +50,11 @@ def agreement(run, frame, folder, **ids):
     (scores,) = session.run(["score"], {"events": frame[columns].to_numpy(np.float32), **ids})
     expected = run.predict(frame, jobs=1).score.to_numpy()
     assert scores.shape == expected.shape and expected.std() > 1e-3
-    return np.mean(np.abs(scores - expected) <= 1e-4)
+    gaps = np.abs(scores - expected)
+    logging.getLogger(__name__).warning(
+        "%d of %d are off, by up to %.1e", (gaps > 1e-4).sum(), len(gaps), gaps.max()
+    )
+    return np.mean(gaps <= 1e-4)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -121,7 +126,6 @@ def test_a_foreign_estimator_is_refused():
 @pytest.mark.parametrize(
     ("model", "parameters"), [("melis", {"epochs": 5}), ("federation", {}), ("auto", {})]
 )
-def test_real_events_agree(model, parameters, real_events, tmp_path, record_property):
+def test_real_events_agree(model, parameters, real_events, tmp_path):
     run = train(real_events, tmp_path / "run", model=model, parameters=parameters, repeats=1)
-    record_property("agreement", share := agreement(run, pd.read_csv(real_events), tmp_path))
-    assert share >= 0.999
+    assert agreement(run, pd.read_csv(real_events), tmp_path) >= 0.999

@@ -42,7 +42,10 @@ def ams_figure(curve: AMSCurve, fraction: float) -> Figure:
         np.append((curve.ams + curve.error)[shown | (curve.selected_fraction == fraction)], 1e-3)
     )
     axes.set(xlim=(0, min(1, max(4 * fraction, 0.05))), ylim=(0, 1.45 * top))
-    axes.legend(loc="upper right", ncols=2, columnspacing=1)
+    # The untrusted start of the curve may rise behind it.
+    axes.legend(
+        loc="upper right", ncols=2, columnspacing=1, frameon=True, edgecolor="none", framealpha=0.9
+    )
     return figure
 
 

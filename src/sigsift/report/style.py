@@ -37,7 +37,7 @@ _SETTINGS = {
 }  # fmt: skip
 _X_TICKS, _Y_TICKS = (markers.TICKUP, markers.TICKDOWN), (markers.TICKRIGHT, markers.TICKLEFT)
 _MINOR_TICK = {"color": "black", "ls": "", "ms": 3, "mew": 0.6, "zorder": 2.5}
-_FORMATS = {
+_FORMATS: dict[str, dict[str, Any]] = {
     "png": {"pil_kwargs": {"compress_level": 3}},
     "pdf": {"metadata": {"CreationDate": None}},
 }
