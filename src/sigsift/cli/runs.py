@@ -31,7 +31,7 @@ def predict(
 ) -> None:
     """Score events: one row for each input row, in order."""
     sigsift.load(run).write_predictions(data, output, kaggle=kaggle, jobs=jobs, scheduler=scheduler)
-    logger.info("Wrote %s.", output)
+    logger.info("Wrote %s.", str(output).replace("{stem}", "*"))
     if as_json:
         show(as_json, {"output": str(output)}, "")
 

@@ -72,8 +72,9 @@ def read_like_run(source: Source, keyed: bool, yields: dict[str, float] | None) 
     reader = EventReader(_with_own_weight(source.scaled()), keyed)
     events = reader.read()
     own = events.yields
-    if yields is None:
+    if yields is None or not source.analysis.samples:
         check_classes(events, source)
+    if yields is None:
         return events
     if missing := [name for name in yields if yields[name] and not own.get(name)]:
         raise InputError(

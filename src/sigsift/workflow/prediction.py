@@ -63,7 +63,8 @@ class Predictor:
                 progress.report(
                     (number + block.rows.max(initial=0) / (table.rows or np.inf)) / len(readers)
                 )
-        if not rows and not may_be_empty:
+        # A skim may have no entries, and its friend tree is then empty too.
+        if not (rows or may_be_empty or all(reader.item.table.tree for reader in readers)):
             raise InputError(
                 f"{readers[0].item.table.name} has no events to score. Check the file and its suffix."
             )
