@@ -56,7 +56,10 @@ def stack(
     base = np.zeros(len(edges) - 1)
     for number in map(int, np.argsort(sums.sum(1))):
         colour, top = COLOURS[number % len(COLOURS)], base + sums[number]
-        axes.stairs(top, edges, baseline=base, fill=True, color=colour, label=names[number])
+        opacity = 0.5 ** (number // len(COLOURS))
+        axes.stairs(
+            top, edges, baseline=base, fill=True, color=colour, alpha=opacity, label=names[number]
+        )
         base = top
     error = np.sqrt(squares.sum(0))
     axes.stairs(base + error, edges, baseline=base - error, label="Stat. error", **_ERROR_BAND)

@@ -55,7 +55,8 @@ def styled() -> Iterator[None]:
 def plain(text: object, most: int = 36) -> str:
     """A user's name on one short line, and not hidden from a legend by its first letter."""
     text = " ".join(str(text).split())
-    text = text if len(text) <= most else text[: most - 1] + "…"
+    if len(text) > most:  # similar names differ at their ends as often as at their starts
+        text = text[: most // 2] + "…" + text[most // 2 + 1 - most :]
     return " " * text.startswith("_") + text
 
 
