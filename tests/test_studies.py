@@ -63,9 +63,7 @@ def test_every_study_has_a_test():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ROWS)
 def test_melis_studies_learn_and_list_their_variants(name, events, tmp_path):
-    table = run(
-        name, events, tmp_path, events=3000, epochs=200 if name != "features" else 100, width=24
-    )
+    table = run(name, events, tmp_path, events=3000, epochs=100)
     column, expected = ROWS[name]
     assert table[column].tolist() == expected
     assert 0.8 < table["auc"][0] < 0.97

@@ -21,7 +21,12 @@ _RESAMPLES = 400
 def network(setup: Setup, **changes: Any) -> NetworkClassifier:
     """The winning network within the budget."""
     sizes = {"hidden": (setup.budget.width,) * 3, "epochs": setup.budget.epochs}
-    return melis_network(device=setup.device, **sizes | changes)
+    return melis_network(device=setup.device, initial_deviation=deviation(setup), **sizes | changes)
+
+
+def deviation(setup: Setup) -> float:
+    """The paper's 0.01 at its width of 600. With that, a narrow network would never start to learn."""
+    return 0.01 * (600 / setup.budget.width) ** 0.5
 
 
 def bag_trial(

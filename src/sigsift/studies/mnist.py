@@ -13,6 +13,7 @@ import numpy as np
 from sigsift import CVBaggingClassifier, NetworkClassifier
 from sigsift.errors import InputError
 from sigsift.report.style import single
+from sigsift.studies.common import deviation
 from sigsift.studies.digits import read_digits
 from sigsift.studies.plans import Outcome, Plan, Setup, Trial, operations
 
@@ -44,7 +45,7 @@ def table(setup: Setup) -> Plan:
         for l1 in (0.0, 1e-6):
             network = NetworkClassifier(
                 hidden=(-(-2 * setup.budget.width // block) * block,) * layers, activation=activation, block_size=block,
-                dropout=0.5, input_dropout=0.2, l1=l1, standardise=False, initial_deviation=0.01, optimizer="sgd",
+                dropout=0.5, input_dropout=0.2, l1=l1, standardise=False, initial_deviation=deviation(setup), optimizer="sgd",
                 learning_rate=0.2, epochs=setup.budget.epochs, batch_size=96, device=setup.device,
             )  # fmt: skip
             cost = operations(network, X.shape[1], (_FOLDS - 1) * len(y))

@@ -33,7 +33,7 @@ MEASURES = {"auc": ("AUC", 4), "log_loss": ("log loss", 4), "ams": ("AMS", 2)}
 NOISE = (
     "Brackets hold 95% intervals from resampling the same events for all runs. A difference "
     "marked noise has zero in its interval: these events can't tell the runs apart. "
-    "The intervals leave out what another seed would change."
+    "The intervals hold each run's cut fixed, and leave out what another seed would change."
 )
 
 
