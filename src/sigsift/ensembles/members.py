@@ -6,7 +6,9 @@ Member number `repeat * folds + fold` leaves that fold of that repeat out.
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +25,7 @@ from sigsift.storage import checkpoints
 from sigsift.storage.objects import storable
 from sigsift.tasks import progress
 from sigsift.tasks.lockstep import LockstepRunner
-from sigsift.tasks.runners import LocalRunner, Runner, job_count
+from sigsift.tasks.runners import Legacy, LocalRunner, Runner, job_count, leaving
 
 _SCORED_AT_ONCE = 25_000
 
@@ -126,12 +128,26 @@ def fit_member(problem: Problem, number: int) -> Member:
     held = problem.split.held_out(problem.folds, number)
     X, y = take(problem.X, ~held), problem.y[~held]
     weights = training_weights(X, y, problem.weights[~held], problem, seed)
-    folder = problem.checkpoints / str(number) if problem.checkpoints else None
-    with progress.portion(0, 0.97), checkpoints.kept_in(folder):
+    with progress.portion(0, 0.97), as_member_of_run(problem, number, X):
         estimator = fit_weighted(fresh(problem.estimator, seed), X, y, weights)
     held_out = member_outputs(estimator, take(problem.X, held), problem.classes)
     own = member_outputs(estimator, X, problem.classes) if problem.score_own else None
     return Member(estimator, held_out, own, time.perf_counter() - start)
+
+
+def as_member_of_run(problem: Problem, number: int, X: Any = None) -> AbstractContextManager[None]:
+    """Give a member and its subtasks a place for checkpoints, and let its events `X` stay at home.
+
+    A bag within a member has no place of its own, and goes on using that member's.
+    """
+    if problem.checkpoints is None:
+        return nullcontext()
+    context = partial(checkpoints.kept_in, problem.checkpoints / str(number))
+    return leaving(Legacy(context, X, None if X is None else partial(_own_events, number)))
+
+
+def _own_events(number: int, problem: Problem) -> Any:
+    return take(problem.X, ~problem.split.held_out(problem.folds, number))
 
 
 def training_weights(

@@ -30,7 +30,7 @@ from sigsift.stats.splits import held_out_share
 from sigsift.stats.weights import checked_weights, renormalise, unit_mean
 from sigsift.storage.objects import storable
 from sigsift.tasks import progress
-from sigsift.tasks.runners import LocalRunner, gather
+from sigsift.tasks.runners import gather, inner_runner
 from sigsift.trees import TreesClassifier, TreesRegressor
 
 logger = logging.getLogger(__name__)
@@ -136,7 +136,7 @@ class _Federation(MetaEstimatorMixin, Estimator):
         shared = (clone(self), events, start, shares, seed)
         with progress.portion(0.75 if self.global_ else 0.5, 1):
             self.experts_ = gather(
-                LocalRunner(self.n_jobs), _fit_cluster, shared, range(shares.shape[1])
+                inner_runner(self.n_jobs), _fit_cluster, shared, range(shares.shape[1])
             )
 
     def fit_router(self, router: Any, events: Lesson, seed: int) -> None:

@@ -1,5 +1,6 @@
 """Writes that leave either the whole file or none of it."""
 
+import errno
 import hashlib
 import json
 import os
@@ -12,6 +13,7 @@ from typing import Any
 from sigsift.errors import InputError
 
 PARTIAL_PREFIX = ".partial-"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def check_target(path: Path) -> None:
@@ -23,14 +25,30 @@ def check_target(path: Path) -> None:
 
 
 @contextmanager
+def needing_room(path: Path) -> Iterator[None]:
+    """Name the file that a full disk or a quota stops, which the system's own error doesn't."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise OSError(
+            error.errno,
+            f"There is no room to write {path} ({os.strerror(error.errno)}). "
+            "Free some space, and try again.",
+        ) from error
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A temporary path that becomes `path` if the block succeeds, and vanishes if not."""
     check_target(path)
     partial = path.with_name(f"{PARTIAL_PREFIX}{secrets.token_hex(4)}-{path.name}")
     try:
-        yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
+        with needing_room(path):
+            yield partial
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -29,12 +29,21 @@ def kept_in(folder: Path | None) -> Iterator[None]:
         _folder.reset(token)
 
 
+def interval() -> float:
+    """The seconds between two checkpoints of one training."""
+    setting = os.environ.get(INTERVAL_VARIABLE, "60")
+    try:
+        return float(setting)
+    except ValueError:
+        raise InputError(f"{INTERVAL_VARIABLE} must be a number, but is {setting!r}.") from None
+
+
 class Checkpoint:
     """One training's file, named after its settings and data, so that no other can take it up."""
 
     def __init__(self, settings: object, *arrays: np.ndarray) -> None:
         self._path, self._last = None, time.monotonic()
-        self._interval = float(os.environ.get(INTERVAL_VARIABLE, 60))
+        self._interval = interval()
         if folder := _folder.get():
             digest = hashlib.sha256(repr(settings).encode())
             for array in arrays:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from sigsift.storage.atomic import needing_room
+
 _CHUNK_BYTES = 1 << 24
 
 
@@ -21,14 +23,14 @@ class DiskRows:
 
     def append(self, rows: np.ndarray) -> None:
         """Add rows of shape (events, width)."""
-        with self.path.open("ab") as file:
+        with needing_room(self.path), self.path.open("ab") as file:
             file.write(np.ascontiguousarray(rows, np.float32).data)
         self.shape = len(self) + len(rows), self.shape[1]
 
     def chunks(self) -> Iterator[tuple[slice, np.ndarray]]:
         """All rows in order, a few megabytes at a time, with their positions."""
         width = self.shape[1]
-        step = max(1, _CHUNK_BYTES // (4 * width))
+        step = _rows_at_once(width)
         with self.path.open("rb") as file:
             for start in range(0, len(self), step):
                 count = min(step, len(self) - start)
@@ -50,7 +52,12 @@ class DiskRows:
 
 
 def chunks_of(matrix: "np.ndarray | DiskRows") -> Iterator[np.ndarray]:
-    """A matrix in memory as one chunk, or one on disk in many."""
-    return (
-        (chunk for _, chunk in matrix.chunks()) if isinstance(matrix, DiskRows) else iter([matrix])
-    )
+    """A matrix in memory or on disk, a few megabytes at a time."""
+    if isinstance(matrix, DiskRows):
+        return (chunk for _, chunk in matrix.chunks())
+    step = _rows_at_once(matrix.shape[1])
+    return (matrix[start : start + step] for start in range(0, len(matrix), step))
+
+
+def _rows_at_once(width: int) -> int:
+    return max(1, _CHUNK_BYTES // (4 * width))

@@ -1,5 +1,6 @@
 """Run tasks on a Dask cluster."""
 
+import io
 import logging
 import pickle
 import time
@@ -8,6 +9,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +17,11 @@ from threadpoolctl import threadpool_limits
 
 from sigsift.errors import InputError, SigsiftError, require
 from sigsift.tasks import progress, runners
-from sigsift.tasks.runners import Message, Work
+from sigsift.tasks.runners import Legacy, Message, Work
 
 logger = logging.getLogger(__name__)
+
+Batch = tuple[Work, Any, Sequence[Any]]
 
 _CONNECT_SECONDS = 4
 _REPORT_SECONDS = 1.0
@@ -48,55 +52,81 @@ class DaskRunner:
     client: Any
 
     def __call__(self, work: Work, shared: Any, tasks: Sequence[Any]) -> Iterator[tuple[int, Any]]:
-        import cloudpickle
-        import distributed
-
-        if not self.client.nthreads():
+        if tasks and not self.client.nthreads():
             logger.info("The scheduler has no workers yet. Waiting for them.")
-        topic, fractions, listener = (
-            f"sigsift-{uuid.uuid4()}",
-            np.zeros(len(tasks)),
-            progress.listener(),
+        return _submit(self.client, _name(work), (work, shared, tasks), None)
+
+
+def _name(work: Work) -> str:
+    """The dashboard shows it, and the scheduler learns a duration for each."""
+    return getattr(getattr(work, "func", work), "__name__", "task").strip("_")
+
+
+def _submit(client: Any, name: str, batch: Batch, root: str | None) -> Iterator[tuple[int, Any]]:
+    """For subtasks, `root` is the topic of the batch that their parent came from."""
+    import cloudpickle
+    import distributed
+
+    if not (count := len(batch[2])):
+        return
+    topic, fractions, listener = uuid.uuid4().hex, np.zeros(count), progress.listener()
+
+    def note(index: int, fraction: float) -> None:
+        fractions[index] = max(fractions[index], fraction)
+        listener(float(fractions.mean()))
+
+    client.subscribe_topic(topic, lambda event: note(*event[1]))
+    # A task and not a scatter: each worker still fetches it once, but the scheduler can make
+    # it again if they all die, and no worker has to be there yet.
+    key, priority = f"{'subtasks' if root else 'events'}-{topic}", int(root is not None)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # about its size
+        common = client.submit(pickle.loads, cloudpickle.dumps(batch), key=key, priority=priority)
+    parent: Any = distributed.Future(f"events-{root}", client) if root else None
+    waiting = set(
+        client.map(
+            _on_worker,
+            range(count),
+            key=[(f"{name}-{topic}", index) for index in range(count)],
+            priority=priority,  # members that have begun end before others begin
+            batch=common,
+            parent=parent,
+            root=root or topic,
+            topic=topic,
         )
-
-        def note(index: int, fraction: float) -> None:
-            fractions[index] = max(fractions[index], fraction)
-            listener(float(fractions.mean()))
-
-        self.client.subscribe_topic(topic, lambda event: note(*event[1]))
-        # A task and not a scatter: each worker still fetches it once, but the scheduler can make
-        # it again if they all die, and no worker has to be there yet.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # about its size
-            common = self.client.submit(
-                pickle.loads, cloudpickle.dumps((work, shared, tasks)), key=f"{topic}-events"
-            )
-        futures = [
-            self.client.submit(_on_worker, common, i, topic, key=f"{topic}-{i}")
-            for i in range(len(tasks))
-        ]
-        try:
-            for future in distributed.as_completed(futures, loop=self.client.loop):
-                index, result, messages = future.result()
-                note(index, 1)
-                runners.replay(messages)
-                yield index, result
-        except (distributed.KilledWorker, distributed.CancelledError) as error:
-            raise SigsiftError(
-                f"The cluster lost a task ({error}). Check its memory and logs, then use --resume."
-            ) from error
-        finally:
-            if self.client.status == "running":
-                self.client.cancel([common, *futures])
-                self.client.unsubscribe_topic(topic)
+    )
+    try:
+        for future in distributed.as_completed(waiting, loop=client.loop):
+            index, result, messages = future.result()
+            waiting.remove(future)
+            future.release()  # or the scheduler would compute it again when its worker dies
+            note(index, 1)
+            runners.replay(messages)
+            yield index, result
+    except (distributed.KilledWorker, distributed.CancelledError) as error:
+        cause = (
+            "its workers died, as they do when short of memory"
+            if isinstance(error, distributed.KilledWorker)
+            else "the scheduler went away or cancelled it"
+        )
+        raise SigsiftError(
+            f"The cluster lost a task: {cause}. Check its logs, then try again; "
+            "train keeps its finished members for --resume."
+        ) from error
+    finally:
+        if client.status == "running":
+            client.cancel([common, *waiting])
+            client.unsubscribe_topic(topic)
 
 
 def _on_worker(
-    common: tuple[Work, Any, Sequence[Any]], index: int, topic: str
+    index: int, batch: Batch, parent: Batch | None, root: str, topic: str
 ) -> tuple[int, Any, list[Message]]:
     import distributed
 
-    work, shared, tasks = common
-    worker, last = distributed.get_worker(), 0.0
+    work, shared, tasks = batch
+    worker, last, context = distributed.get_worker(), 0.0, Legacy().context
+    if parent is not None:
+        context, shared = _unpack(shared, parent[1])
 
     def report(fraction: float) -> None:
         nonlocal last
@@ -105,14 +135,48 @@ def _on_worker(
             worker.log_event(topic, (index, float(fraction)))
 
     threadpool_limits(1)  # never lifted, since the worker's other threads may be in a task too
-    with runners.recording() as messages, progress.listening(report), runners.nesting(_from_worker):
+    with (
+        runners.recording() as messages,
+        progress.listening(report),
+        runners.nesting(partial(_from_worker, root)),
+        runners.leaving(Legacy(context)),
+    ):
         result = work(shared, tasks[index])
     return index, result, messages
 
 
-def _from_worker(work: Work, shared: Any, tasks: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+def _from_worker(
+    root: str, work: Work, shared: Any, tasks: Sequence[Any]
+) -> Iterator[tuple[int, Any]]:
     """Submit a task's own subtasks, and free its thread while it waits for them."""
     import distributed
 
+    batch = work, _pack(shared, runners.current_legacy()), tasks
     with distributed.worker_client() as client:
-        yield from DaskRunner(client)(work, shared, tasks)
+        yield from _submit(client, _name(work), batch, root)
+
+
+def _pack(shared: Any, legacy: Legacy) -> bytes:
+    """The legacy's context and `shared`, with the way to rebuild its part in that part's place."""
+    import cloudpickle
+
+    class Packer(cloudpickle.Pickler):
+        def persistent_id(self, value: Any) -> Any:
+            return legacy.rebuild if _same_array(value, legacy.part) else None
+
+    Packer(file := io.BytesIO()).dump((legacy.context, shared))
+    return file.getvalue()
+
+
+def _same_array(one: Any, other: Any) -> bool:
+    """By their memory, since an estimator's checks may hand on a view."""
+    arrays = isinstance(one, np.ndarray) and isinstance(other, np.ndarray)
+    return arrays and one.__array_interface__ == other.__array_interface__
+
+
+def _unpack(packed: bytes, source: Any) -> Any:
+    class Unpacker(pickle.Unpickler):
+        def persistent_load(self, rebuild: Any) -> Any:
+            return rebuild(source)
+
+    return Unpacker(io.BytesIO(packed)).load()

@@ -4,8 +4,9 @@ import logging
 import os
 import tempfile
 import threading
+import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from logging.handlers import BufferingHandler
@@ -58,6 +59,34 @@ def inner_runner(jobs: int | None) -> Runner:
     return _inner.get() or LocalRunner(jobs)
 
 
+@dataclass(frozen=True)
+class Legacy:
+    """What a task leaves to those of its subtasks that run on other machines.
+
+    They run inside `context()`. The array `part` isn't sent to them: `rebuild` makes it
+    again out of the task's own `shared`, which every worker has anyway.
+    """
+
+    context: Callable[[], AbstractContextManager[Any]] = nullcontext
+    part: Any = None
+    rebuild: Callable[[Any], Any] | None = None
+
+
+_legacy: ContextVar[Legacy | None] = ContextVar("legacy", default=None)
+
+
+@contextmanager
+def leaving(legacy: Legacy) -> Iterator[None]:
+    """Run the block inside the legacy's context, and pass the legacy to its subtasks."""
+    with legacy.context(), progress.setting(_legacy, legacy):
+        yield
+
+
+def current_legacy() -> Legacy:
+    """What `leaving` has set."""
+    return _legacy.get() or Legacy()
+
+
 def job_count(jobs: int | None) -> int:
     """scikit-learn's convention: None is one job, and -1 one for each usable core."""
     if jobs == 0:
@@ -93,10 +122,15 @@ def _in_processes(
             pool = joblib.Parallel(jobs, return_as="generator_unordered", batch_size=1)
             call = joblib.delayed(_in_worker)
             calls = (call(work, shared, t, i, board, os.getpid()) for i, t in enumerate(tasks))
-            for index, result, messages in pool(calls):
-                fractions[index] = 1
-                replay(messages)
-                yield index, result
+            results = pool(calls)
+            try:
+                for index, result, messages in results:
+                    fractions[index] = 1
+                    replay(messages)
+                    yield index, result
+            finally:
+                with warnings.catch_warnings(action="ignore"):  # that tasks were cancelled
+                    results.close()
 
 
 def _in_worker(

@@ -4,18 +4,20 @@
 """
 
 import json
+import logging
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
-
-import filelock
 
 from sigsift.ensembles.members import Member
 from sigsift.errors import InputError, listed
 from sigsift.storage import objects
 from sigsift.storage.atomic import PARTIAL_PREFIX, checksum, write_json
+from sigsift.storage.locks import locked
+
+logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 MANIFEST, METRICS, SCORES, COMPLETE = "run.json", "metrics.json", "scores.parquet", "complete.json"
@@ -56,36 +58,44 @@ class RunFolder:
             way_out = "" if self.is_complete else ", or finish it with --resume"
             raise InputError(f"{self.path} already holds a run. Name a new folder{way_out}.")
 
-    def start(self, manifest: dict[str, Any], may_continue: bool) -> None:
-        """Write the manifest, or check that the one there describes the same training."""
+    @contextmanager
+    def claiming(self, share: range | None) -> Iterator[None]:
+        """Lock the whole run or, as one of several shards, only the members in `share`."""
         (self / _LOCKS).mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(self / _LOCKS / "start"):
-            self.check_free(may_continue)
-            if not self.is_started:
-                write_json(self / MANIFEST, {"format_version": FORMAT_VERSION, **manifest})
-            elif changes := list(
-                _differences(self.manifest()["identity"], _as_json(manifest["identity"]))
-            ):
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locked(self / _LOCKS / "run", shared=share is not None))
+                for number in share or ():
+                    stack.enter_context(locked(self / _LOCKS / str(number)))
+            except BlockingIOError:
+                what = "" if share is None else "this shard's members in "
                 raise InputError(
-                    f"{self.path} was started differently: {'; '.join(changes[:6])}. "
-                    "Use the same data and settings, or name a new folder."
-                )
+                    f"Another job is working on {what}{self.path}. Wait for it to end, then use --resume."
+                ) from None
+            yield
+
+    def start(self, manifest: dict[str, Any], may_continue: bool) -> None:
+        """Once claimed: write the manifest, or check that the one there is for the same training."""
+        with locked(self / _LOCKS / "start", wait=True):
+            self.check_free(may_continue)
+            if self.is_started:
+                self._check_same(json.loads(json.dumps(manifest)))
+            else:
+                write_json(self / MANIFEST, {"format_version": FORMAT_VERSION, **manifest})
         (self / "members").mkdir(exist_ok=True)
 
-    @contextmanager
-    def claiming(self, names: Iterable[object]) -> Iterator[None]:
-        """Hold locks that the operating system frees when a job ends, however it ends."""
-        with ExitStack() as stack:
-            for name in names:
-                try:
-                    stack.enter_context(
-                        filelock.FileLock(self / _LOCKS / str(name), blocking=False)
-                    )
-                except filelock.Timeout:
-                    raise InputError(
-                        f"Another job is working on {self.path} ({name}). Wait for it to end, then use --resume."
-                    ) from None
-            yield
+    def _check_same(self, new: dict[str, Any]) -> None:
+        old = self.manifest()
+        if changes := list(_differences(old["identity"], new["identity"])):
+            raise InputError(
+                f"{self.path} was started differently: {'; '.join(changes[:6])}{_altered(old, new)}. "
+                "Use the same data and settings, or name a new folder."
+            )
+        if changes := list(_differences(old.get("versions"), new["versions"])):
+            logger.warning(
+                "%s was started with other software: %s. Its scores may differ from an unbroken run's.",
+                self.path, "; ".join(changes),
+            )  # fmt: skip
 
     def member_path(self, number: int) -> Path:
         return self / "members" / f"{number:04d}.safetensors"
@@ -94,7 +104,17 @@ class RunFolder:
         """Load all members."""
         import sigsift.workflow.presets  # noqa: F401  (defines every class that a member may hold)
 
-        return [objects.load(self.member_path(number)) for number in range(count)]
+        return [self._member(self.member_path(number)) for number in range(count)]
+
+    def _member(self, path: Path) -> Member:
+        try:
+            return objects.load(path)
+        except InputError as error:
+            if self.is_complete:
+                raise
+            raise InputError(
+                f"{path} is damaged ({error.__cause__}). Delete it, and --resume will train it again."
+            ) from error
 
     def read_json(self, name: str) -> Any:
         try:
@@ -124,7 +144,7 @@ class RunFolder:
         """Clear away what killed jobs left, and mark the run complete."""
         shutil.rmtree(self / CHECKPOINTS, ignore_errors=True)
         for leftover in self.path.rglob(f"{PARTIAL_PREFIX}*"):
-            leftover.unlink()
+            leftover.unlink(missing_ok=True)
         paths = [self / name for name in (MANIFEST, METRICS, SCORES, ASSESSED, DIAGNOSTICS, SEEN)]
         paths += map(self.member_path, range(members))
         write_json(
@@ -163,8 +183,11 @@ class RunFolder:
         )
 
 
-def _as_json(value: Any) -> Any:
-    return json.loads(json.dumps(value))
+def _altered(old: dict[str, Any], new: dict[str, Any]) -> str:
+    known = old.get("inputs", {})
+    names = [name for name, digest in new["inputs"].items() if known.get(name) != digest]
+    differ = names and old["identity"].get("events") != new["identity"]["events"]
+    return f" (see {listed(names, 3)})" if differ else ""
 
 
 def _differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
@@ -175,5 +198,9 @@ def _differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
         yield (
             f"the {name} have changed"
             if name.endswith("events")
-            else f"{name} was {old!r} and is now {new!r}"
+            else f"{name} was {_shown(old)} and is now {_shown(new)}"
         )
+
+
+def _shown(value: Any) -> str:
+    return "unset" if value is None else repr(value)

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import platform
 from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from sigsift.data.analysis import Analysis
 from sigsift.data.analysis_file import is_analysis_file, read_analysis
 from sigsift.data.events import Events
 from sigsift.data.guards import check_collision_data, leak_warnings
+from sigsift.data.limits import MEMORY_VARIABLE
 from sigsift.data.reading import EventReader, check_classes
 from sigsift.data.source import Source, completed, open_inputs, open_source
 from sigsift.ensembles.members import Problem, Split
@@ -30,7 +32,7 @@ from sigsift.workflow.metrics import Yardstick
 from sigsift.workflow.model import read_like_run
 from sigsift.workflow.regions import Regions
 from sigsift.workflow.settings import Settings
-from sigsift.workflow.streaming import check_streamable, spill
+from sigsift.workflow.streaming import check_streamable, most_loaded, spill
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +56,11 @@ class Job:
     regions: Regions
     warnings: list[str]
 
+    @cached_property
+    def most_loaded(self) -> int | None:
+        """In a stream, the events that one expert may load. It decides the scores."""
+        return most_loaded(*self.events.features.shape) if self.settings.stream else None
+
     @property
     def yardstick(self) -> Yardstick:
         regulariser = CHALLENGE_REGULARISER if self.source.is_higgsml else 0.0
@@ -76,6 +83,7 @@ class Job:
             "samples": {n: s | {"files": None} for n, s in analysis["samples"].items()},
         }
         paths = dict.fromkeys(item.table.path for item in self.source.inputs if item.table.path)
+        limit = {f"an expert's load under {MEMORY_VARIABLE}": self.most_loaded}
         return {
             "identity": {
                 "settings": self.settings.model_dump(mode="json")
@@ -83,6 +91,7 @@ class Job:
                 "analysis": unplaced,
                 "events": _digest(self.events),
                 **{f"{name} events": events.digest() for name, events in self.others.items()},
+                **(limit if self.settings.stream else {}),
             },
             "analysis": analysis,
             "regulariser": self.yardstick.significance.regulariser,

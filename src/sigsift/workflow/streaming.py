@@ -7,7 +7,7 @@ then routes the events into a partition for each expert, which loads only its ow
 import logging
 import tempfile
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from sklearn.base import clone
 from sigsift.data.events import Events
 from sigsift.data.limits import MEMORY_VARIABLE, memory_limit
 from sigsift.data.reading import EventReader
-from sigsift.ensembles.members import Member, Problem, member_outputs
+from sigsift.ensembles.members import Member, Problem, as_member_of_run, member_outputs
 from sigsift.ensembles.signs import unsigned
 from sigsift.errors import InputError
 from sigsift.features.base import child_seed, fresh
@@ -31,15 +31,7 @@ from sigsift.tasks.runners import gather, inner_runner
 logger = logging.getLogger(__name__)
 
 _SAMPLE_EVENTS = 500_000
-
-
-@dataclass(frozen=True)
-class _Partition:
-    """One expert's features, with the positions of its events and its share of each."""
-
-    features: DiskRows
-    rows: np.ndarray
-    shares: np.ndarray
+_Partition = tuple[DiskRows, DiskRows]  # one expert's features, and its events' class and weight
 
 
 def check_streamable(estimator: Any) -> None:
@@ -68,27 +60,37 @@ def spill(reader: EventReader, width: int, folder: Path) -> Events:
     return replace(events, features=features)
 
 
-def fit_streamed_member(problem: Problem, number: int) -> Member:
-    """`fit_member`, for a Federation whose `problem.X` is on disk."""
-    began, seed = time.perf_counter(), child_seed(problem.split.seed, number)
+def most_loaded(events: int, width: int) -> int:
+    """How many of the events one expert may load."""
+    return int(min(events, max(1000, memory_limit() / (4 * width + 40))))
+
+
+def fit_streamed_member(problem: Problem, number: int, most: int) -> Member:
+    """`fit_member`, for a Federation whose `problem.X` is on disk. No part loads over `most` events."""
+    began = time.perf_counter()
+    _check_visible(problem.X)
     held = problem.split.held_out(problem.folds, number)
-    weights = renormalise(problem.weights * ~held, problem.y, np.ones(2)).astype(np.float32)
-    federation = fresh(problem.estimator, seed)
-    with progress.portion(0, 0.3):
-        own = np.flatnonzero(~held)
-        rows = own[_thinned(len(own), min(_SAMPLE_EVENTS, _most_events(problem.X)), seed)]
-        _fit_common(
-            federation, _lesson(problem.X[rows], problem.y[rows], weights[rows], seed), seed
-        )
+    weights = unit_mean(renormalise(problem.weights * ~held, problem.y, np.ones(2)))
+    federation = fresh(problem.estimator, child_seed(problem.split.seed, number))
+    seed = federation.random_state  # as in its own `fit`
     with (
-        progress.portion(0.3, 0.8),
+        as_member_of_run(problem, number),
         tempfile.TemporaryDirectory(dir=problem.X.path.parent) as folder,
     ):
-        partitions = _route(federation, problem.X, ~held, Path(folder))
-        shared = federation, problem.y, weights, seed
-        federation.experts_ = gather(
-            inner_runner(None), _fit_partition, shared, list(enumerate(partitions))
-        )
+        with progress.portion(0, 0.3):
+            rows = np.flatnonzero(~held)
+            rows = rows[_thinned(len(rows), min(_SAMPLE_EVENTS, most), seed)]
+            _fit_common(
+                federation, _lesson(problem.X[rows], problem.y[rows], weights[rows], seed), seed
+            )
+        with progress.portion(0.3, 0.8):
+            partitions = _route(federation, problem, weights, ~held, Path(folder))
+            federation.experts_ = gather(
+                inner_runner(None),
+                _fit_partition,
+                (federation, seed, most),
+                list(enumerate(partitions)),
+            )
 
     held_out, seen = [], []
     for place, chunk in problem.X.chunks():
@@ -115,8 +117,12 @@ def _fit_common(federation: FederationClassifier, sample: Lesson, seed: int) -> 
     federation.global_ = federation.fit_part(sample, -1, seed) if has_global else None
 
 
-def _most_events(features: DiskRows) -> int:
-    return max(1000, int(memory_limit() / (4 * features.shape[1] + 40)))
+def _check_visible(rows: DiskRows) -> None:
+    if not rows.path.exists():
+        raise InputError(
+            f"This machine can't see {rows.path}, where --stream keeps events. "
+            "Set TMPDIR to a folder that every worker shares, for the train command."
+        )
 
 
 def _thinned(count: int, most: int, seed: int) -> np.ndarray:
@@ -128,38 +134,45 @@ def _lesson(X: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int) -> Les
 
 
 def _route(
-    federation: FederationClassifier, features: DiskRows, own: np.ndarray, folder: Path
+    federation: FederationClassifier,
+    problem: Problem,
+    weights: np.ndarray,
+    own: np.ndarray,
+    folder: Path,
 ) -> list[_Partition]:
-    files = [
-        DiskRows(folder / str(n), features.shape[1]) for n in range(federation.router_.n_clusters_)
+    partitions = [
+        (
+            DiskRows(folder / f"{n}-features", problem.X.shape[1]),
+            DiskRows(folder / f"{n}-targets", 2),
+        )
+        for n in range(federation.router_.n_clusters_)
     ]
-    rows: list[list[np.ndarray]] = [[] for _ in files]
-    shares: list[list[np.ndarray]] = [[] for _ in files]
-    for place, chunk in features.chunks():
-        near = nearness(federation.router_.distances(chunk), federation.border) * own[place, None]
-        for cluster, share in enumerate(near.T):
-            chosen = np.flatnonzero(share)
-            files[cluster].append(chunk[chosen])
-            rows[cluster].append(chosen + place.start)
-            shares[cluster].append(share[chosen].astype(np.float32))
-    return [
-        _Partition(f, np.concatenate(r), np.concatenate(s))
-        for f, r, s in zip(files, rows, shares, strict=True)
-    ]
+    for place, chunk in problem.X.chunks():
+        if not len(rows := np.flatnonzero(own[place])):
+            continue
+        near = nearness(federation.router_.distances(chunk[rows]), federation.border)
+        for (features, targets), share in zip(partitions, near.T, strict=True):
+            chosen = rows[share > 0]
+            features.append(chunk[chosen])
+            targets.append(
+                np.column_stack(
+                    [problem.y[place][chosen], weights[place][chosen] * share[share > 0]]
+                )
+            )
+    return partitions
 
 
 def _fit_partition(shared: Any, task: tuple[int, _Partition]) -> Expert:
-    (federation, y, weights, seed), (cluster, partition) = shared, task
-    kept = _thinned(len(partition.rows), _most_events(partition.features), seed)
-    if len(kept) < len(partition.rows):
+    (federation, seed, most), (cluster, (features, targets)) = shared, task
+    _check_visible(features)
+    kept = _thinned(len(features), most, seed)
+    if len(kept) < len(features):
         logger.warning(
             "Expert %d has %s events, and learns from the %s that %s allows.",
-            cluster, f"{len(partition.rows):,}", f"{len(kept):,}", MEMORY_VARIABLE,
+            cluster, f"{len(features):,}", f"{len(kept):,}", MEMORY_VARIABLE,
         )  # fmt: skip
-    rows = partition.rows[kept]
-    lesson = _lesson(
-        partition.features[kept], y[rows], weights[rows] * partition.shares[kept], seed
-    )
+    labels, weights = targets[kept].T
+    lesson = _lesson(features[kept], labels.astype(np.int8), weights, seed)
     if federation.mode == "corrected":
         lesson = replace(lesson, start=federation.global_.margins(lesson.X, 2))
     return clone(federation).fit_part(lesson, cluster, seed)

@@ -4,17 +4,18 @@ import logging
 import re
 import shutil
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sigsift.ensembles.members import fit_member, local_runner
 from sigsift.errors import DivergenceError, InputError
-from sigsift.storage import objects
+from sigsift.storage import checkpoints, objects
 from sigsift.tasks import progress as meter
 from sigsift.tasks.dask_runner import connected
-from sigsift.tasks.runners import Runner, job_count
+from sigsift.tasks.runners import Runner, Work, job_count
 from sigsift.workflow.finishing import finish
 from sigsift.workflow.folder import CHECKPOINTS, RunFolder
 from sigsift.workflow.job import Job, prepare
@@ -44,27 +45,25 @@ def train(
     `scheduler` a Dask client. A `shard`, such as "3/10", trains its share and returns None.
     """
     job_count(jobs)
+    checkpoints.interval()
     share, folder = _share(shard), RunFolder(output)
     may_continue = resume or shard is not None
     folder.check_free(may_continue)
+    if folder.is_started:
+        folder.manifest()  # a damaged or newer one is refused before the events are read
     with ExitStack() as stack:
         stack.enter_context(meter.visible(progress))
         cluster = None if scheduler is None else stack.enter_context(connected(scheduler))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sigsift-")))
         job = prepare(data, options, validation, scratch)
         runner = cluster or local_runner(job.problem.estimator, -1 if jobs is None else jobs)
-        folder.start(job.manifest(), may_continue)
         numbers = range(job.problem.split.members)[share]
-        stack.enter_context(folder.claiming(f"member {number}" for number in numbers))
-        if not folder.is_complete:
-            try:
-                _train_missing(job, folder, runner, numbers)
-            except (DivergenceError, InputError):
-                if shard is None:  # else other shards may be at work in it
-                    folder.discard()
-                raise
-            if shard is None:
-                finish(job, folder)
+        stack.enter_context(folder.claiming(None if shard is None else numbers))
+        folder.start(job.manifest(), may_continue)
+        if folder.is_complete:
+            logger.info("%s is complete, so there is nothing to train.", folder.path)
+        else:
+            _complete(job, folder, runner, numbers, alone=shard is None)
     return load(folder.path) if shard is None else None
 
 
@@ -80,18 +79,39 @@ def _share(shard: str | None) -> slice:
     return slice(int(match[1]) % int(match[2]), None, int(match[2]))
 
 
+def _complete(job: Job, folder: RunFolder, runner: Runner, numbers: range, alone: bool) -> None:
+    """Train these members and, unless other shards may be at work, finish the run."""
+    try:
+        _train_missing(job, folder, runner, numbers)
+        if alone:
+            finish(job, folder)
+    except (DivergenceError, InputError):
+        if alone:
+            folder.discard()
+        raise
+    except (KeyboardInterrupt, OSError):
+        logger.info(
+            "Stopped, with %d of the %d members saved in %s. To go on, repeat the command%s.",
+            sum(folder.member_path(number).exists() for number in numbers),
+            len(numbers), folder.path, " with --resume" * alone,
+        )  # fmt: skip
+        raise
+
+
 def _train_missing(job: Job, folder: RunFolder, runner: Runner, numbers: range) -> None:
     missing = [number for number in numbers if not folder.member_path(number).exists()]
-    logger.info(
-        "Training %d of the %d members of %s.",
-        len(missing),
-        job.problem.split.members,
-        job.settings.model,
-    )
-    checkpoints = (folder / CHECKPOINTS).resolve()
-    checkpoints.mkdir(exist_ok=True)
-    work = fit_streamed_member if job.settings.stream else fit_member
-    with meter.bar("Training"):
-        for index, member in runner(work, replace(job.problem, checkpoints=checkpoints), missing):
+    total, model = job.problem.split.members, job.settings.model
+    if not missing:
+        logger.info("No member is left to train%s.", " in this shard" * (len(numbers) < total))
+        return
+    logger.info("Training %d of the %d members of %s.", len(missing), total, model)
+    kept = (folder / CHECKPOINTS).resolve()
+    kept.mkdir(exist_ok=True)
+    work: Work = fit_member
+    if job.most_loaded is not None:
+        work = partial(fit_streamed_member, most=job.most_loaded)
+    results: Any = runner(work, replace(job.problem, checkpoints=kept), missing)
+    with meter.bar("Training"), closing(results):
+        for index, member in results:
             objects.save(folder.member_path(missing[index]), member)
-            shutil.rmtree(checkpoints / str(missing[index]), ignore_errors=True)
+            shutil.rmtree(kept / str(missing[index]), ignore_errors=True)
