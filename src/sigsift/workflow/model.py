@@ -93,7 +93,11 @@ def read_like_run(source: Source, keyed: bool, yields: dict[str, float] | None) 
         source.name + "".join({f":{item.kaggle_set}" for item in source.inputs if item.kaggle_set}),
         ", ".join(f"{n} x {f:.6g}" for n, f in zip(own, factors, strict=True)),
     )
-    return replace(events, weights=events.weights * factors[events.samples])
+    places = np.array([list(yields).index(name) for name in own], np.int16)
+    weights = events.weights * factors[events.samples]
+    return replace(
+        events, weights=weights, samples=places[events.samples], sample_names=tuple(yields)
+    )
 
 
 def _with_own_weight(source: Source) -> Source:
