@@ -19,6 +19,7 @@ EVENTS, BATCH = 70, 32  # the last batch is ragged
 CASES = {
     "full strips": (Network(35, (192, 192), 2, "lwta", dropout=0.5), 10),
     "partial strips": (Network(7, (249, 51, 6), 5, "lwta", dropout=0.3, input_dropout=0.2), None),
+    "wide strips": (Network(49, (240, 420), 3, "lwta", dropout=0.5), None),
     "regression": (Network(300, (3,), 1, "lwta", softmax=False), 40),
 }
 
@@ -63,6 +64,36 @@ def test_trainers_agree_step_for_step(case, rng):
     first = sparse.state()[0][0]
     assert np.abs(first - state[0][0]).max() > 1e-3
     assert connected is None or not first[connected == 0].any()
+
+
+def plain_epoch(kind, network, inputs, batch):
+    """The state after one pass in order, in which every fifth event has no weight."""
+    index = np.arange(len(inputs), dtype=np.int32)
+    examples = Examples(np.float32(inputs), np.eye(2, dtype=np.float32)[index % 2])
+    trainer = kind(Method(network, batch, (0.0,) * 3, (0.0,) * 3), examples, *start(network))
+    rates, keys = np.full(len(inputs) // batch, 0.02, np.float32), epoch_plan(5, 0, 1, 4)[1]
+    trainer.run(Epoch(index, keys, np.float32(index % 5 > 0), rates, 0.5, 0))
+    return sum(trainer.state(), [])
+
+
+@pytest.mark.parametrize(("batch", "steps", "blank"), [(150, 1, 0.5), (2, 70, 0.0)])
+def test_trainers_agree_on_blank_events_and_over_many_steps(batch, steps, blank, rng):
+    network, events = Network(3, (60, 6), 2, "lwta", dropout=0.3), batch * steps
+    inputs = rng.normal(size=(events, 3)) * (rng.random((events, 1)) >= blank)
+    sparse, dense = (
+        plain_epoch(kind, network, inputs, batch)
+        for kind in (numba_trainer.NumbaTrainer, JaxTrainer)
+    )
+    for ours, theirs in zip(sparse, dense, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_an_idle_weights_momentum_never_turns_subnormal(rng):
+    inputs = rng.normal(size=(260, 3))
+    inputs[2:, 0] = 0  # this input's momenta then halve in each step
+    state = plain_epoch(numba_trainer.NumbaTrainer, Network(3, (6, 6), 2, "lwta"), inputs, 2)
+    idle = np.abs(state[3][0])
+    assert np.finfo(np.float32).smallest_normal < idle.min() <= idle.max() < 1e-15
 
 
 @pytest.mark.slow

@@ -1,37 +1,63 @@
 """The sparse kernel: forward and backward passes of an LWTA network with blocks of 3.
 
-With dropout 0.5, five in six hidden activations are zero. A layer's input is therefore a
-list of live (row, value) pairs for each event, and only those rows of weights are read.
-The bias is a last row that is always live.
-
-A hidden layer's weights are stored as strips of columns, each strip row after row. The
-forward pass takes a strip in chunks of rows that fit the L1 cache. The backward pass
-visits each row of a strip once: it stays in registers while the events that used it give
-its gradient and take their own, and is then updated in place.
+With dropout 0.5, five in six hidden activations are zero. A hidden layer's input is therefore
+a list of live pairs, and only their rows of weights are read. `layout.py` describes the arrays,
+and `strips.py` has the loops over the weights.
 """
 
-from functools import cache
 from typing import Any
 
 import numpy as np
 from numba import njit
 
-from sigsift.networks import simd
-from sigsift.networks.layout import STRIP, WIDE_STRIP, Layout, Rules, Workspace, strip_width
+from sigsift.networks import simd, strips
+from sigsift.networks.layout import Layout, Rules, Workspace, strip_width
 from sigsift.networks.randomness import BLOCK_STRIDE, MIX_ROUNDS
-from sigsift.networks.simd import GROUP, LANES, MASKS
+from sigsift.networks.simd import GROUP, LANES, compiled
 
-_CHUNK_VECTORS = 576  # 36 kB of weights: about the L1 cache, and as much is asked for ahead
-_FETCHERS = 96  # events, each of which prefetches its share of the next chunk
-_FETCHED = _CHUNK_VECTORS // _FETCHERS
-_END = 2**30  # ends each event's list of rows
 _ONE = np.uint64(1)  # unsigned indices spare Numba's check for negative ones
 
-_inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# Numba's cache watches this file alone: touch it after changing a module that it imports.
 _entry = njit(error_model="numpy", cache=True, nogil=True, no_cfunc_wrapper=True)
+_strip_width = compiled(strip_width)
 
 
-@_inner
+@_entry
+def predict(
+    parameters: Any, layout: Layout, rules: Rules, work: Workspace,
+    inputs: Any, size: int, result: Any,
+) -> None:  # fmt: skip
+    """Fill `result` with the output layer's sums, `size` events at a time."""
+    order = np.empty(size, np.int32)
+    for start in range(0, len(inputs), size):
+        batch = order[: len(inputs) - start]
+        for event in range(len(batch)):
+            batch[event] = start + event
+        _forward(parameters, layout, rules, work, inputs, batch)
+        for event in range(len(batch)):
+            for output in range(result.shape[1]):
+                result[start + event, output] = work.outputs[output, event]
+
+
+@_entry
+def train(
+    parameters: Any, velocities: Any, layout: Layout, rules: Rules, work: Workspace,
+    events: Any, batches: Any,
+) -> float:  # fmt: skip
+    """Take steps in place, and return the sum of the weighted losses.
+
+    `events` is (inputs, targets, weights), and `batches` (order, batch size, each step's rate).
+    """
+    (inputs, targets, weights), (order, size, rates), loss = events, batches, 0.0
+    for step in range(len(rates)):
+        batch = order[step * size : (step + 1) * size]
+        _forward(parameters, layout, rules, work, inputs, batch)
+        loss += _loss_gradient(work.outputs, targets, weights, batch, size, rules.softmax)
+        _backward(parameters, velocities, layout, rules, work, len(batch), rates[step])
+    return loss
+
+
+@compiled
 def _mix(value: Any) -> np.uint32:
     bits = np.uint32(value)
     for shift, factor in MIX_ROUNDS:
@@ -39,271 +65,208 @@ def _mix(value: Any) -> np.uint32:
     return bits
 
 
-@cache
-def _forward_strip(groups: int) -> Any:
-    vectors, width = 3 * groups, GROUP * groups
-    chunk = _CHUNK_VECTORS // vectors
-
-    @_inner
-    def run(weights: Any, height: int, rows: Any, values: Any, cursors: Any, sums: Any) -> None:
-        for event in range(len(cursors)):
-            cursors[event] = 0
-            simd.store(sums, event * width, simd.zeros(vectors))
-        for top in range(0, height, chunk):
-            for event in range(len(cursors)):
-                if event < _FETCHERS:
-                    ahead = (top + chunk) * width + event * _FETCHED * LANES
-                    simd.prefetch(weights, ahead, _FETCHED)
-                total, pair = simd.load(sums, event * width, vectors), cursors[event]
-                while rows[event, pair] < top + chunk:
-                    row = simd.load(weights, rows[event, pair] * width, vectors)
-                    total = simd.add_scaled(total, values[event, pair], row)
-                    pair += _ONE
-                cursors[event] = pair
-                simd.store(sums, event * width, total)
-
-    return run
-
-
-@cache
-def _backward_strip(groups: int) -> Any:
-    vectors, width = 3 * groups, GROUP * groups
-
-    @_inner
-    def run(
-        weights: Any, velocity: Any, connected: Any, height: int, by_row: Any, deltas: Any,
-        masks: Any, rules: Rules, layer: int,
-    ) -> None:  # fmt: skip
-        starts, events, values, gradients = by_row
-        l1, l2 = rules.l1[layer], rules.l2[layer]
-        for row in range(height):
-            at = row * width
-            simd.prefetch(weights, at + 2 * width, vectors)
-            simd.prefetch(velocity, at + 2 * width, vectors)
-            gradient, old = simd.zeros(vectors), simd.load(weights, at, vectors)
-            if layer == 0:  # the inputs need no gradient, and the compiler drops its sum
-                for pair in range(starts[row], starts[row + 1]):
-                    group = events[pair] * groups
-                    gradient, _ = simd.visit(gradient, old, values[pair], deltas, masks, group)
-            else:
-                for pair in range(starts[row], starts[row + 1]):
-                    group = events[pair] * groups
-                    gradient, dot = simd.visit(gradient, old, values[pair], deltas, masks, group)
-                    gradients[pair] += dot
-            gradient = simd.settle(gradient)
-            if (l1 > 0 or l2 > 0) and row < height - 1:
-                gradient = simd.add_scaled(simd.add_scaled(gradient, l2, old), l1, simd.sign(old))
-            if len(connected):
-                gradient = simd.multiply(gradient, simd.load(connected, at, vectors))
-            step = simd.decay(simd.load(velocity, at, vectors), rules.momentum)
-            step = simd.add_scaled(step, rules.rate, gradient)
-            simd.store(velocity, at, step)
-            simd.store(weights, at, simd.add_scaled(old, -1.0, step))
-
-    return run
-
-
-_WIDTHS = (STRIP, WIDE_STRIP, 1)
-_forward_full, _forward_wide, _forward_single = map(_forward_strip, _WIDTHS)
-_backward_full, _backward_wide, _backward_single = map(_backward_strip, _WIDTHS)
-_strip_width = _inner(strip_width)
-
-
-@_inner
-def _close_list(rows: Any, values: Any, event: int, count: Any, bias_row: int) -> Any:
-    rows[event, count], values[event, count] = bias_row, 1
-    rows[event, count + _ONE] = _END
-    return count + _ONE
-
-
-@_inner
-def _list_inputs(inputs: Any, batch: Any, rules: Rules, work: Workspace) -> None:
-    rows, values, counts = work.rows[0], work.values[0], work.counts[0]
-    threshold, scale = rules.thresholds[0], rules.scales[0]
-    for event in range(len(batch)):
-        key, count = _mix(rules.keys[0] + batch[event]), np.uint64(0)
-        for column in range(inputs.shape[1]):
-            value = inputs[batch[event], column]
-            rows[event, count], values[event, count] = column, value * scale
-            kept = threshold == 0 or _mix(key + column * BLOCK_STRIDE) >= threshold
-            count += np.uint64(kept & (value != 0))
-        counts[event] = _close_list(rows, values, event, count, inputs.shape[1])
-
-
-@_inner
-def _list_winners(blocks: int, batch: Any, rules: Rules, layer: int, work: Workspace) -> None:
-    """List the kept winners that feed `layer`, and note every block's winner in the masks."""
-    groups, size = -(-blocks // LANES), len(batch)
-    rows, values, counts = work.rows[layer], work.values[layer], work.counts[layer]
-    sums, masks = work.sums, work.masks[layer - 1]
-    for event in range(size):
-        dropout = (
-            _mix(rules.keys[layer] + batch[event]),
-            rules.thresholds[layer],
-            rules.scales[layer],
-        )
-        start = end = event * rows.shape[1]
-        group = 0
-        while group < groups:
-            width = _strip_width(group, groups)
-            for inner in range(width):
-                at, span = group * size + event * width + inner, ((group + inner) * LANES, blocks)
-                z = simd.load(sums, at * GROUP, 3)
-                end = simd.compete(z, dropout, span, masks, at, (rows, values, end))
-            group += width
-        counts[event] = _close_list(rows, values, event, np.uint64(end - start), 3 * blocks)
-
-
-@_entry
-def forward(
+@compiled
+def _forward(
     parameters: Any, layout: Layout, rules: Rules, work: Workspace, inputs: Any, batch: Any
 ) -> None:
-    """Leave the output layer's sums for the events `inputs[batch]` in `work.outputs`."""
-    size, last = len(batch), len(layout.rows) - 1
+    size, last, sums = len(batch), len(layout.rows) - 1, work.sums
     _list_inputs(inputs, batch, rules, work)
     for layer in range(last):
-        height, groups, group = layout.rows[layer], -(-layout.blocks[layer] // LANES), 0
+        height, blocks, group = layout.rows[layer], layout.blocks[layer], 0
+        pairs = work.rows[layer], work.values[layer], work.ends[layer]
+        activations, groups = work.activations[layer], -(-blocks // LANES)
+        key, threshold, scale = (
+            rules.keys[layer + 1],
+            rules.thresholds[layer + 1],
+            rules.scales[layer + 1],
+        )
         while group < groups:
-            arguments = (
-                parameters[layout.starts[layer] + group * GROUP * height :], height,
-                work.rows[layer], work.values[layer], work.cursors[:size],
-                work.sums[group * GROUP * size :],
-            )  # fmt: skip
             width = _strip_width(group, groups)
-            if width == STRIP:
-                _forward_full(*arguments)
-            elif width == WIDE_STRIP:
-                _forward_wide(*arguments)
-            else:
-                _forward_single(*arguments)
+            weights = parameters[layout.starts[layer] + group * GROUP * height :]
+            strips.forward(width, weights, height, pairs, size, sums)
+            for event in range(size):
+                dropout = _mix(key + batch[event]), threshold, scale
+                for inner in range(width):
+                    z = simd.load(sums, (event * width + inner) * GROUP, 3)
+                    at = event * work.stride + (group + inner) * LANES
+                    simd.store(activations, at, simd.compete(z, dropout, group + inner, blocks))
             group += width
-        _list_winners(layout.blocks[layer], batch, rules, layer + 1, work)
+        if layer + 1 < last:
+            _list_activations(layer, groups, size, work)
+    _forward_output(parameters, layout, size, work)
 
-    rows, values, counts = work.rows[last], work.values[last], work.counts[last]
-    for output in range(layout.blocks[last]):
-        weights = parameters[layout.starts[last] + output * layout.rows[last] :]
+
+@compiled
+def _list_inputs(inputs: Any, batch: Any, rules: Rules, work: Workspace) -> None:
+    rows, values, owners, ends = work.rows[0], work.values[0], work.owners[0], work.ends[0]
+    threshold, scale, end = rules.thresholds[0], rules.scales[0], np.uint64(0)
+    for chunk in range(-(-inputs.shape[1] // GROUP)):
+        columns = np.uint64(chunk * GROUP), np.uint64(min((chunk + 1) * GROUP, inputs.shape[1]))
+        for event in range(len(batch)):
+            key, own = _mix(rules.keys[0] + batch[event]), np.uint64(batch[event])
+            for column in range(*columns):
+                value = inputs[own, column]
+                rows[end], values[end], owners[end] = column, value * scale, event * work.stride
+                kept = threshold == 0 or _mix(key + np.uint32(column) * BLOCK_STRIDE) >= threshold
+                end += np.uint64(kept & (value != 0))
+            ends[chunk * len(batch) + event] = end
+
+
+@compiled
+def _list_activations(layer: int, groups: int, size: int, work: Workspace) -> None:
+    """List the pairs that feed the next layer. Each group is one chunk of its rows."""
+    activations, ends, end = work.activations[layer], work.ends[layer + 1], 0
+    pairs = work.rows[layer + 1], work.values[layer + 1], work.owners[layer + 1]
+    for group in range(groups):
         for event in range(size):
-            total = np.float32(0)
-            for pair in range(counts[event]):
-                total += values[event, pair] * weights[rows[event, pair]]
-            work.outputs[event, output] = total
+            owner = event * work.stride
+            tagged = simd.load(activations, owner + group * LANES, 1)
+            ends[group * size + event] = end = simd.list_live(tagged, group, owner, pairs, end)
 
 
-@_inner
-def _loss_gradient(outputs: Any, targets: Any, weights: Any, batch: Any, softmax: bool) -> float:
-    """Replace `outputs` by the gradient of the batch's mean loss; return the summed loss."""
+@compiled
+def _forward_output(parameters: Any, layout: Layout, size: int, work: Workspace) -> None:
+    activations, outputs, dots = work.activations[-1], work.outputs, work.dots
+    weights, unused = parameters[layout.starts[-2] :], simd.full(3, 0.0)
+    for output in range(len(outputs)):
+        bias = simd.full(1, parameters[layout.starts[-1] + output])
+        for event in range(size):
+            total = simd.full(1, 0.0)
+            for group in range(-(-layout.blocks[-2] // LANES)):
+                row = simd.load(weights, (group * len(outputs) + output) * GROUP, 3)
+                _, dot = simd.visit(
+                    unused, row, 0.0, activations, event * work.stride + group * LANES
+                )
+                total = simd.add_scaled(total, 1.0, dot)
+            lane = event % LANES
+            simd.store(dots, lane * LANES, total)
+            if lane == LANES - 1 or event == size - 1:
+                sums = simd.add_scaled(bias, 1.0, simd.totals(simd.load(dots, 0, LANES)))
+                simd.store(outputs, output * outputs.shape[1] + event - lane, sums)
+
+
+@compiled
+def _loss_gradient(
+    outputs: Any, targets: Any, weights: Any, batch: Any, size: int, softmax: bool
+) -> float:
+    """Replace `outputs` by the gradient of a full batch's mean loss; return the summed loss."""
     loss = 0.0
     for event in range(len(batch)):
         norm, weight = 0.0, weights[batch[event]]
         if softmax:
-            norm = -np.inf
-            for output in range(outputs.shape[1]):
-                norm = np.logaddexp(norm, outputs[event, output])
-        for output in range(outputs.shape[1]):
-            value, target = outputs[event, output] - norm, targets[batch[event], output]
+            norm = outputs[0, event]
+            for output in range(1, len(outputs)):
+                norm = np.logaddexp(norm, outputs[output, event])
+        for output in range(len(outputs)):
+            value, target = outputs[output, event] - norm, targets[batch[event], output]
             error = (np.exp(value) if softmax else value) - target
             loss += weight * (-target * value if softmax else error * error / 2)
-            outputs[event, output] = error * weight / len(outputs)
+            outputs[output, event] = error * weight / size
     return loss
 
 
-@_inner
+@compiled
+def _backward(
+    parameters: Any, velocities: Any, layout: Layout, rules: Rules, work: Workspace,
+    size: int, rate: Any,
+) -> None:  # fmt: skip
+    _backward_output(parameters, velocities, layout, rules, work, size, rate)
+    for layer in range(len(layout.rows) - 2, -1, -1):
+        height, groups, group = layout.rows[layer], -(-layout.blocks[layer] // LANES), 0
+        _tag_deltas(layer, groups, size, rules.scales[layer + 1], work)
+        _sort_by_row(layer, size, height, work)
+        step, dots = _step(rules, layer, rate, height - 1), work.dots if layer else work.dots[:0]
+        while group < groups:
+            width, at = _strip_width(group, groups), layout.starts[layer] + group * GROUP * height
+            arrays = parameters[at:], velocities[at:], layout.connected[at:]
+            strips.backward(
+                width, arrays, height, work.by_row, work.deltas[group * LANES :], dots, step
+            )
+            group += width
+        if layer:
+            _spread_gradients(layout.blocks[layer - 1], work)
+
+
+@compiled
+def _step(rules: Rules, layer: int, rate: Any, weight_rows: int) -> Any:
+    l1, l2 = rules.l1[layer], rules.l2[layer]
+    return rate, rules.momentum, l1, l2, weight_rows if l1 > 0 or l2 > 0 else 0
+
+
+@compiled
 def _backward_output(
-    parameters: Any, velocities: Any, height: int, size: int, rules: Rules, work: Workspace
-) -> None:
-    last = len(work.counts) - 1
-    rows, values, counts = work.rows[last], work.values[last], work.counts[last]
-    back, gradient = work.back, work.by_row.gradients
-    for output in range(work.outputs.shape[1]):
-        weights, velocity = parameters[output * height :], velocities[output * height :]
-        for row in range(height):
-            penalty = rules.l2[last] * weights[row] + rules.l1[last] * np.sign(weights[row])
-            gradient[row] = penalty if row < height - 1 else 0
+    parameters: Any, velocities: Any, layout: Layout, rules: Rules, work: Workspace,
+    size: int, rate: Any,
+) -> None:  # fmt: skip
+    """Being transposed, it takes a hidden layer's update with errors and activations swapped."""
+    errors, activations, deltas = work.outputs, work.activations[-1], work.deltas
+    starts, owners, values, _ = work.by_row
+    for output in range(len(errors)):
+        starts[output + 1], total = (output + 1) * size, np.float32(0)
         for event in range(size):
-            error = work.outputs[event, output]
-            for pair in range(counts[event]):
-                row, before = rows[event, pair], back[event, pair] if output else np.float32(0)
-                gradient[row] += error * values[event, pair]
-                back[event, pair] = before + error * weights[row]
-        for row in range(height):
-            step = rules.momentum * velocity[row] + rules.rate * gradient[row]
-            velocity[row] = step if not abs(step) < simd.TINY else 0
-            weights[row] -= step
+            pair = output * size + event
+            owners[pair], values[pair] = event * work.stride, errors[output, event]
+            total += errors[output, event]
+        at = layout.starts[-1] + output
+        velocities[at] = rules.momentum * velocities[at] + rate * total
+        parameters[at] -= velocities[at]
+
+    step = _step(rules, len(layout.rows) - 1, rate, len(errors))
+    for group in range(-(-layout.blocks[-2] // LANES)):
+        at = layout.starts[-2] + group * GROUP * len(errors)
+        for event in range(size):
+            back, place = simd.full(3, 0.0), event * work.stride + group * LANES
+            for output in range(len(errors)):
+                row = simd.load(parameters, at + output * GROUP, 3)
+                back = simd.add_scaled(back, errors[output, event], row)
+            simd.store(deltas, place, simd.pick(back, simd.load(activations, place, 1)))
+        arrays = parameters[at:], velocities[at:], layout.connected[:0]
+        own = activations[group * LANES :]
+        strips.backward(np.int64(1), arrays, len(errors), work.by_row, own, work.dots[:0], step)
 
 
-@_inner
-def _spread_deltas(size: int, blocks: int, scale: Any, layer: int, work: Workspace) -> None:
-    """Turn the gradients of the inputs of `layer` into one number a block, strip by strip."""
-    groups, rows, counts = -(-blocks // LANES), work.rows[layer], work.counts[layer]
-    back, dense, deltas = work.back, work.dense, work.deltas
+@compiled
+def _tag_deltas(layer: int, groups: int, size: int, scale: Any, work: Workspace) -> None:
+    activations, deltas = work.activations[layer], work.deltas
     for event in range(size):
         for group in range(groups):
-            simd.store(dense, group * LANES, simd.zeros(1))
-        for pair in range(counts[event] - _ONE):
-            dense[rows[event, pair] // np.uint32(3)] = back[event, pair] * scale
-        group = 0
-        while group < groups:
-            width = _strip_width(group, groups)
-            for inner in range(width):
-                at = group * size + event * width + inner
-                simd.store(deltas, at * LANES, simd.load(dense, (group + inner) * LANES, 1))
-            group += width
+            at = event * work.stride + group * LANES
+            scaled = simd.multiply(simd.load(deltas, at, 1), simd.full(1, scale))
+            simd.store(deltas, at, simd.tag_like(scaled, simd.load(activations, at, 1)))
 
 
-@_inner
+@compiled
 def _sort_by_row(layer: int, size: int, height: int, work: Workspace) -> None:
-    rows, values, counts = work.rows[layer], work.values[layer], work.counts[layer]
-    starts, events, sorted_values, gradients = work.by_row
-    free, places = work.free, work.places
+    """A counting sort. The bias is a last row, which is live in every event."""
+    rows, values, owners, free = work.rows[layer], work.values[layer], work.owners[layer], work.free
+    starts, sorted_owners, sorted_values, gradients = work.by_row
+    count = work.ends[layer, -(-(height - 1) // GROUP) * size - 1]
     for row in range(height):
-        free[row] = 0
-    for event in range(size):
-        for pair in range(counts[event]):
-            free[rows[event, pair]] += 1
+        free[row] = size if row == height - 1 else 0
+    for pair in range(count):
+        free[rows[pair]] += 1
     for row in range(height):
         starts[row + 1] = starts[row] + free[row]
         free[row] = starts[row]
+    for pair in range(count):
+        row = rows[pair]
+        place = free[row]
+        free[row], sorted_owners[place], sorted_values[place] = (
+            place + 1,
+            owners[pair],
+            values[pair],
+        )
     for event in range(size):
-        for pair in range(counts[event]):
-            row = rows[event, pair]
-            place = free[row]
-            free[row], places[event, pair] = place + 1, place
-            events[place], sorted_values[place] = event, values[event, pair]
-    for place in range(starts[height]):
-        gradients[place] = 0
+        sorted_owners[count], sorted_values[count] = event * work.stride, 1
+        count += _ONE
+    for first in range(0, np.int64(count), LANES):
+        simd.store(gradients, first, simd.full(1, 0.0))
 
 
-@_entry
-def backward(
-    parameters: Any, velocities: Any, layout: Layout, rules: Rules, work: Workspace,
-    targets: Any, weights: Any, batch: Any,
-) -> float:  # fmt: skip
-    """After `forward`, take one step in place; return the sum of the weighted losses."""
-    size, last = len(batch), len(layout.rows) - 1
-    loss = _loss_gradient(work.outputs, targets, weights, batch, rules.softmax)
-    at = layout.starts[last]
-    _backward_output(parameters[at:], velocities[at:], layout.rows[last], size, rules, work)
-    back, gradients, places = work.back, work.by_row.gradients, work.places
-    for layer in range(last - 1, -1, -1):
-        height, groups, group = layout.rows[layer], -(-layout.blocks[layer] // LANES), 0
-        _spread_deltas(size, layout.blocks[layer], rules.scales[layer + 1], layer + 1, work)
-        _sort_by_row(layer, size, height, work)
-        while group < groups:
-            at = layout.starts[layer] + group * GROUP * height
-            arguments = (
-                parameters[at:], velocities[at:], layout.connected[at:], height, work.by_row,
-                work.deltas[group * size * LANES :], work.masks[layer][group * size * MASKS :],
-                rules, layer,
-            )  # fmt: skip
-            width = _strip_width(group, groups)
-            if width == STRIP:
-                _backward_full(*arguments)
-            elif width == WIDE_STRIP:
-                _backward_wide(*arguments)
-            else:
-                _backward_single(*arguments)
-            group += width
-        for event in range(size if layer else 0):
-            for pair in range(work.counts[layer, event]):
-                back[event, pair] = gradients[places[event, pair]]
-    return loss
+@compiled
+def _spread_gradients(blocks: int, work: Workspace) -> None:
+    """Move each pair's gradient to its event and block in `deltas`."""
+    (starts, owners, _, gradients), deltas = work.by_row, work.deltas
+    for block in range(blocks):
+        for pair in range(starts[3 * block], starts[3 * block + 3]):
+            deltas[owners[pair] + np.uint64(block)] = gradients[pair]

@@ -5,16 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sigsift.networks.simd import GROUP, LANES, MASKS, has_avx512
+from sigsift.networks.simd import GROUP, LANES, has_avx512
 
 # Groups in a full strip: a row and its gradient have to fit the registers together.
 STRIP, WIDE_STRIP = (4, 5) if has_avx512() else (1, 1)
 
 
 class Layout(NamedTuple):
-    """Where each layer is in the flat array of parameters; the output layer is last."""
+    """Where each layer is in the flat array of parameters.
 
-    starts: np.ndarray  # (layers + 1,)
+    The output layer is last, and transposed: for each group of its inputs a row for each
+    output, and then the biases.
+    """
+
+    starts: np.ndarray  # (layers + 1,); the last is that of the output's biases
     rows: np.ndarray  # (layers,) inputs and the bias
     blocks: np.ndarray  # (layers,) for the output layer, its outputs
     connected: np.ndarray  # the first layer's mask, laid out as its weights; may be empty
@@ -23,7 +27,6 @@ class Layout(NamedTuple):
 class Rules(NamedTuple):
     """What one epoch's updates depend on; arrays have one entry for each layer."""
 
-    rate: np.float32
     momentum: np.float32
     l1: np.ndarray
     l2: np.ndarray
@@ -34,30 +37,33 @@ class Rules(NamedTuple):
 
 
 class ByRow(NamedTuple):
-    """One layer's live inputs sorted by row, with the loss's gradient for each."""
+    """One layer's pairs sorted by row, with the loss's gradient for each."""
 
     starts: np.ndarray
-    events: np.ndarray
+    owners: np.ndarray
     values: np.ndarray
     gradients: np.ndarray
 
 
 class Workspace(NamedTuple):
-    """Scratch arrays for one batch. A pair is a live input: a row and its value."""
+    """Scratch arrays for one batch.
 
-    rows: np.ndarray  # (layers, events, pairs), rising
-    values: np.ndarray  # (layers, events, pairs)
-    counts: np.ndarray  # (layers, events)
-    masks: np.ndarray  # (layers, strips x events x units): the winners
-    sums: np.ndarray  # strips x events x units
-    deltas: np.ndarray  # strips x events x blocks
-    outputs: np.ndarray  # (events, outputs)
-    back: np.ndarray  # (events, pairs): gradients of one layer's inputs
+    A pair is a live input of a hidden layer: a row and its value. Pairs are listed by chunk of
+    48 rows, and within a chunk by event. Their owner is the event's number times `stride`.
+    """
+
+    rows: np.ndarray  # (hidden layers, pairs)
+    values: np.ndarray  # (hidden layers, pairs)
+    owners: np.ndarray  # (hidden layers, pairs)
+    ends: np.ndarray  # (hidden layers, chunks x events)
+    stride: int  # an odd number of cache lines, so that events spread over the cache's sets
+    activations: np.ndarray  # (hidden layers, events x stride), tagged
+    deltas: np.ndarray  # events x stride, tagged
+    sums: np.ndarray  # events x the units of one strip
+    outputs: np.ndarray  # (outputs, events rounded up to whole vectors)
     by_row: ByRow
-    places: np.ndarray  # (events, pairs): positions in `by_row`
-    free: np.ndarray  # (rows,): the next position of each row
-    cursors: np.ndarray  # (events,): the next pair
-    dense: np.ndarray  # (blocks,): one event's deltas
+    free: np.ndarray  # (rows,): the next position of each row in `by_row`
+    dots: np.ndarray  # a ring of vectors that wait to be summed; its length is a power of two
 
 
 def aligned_zeros(size: int) -> np.ndarray:
@@ -84,23 +90,31 @@ def _strips(units: int) -> list[slice]:
     return [slice(a, b) for a, b in zip(edges, edges[1:], strict=False)]
 
 
-def pack_hidden(matrix: np.ndarray) -> np.ndarray:
-    """A hidden layer of shape (rows, units) in the kernel's order, padded with zeros."""
-    rows, units = matrix.shape
-    padded = np.pad(matrix, ((0, 0), (0, -units % GROUP)))
-    groups = padded.reshape(rows, -1, LANES, 3).swapaxes(2, 3)
-    return np.concatenate([groups[:, strip].ravel() for strip in _strips(units)])
+def _grouped(matrix: np.ndarray) -> np.ndarray:
+    """Shape (rows, units) as (rows, groups, 3, lanes), padded with zeros."""
+    padded = np.pad(matrix, ((0, 0), (0, -matrix.shape[1] % GROUP)))
+    return padded.reshape(len(matrix), -1, LANES, 3).swapaxes(2, 3)
+
+
+def _ungrouped(groups: np.ndarray, units: int) -> np.ndarray:
+    return groups.swapaxes(2, 3).reshape(len(groups), -1)[:, :units]
+
+
+def _pack_hidden(matrix: np.ndarray) -> np.ndarray:
+    groups = _grouped(matrix)
+    return np.concatenate([groups[:, strip].ravel() for strip in _strips(matrix.shape[1])])
 
 
 def pack(layers: Sequence[np.ndarray]) -> np.ndarray:
     """Layers of shape (inputs + 1, units), the bias last, as one flat array."""
-    parts = [*map(pack_hidden, layers[:-1]), layers[-1].T.ravel()]
+    *hidden, last = layers
+    parts = [*map(_pack_hidden, hidden), _grouped(last[:-1].T).swapaxes(0, 1).ravel(), last[-1]]
     return np.concatenate(parts, out=aligned_zeros(sum(map(len, parts))))
 
 
 def unpack(flat: np.ndarray, layout: Layout) -> list[np.ndarray]:
     """The inverse of `pack`."""
-    *hidden, last = np.split(flat, layout.starts[1:-1])
+    *hidden, last, biases = np.split(flat, layout.starts[1:])
     layers = []
     for part, rows, units in zip(hidden, layout.rows, 3 * layout.blocks, strict=False):
         size = rows * GROUP
@@ -108,43 +122,46 @@ def unpack(flat: np.ndarray, layout: Layout) -> list[np.ndarray]:
             part[strip.start * size : strip.stop * size].reshape(rows, -1, 3, LANES)
             for strip in _strips(units)
         ]
-        layers.append(np.hstack(strips).swapaxes(2, 3).reshape(rows, -1)[:, :units].copy())
-    return [*layers, last.reshape(-1, layout.rows[-1]).T.copy()]
+        layers.append(_ungrouped(np.hstack(strips), units).copy())
+    weights = _ungrouped(
+        last.reshape(-1, len(biases), 3, LANES).swapaxes(0, 1), layout.rows[-1] - 1
+    )
+    return [*layers, np.vstack([weights.T, biases]).copy()]
 
 
 def layout_of(layers: Sequence[np.ndarray], connected: np.ndarray | None = None) -> Layout:
     """The layout that `pack` gives these layers."""
     rows, units = np.array([layer.shape for layer in layers], np.int64).T
-    sizes = rows * [*(_groups(count) * GROUP for count in units[:-1]), units[-1]]
-    mask = np.zeros(0) if connected is None else pack_hidden(connected)
+    padded = GROUP * np.array([_groups(count) for count in units[:-1]])
+    sizes = np.append(rows[:-1] * padded, units[-1] * padded[-1])
+    mask = np.zeros(0) if connected is None else _pack_hidden(connected)
     blocks = np.append(units[:-1] // 3, units[-1])
     return Layout(np.append(0, sizes.cumsum()), rows.copy(), blocks, mask.astype(np.float32))
 
 
 def workspace(layout: Layout, events: int) -> Workspace:
     """Scratch arrays for batches of up to `events` events."""
-    layers, height = len(layout.rows), layout.rows.max()
-    blocks = _groups(3 * layout.blocks[:-1].max()) * LANES
-    pairs = max(layout.rows[0], blocks + 1) + 1
-    total = max(events * pairs, height)
+    hidden, outputs = len(layout.rows) - 1, layout.blocks[-1]
+    height = max(layout.rows.max(), outputs)
+    stride = int(_groups(3 * layout.blocks[:-1].max()) | 1) * LANES
+    pairs = events * max(layout.rows[0], stride + 1, outputs) + LANES
     index, real = np.uint32, np.float32
     return Workspace(
-        rows=np.zeros((layers, events, pairs), index),
-        values=np.zeros((layers, events, pairs), real),
-        counts=np.zeros((layers, events), np.uint64),
-        masks=np.zeros((layers, events * blocks * MASKS // LANES), np.uint16),
-        sums=aligned_zeros(events * blocks * 3),
-        deltas=aligned_zeros(events * blocks),
-        outputs=np.zeros((events, layout.blocks[-1]), real),
-        back=np.zeros((events, pairs), real),
+        rows=np.zeros((hidden, pairs), index),
+        values=np.zeros((hidden, pairs), real),
+        owners=np.zeros((hidden, pairs), index),
+        ends=np.zeros((hidden, _groups(height) * events), np.uint64),
+        stride=stride,
+        activations=aligned_zeros(hidden * events * stride).reshape(hidden, -1),
+        deltas=aligned_zeros(events * stride),
+        sums=aligned_zeros(events * WIDE_STRIP * GROUP),
+        outputs=np.zeros((outputs, events + -events % LANES), real),
         by_row=ByRow(
             np.zeros(height + 1, np.uint64),
-            np.zeros(total, index),
-            np.zeros(total, real),
-            np.zeros(total, real),
+            np.zeros(pairs, index),
+            np.zeros(pairs, real),
+            aligned_zeros(pairs),
         ),
-        places=np.zeros((events, pairs), index),
         free=np.zeros(height, index),
-        cursors=np.zeros(events, np.uint64),
-        dense=aligned_zeros(blocks),
+        dots=aligned_zeros(LANES << (events + LANES).bit_length()),
     )

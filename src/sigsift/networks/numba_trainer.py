@@ -10,6 +10,7 @@ from sigsift.networks.randomness import drop_threshold
 from sigsift.networks.steps import Epoch, Examples, Method, State
 
 _PREDICTION_BATCH = 192
+_STEPS = 32  # batches in one call of the kernel; Python sees an interrupt between calls
 
 
 class NumbaTrainer:
@@ -24,10 +25,9 @@ class NumbaTrainer:
         self._work = workspace(self._layout, method.batch_size)
 
     def run(self, epoch: Epoch) -> float:
-        method, (inputs, targets), loss = self._method, self._examples, 0.0
-        drop_rates, weights = np.array(method.network.drop_rates), _plain(epoch.weights)
+        method, events, loss = self._method, (*self._examples, _plain(epoch.weights)), 0.0
+        drop_rates = np.array(method.network.drop_rates)
         rules = Rules(
-            rate=np.float32(0),
             momentum=np.float32(epoch.momentum),
             l1=_plain(method.l1),
             l2=_plain(method.l2),
@@ -36,12 +36,11 @@ class NumbaTrainer:
             scales=_plain(1 / (1 - drop_rates)),
             softmax=method.network.softmax,
         )
-        for step, rate in enumerate(epoch.rates):
-            batch = epoch.order[step * method.batch_size : (step + 1) * method.batch_size]
-            shared = self._layout, rules._replace(rate=rate), self._work
-            kernel.forward(self._parameters, *shared, inputs, batch)
-            loss += kernel.backward(
-                self._parameters, self._velocities, *shared, targets, weights, batch
+        for step in range(0, len(epoch.rates), _STEPS):
+            order = epoch.order[step * method.batch_size : (step + _STEPS) * method.batch_size]
+            batches = order, method.batch_size, _plain(epoch.rates[step : step + _STEPS])
+            loss += kernel.train(
+                self._parameters, self._velocities, self._layout, rules, self._work, events, batches
             )
         return loss / len(epoch.order)
 
@@ -59,13 +58,14 @@ def outputs(layers: Sequence[np.ndarray], inputs: np.ndarray) -> np.ndarray:
 
 def _outputs(parameters: np.ndarray, layout: Layout, inputs: np.ndarray) -> np.ndarray:
     zero, none = np.float32(0), np.zeros(len(layout.rows), np.uint32)
-    rules = Rules(zero, zero, _plain(none), _plain(none), none, none, _plain(none + 1), False)
+    rules = Rules(zero, _plain(none), _plain(none), none, none, _plain(none + 1), False)
     work, inputs = workspace(layout, _PREDICTION_BATCH), _plain(inputs)
     result = np.empty((len(inputs), layout.blocks[-1]), np.float32)
-    for start in range(0, len(inputs), _PREDICTION_BATCH):
-        batch = np.arange(start, min(start + _PREDICTION_BATCH, len(inputs)), dtype=np.int32)
-        kernel.forward(parameters, layout, rules, work, inputs, batch)
-        result[batch] = work.outputs[: len(batch)]
+    for start in range(0, len(inputs), _STEPS * _PREDICTION_BATCH):
+        part = slice(start, start + _STEPS * _PREDICTION_BATCH)
+        kernel.predict(
+            parameters, layout, rules, work, inputs[part], _PREDICTION_BATCH, result[part]
+        )
     return result
 
 

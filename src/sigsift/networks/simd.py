@@ -5,16 +5,18 @@ rows are looked up in a list, so the kernel spells its vectors out. A tile is a 
 vectors of 16 floats in portable LLVM IR, which LLVM maps to AVX-512, AVX2, SSE or NEON.
 
 A *group* is 16 blocks of 3 units, held as three vectors: the blocks' first, second and
-third units. Its winners are two 16-bit masks, of the second and of the third units.
+third units. Its activations, or its deltas, are one *tagged* vector: the two lowest bits of
+each float say which unit won the block, and a dropped block is exactly zero. A tag changes
+a number by less than 4e-7 of itself, and spares a load of masks in the innermost loop.
 
 Offsets count elements of a contiguous array, and nothing here checks bounds.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import config, types
+from numba import config, njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
@@ -22,13 +24,14 @@ from sigsift.networks.randomness import BLOCK_STRIDE, MIX_ROUNDS
 
 LANES = 16
 GROUP = 3 * LANES
-MASKS = 2
-TINY = 2.0**-100  # momenta below this become zero, before they turn subnormal and slow
+_TINY = 2.0**-100  # nothing smaller is tagged, since subnormal numbers are slow
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INT, LANES)
 _MASK = ir.VectorType(ir.IntType(1), LANES)
 _ZERO = ir.Constant(_FLOATS, [0.0] * LANES)
+
+compiled = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 def has_avx512() -> bool:
@@ -69,9 +72,31 @@ class _Emitter:
     def store(self, data: Any, offset: Any, vector: int, value: Any) -> None:
         self.ir.store(value, self.address(data, offset, vector * LANES, value.type), align=4)
 
-    def mask(self, data: Any, offset: Any, index: int) -> Any:
-        bits = self.ir.load(self.address(data, offset, index, ir.IntType(LANES)))
-        return self.ir.bitcast(bits, _MASK)
+    def winners(self, tagged: Any) -> list[Any]:
+        """Where the second units won, and where the third did.
+
+        A tag is 3 less the unit, since LLVM folds only a test for zero into a masked operation.
+        """
+        bits = self.ir.bitcast(tagged, _INTS)
+        tags = (self.ir.and_(bits, _integers(bit)) for bit in (1, 2))
+        return [self.ir.icmp_unsigned("==", tag, _integers(0)) for tag in tags]
+
+    def units(self, tagged: Any) -> Any:
+        return self.ir.and_(self.ir.not_(self.ir.bitcast(tagged, _INTS)), _integers(3))
+
+    def tag(self, values: Any, units: Any, kept: Any) -> Any:
+        bits = self.ir.xor(self.ir.or_(self.ir.bitcast(values, _INTS), _integers(3)), units)
+        return self.ir.select(kept, self.ir.bitcast(bits, _FLOATS), _ZERO)
+
+    def pick(self, group: Sequence[Any], winners: Sequence[Any]) -> Any:
+        return self.ir.select(winners[1], group[2], self.ir.select(winners[0], group[1], group[0]))
+
+    def is_tiny(self, vector: Any) -> Any:
+        return self.ir.fcmp_ordered("<", self.call("fabs", vector), self.splat(_FLOAT(_TINY)))
+
+    def blocks(self, group: Any) -> Any:
+        first = self.splat(self.ir.trunc(self.ir.mul(group, group.type(LANES)), _INT))
+        return self.ir.add(first, _lanes(range(LANES)))
 
     def splat(self, scalar: Any) -> Any:
         empty = ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined)
@@ -83,16 +108,10 @@ class _Emitter:
         function = cgutils.get_or_insert_function(self.ir.module, kind, f"llvm.{name}.v16f32")
         return self.ir.call(function, vectors)
 
-    def total(self, vector: Any) -> Any:
-        for half in (8, 4, 2, 1):
-            low, high = (
-                self.ir.shuffle_vector(
-                    vector, vector, ir.Constant(ir.VectorType(_INT, half), list(range(i, i + half)))
-                )
-                for i in (0, half)
-            )
-            vector = self.ir.fadd(low, high)
-        return self.ir.extract_element(vector, _INT(0))
+    def fold(self, left: Any, right: Any) -> Any:
+        """The sums of neighbouring lanes of `left`, and then of `right`."""
+        even, odd = (_lanes(range(first, 2 * LANES, 2)) for first in (0, 1))
+        return self.ir.fadd(*(self.ir.shuffle_vector(left, right, lanes) for lanes in (even, odd)))
 
     def append(self, data: Any, end: Any, vector: Any, mask: Any) -> Any:
         """Write the lanes of `mask` from `end` on, and give the new end. Up to 16 are overwritten."""
@@ -112,8 +131,12 @@ class _Emitter:
         return cgutils.pack_array(self.ir, vectors, _FLOATS)
 
 
+def _lanes(values: Iterable[int]) -> ir.Constant:
+    return ir.Constant(_INTS, list(values))
+
+
 def _integers(value: int) -> ir.Constant:
-    return ir.Constant(_INTS, [value] * LANES)
+    return _lanes([value] * LANES)
 
 
 def _lower(body: Callable[..., Any]) -> Callable[..., Any]:
@@ -138,10 +161,14 @@ def _lower(body: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @intrinsic(prefer_literal=True)
-def zeros(_: Any, count: Any) -> Any:
-    """A tile of `count` zero vectors; `count` is a compile-time constant."""
+def full(_: Any, count: Any, value: Any) -> Any:
+    """A tile of `count` vectors of one value; `count` is a compile-time constant."""
     size = count.literal_value
-    return Tile(size)(count), _lower(lambda emit, _: emit.tile([_ZERO] * size))
+
+    def body(emit: _Emitter, _: Any, scalar: Any) -> Any:
+        return emit.tile([emit.splat(scalar)] * size)
+
+    return Tile(size)(count, types.float32), _lower(body)
 
 
 @intrinsic(prefer_literal=True)
@@ -151,6 +178,19 @@ def load(_: Any, array: Any, offset: Any, count: Any) -> Any:
 
     def body(emit: _Emitter, data: Any, start: Any, _: Any) -> Any:
         return emit.tile([emit.load(data, start, i) for i in range(size)])
+
+    return Tile(size)(array, types.intp, count), _lower(body)
+
+
+@intrinsic(prefer_literal=True)
+def load_row(_: Any, array: Any, offset: Any, count: Any) -> Any:
+    """`load` through one pointer. Left alone, LLVM would index each load, which splits an FMA in two."""
+    size = count.literal_value
+
+    def body(emit: _Emitter, data: Any, start: Any, _: Any) -> Any:
+        opaque = ir.FunctionType(data.type, [data.type])
+        row = emit.ir.asm(opaque, "", "=r,0", [emit.ir.gep(data, [start])], side_effect=False)
+        return emit.tile([emit.load(row, start.type(0), i) for i in range(size)])
 
     return Tile(size)(array, types.intp, count), _lower(body)
 
@@ -223,53 +263,39 @@ def sign(_: Any, tile: Any) -> Any:
 
 
 @intrinsic
-def decay(_: Any, tile: Any, factor: Any) -> Any:
-    """`factor * tile`, with zero for what is below `TINY`."""
+def totals(_: Any, tile: Any) -> Any:
+    """One vector that holds the sum of each of 16, in a third of the work of summing them singly."""
 
-    def body(emit: _Emitter, vectors: Any, scalar: Any) -> Any:
-        scale, floor = emit.splat(scalar), emit.splat(_FLOAT(TINY))
-        return emit.tile(
-            [
-                emit.ir.select(
-                    emit.ir.fcmp_ordered("<", emit.call("fabs", v), floor),
-                    _ZERO,
-                    emit.ir.fmul(scale, v),
-                )
-                for v in vectors
-            ]
-        )
+    def body(emit: _Emitter, vectors: Any) -> Any:
+        while len(vectors) > 1:
+            vectors = list(map(emit.fold, vectors[::2], vectors[1::2]))
+        return emit.tile(vectors)
 
-    return tile(tile, types.float32), _lower(body)
+    return Tile(1)(tile), _lower(body)
 
 
 @intrinsic
-def visit(
-    _: Any, gradient: Any, weights: Any, value: Any, deltas: Any, masks: Any, group: Any
-) -> Any:
-    """One event's backward step through one row of weights, for a few groups.
+def visit(_: Any, gradient: Any, weights: Any, value: Any, tagged: Any, offset: Any) -> Any:
+    """One event's step through one row of weights, with a vector of `tagged` for each group.
 
-    `deltas` holds one number for each block and `masks` its winner, both from `group` on.
-    Returns `gradient + value * delta`, which needs `settle`, and the dot product of
-    `weights` and `delta`. First units take every block's delta, which saves their mask.
+    Returns `gradient + value * tagged`, which needs `settle`, and one vector whose sum is the
+    dot product of `weights` and `tagged`. First units take every block's share, which
+    saves their mask.
     """
 
-    def body(
-        emit: _Emitter, sums: Any, row: Any, scalar: Any, data: Any, bits: Any, at: Any
-    ) -> Any:
+    def body(emit: _Emitter, sums: Any, row: Any, scalar: Any, data: Any, start: Any) -> Any:
         scale, dot = emit.splat(scalar), _ZERO
-        start, first_mask = emit.ir.mul(at, at.type(LANES)), emit.ir.mul(at, at.type(MASKS))
-        for g in range(len(sums) // 3):
-            delta, winner = emit.load(data, start, g), row[3 * g]
-            sums[3 * g] = emit.call("fmuladd", scale, delta, sums[3 * g])
-            for k in range(MASKS):
-                won, i = emit.mask(bits, first_mask, MASKS * g + k), 3 * g + 1 + k
-                sums[i] = emit.ir.select(won, emit.call("fmuladd", scale, delta, sums[i]), sums[i])
-                winner = emit.ir.select(won, row[i], winner)
-            dot = emit.call("fmuladd", winner, delta, dot)
-        return emit.tile(sums), emit.total(dot)
+        for first in range(0, len(sums), 3):
+            delta = emit.load(data, start, first // 3)
+            winners = emit.winners(delta)
+            added = [emit.call("fmuladd", scale, delta, old) for old in sums[first : first + 3]]
+            others = map(emit.ir.select, winners, added[1:], sums[first + 1 : first + 3])
+            sums[first : first + 3] = [added[0], *others]
+            dot = emit.call("fmuladd", emit.pick(row[first:], winners), delta, dot)
+        return emit.tile(sums), emit.tile([dot])
 
-    result = types.Tuple([gradient, types.float32])
-    return result(gradient, weights, types.float32, deltas, masks, types.intp), _lower(body)
+    result = types.Tuple([gradient, Tile(1)])
+    return result(gradient, weights, types.float32, tagged, types.intp), _lower(body)
 
 
 @intrinsic
@@ -285,36 +311,62 @@ def settle(_: Any, gradient: Any) -> Any:
 
 
 @intrinsic
-def compete(
-    _: Any, sums: Any, dropout: Any, blocks: Any, masks: Any, group: Any, lists: Any
-) -> Any:
-    """Find the winners of one group, draw its dropout, and list the winners that are kept.
+def compete(_: Any, sums: Any, dropout: Any, group: Any, blocks: Any) -> Any:
+    """One group's tagged activations, in a layer of `blocks`. `dropout` is (key, threshold, scale)."""
 
-    `dropout` is (key, threshold, scale), and `blocks` (the group's first, the layer's
-    count). The masks of `group` are written. `lists` is (rows, values, end): the kept
-    units and their scaled sums are appended at `end`, and the new end is returned.
-    """
-
-    def body(emit: _Emitter, z: Any, drop: Any, span: Any, bits: Any, at: Any, out: Any) -> Any:
-        b, (key, threshold, scale), (rows, values, end) = emit.ir, drop, out
+    def body(emit: _Emitter, z: Any, drop: Any, number: Any, count: Any) -> Any:
+        b, (key, threshold, scale), block = emit.ir, drop, emit.blocks(number)
         second = b.fcmp_ordered(">", z[1], z[0])
         top = b.select(second, z[1], z[0])
         third = b.fcmp_ordered(">", z[2], top)
-        for k, mask in enumerate((b.and_(second, b.not_(third)), third)):
-            word = b.bitcast(mask, ir.IntType(LANES))
-            b.store(word, emit.address(bits, b.mul(at, at.type(MASKS)), k, word.type))
+        top = b.fmul(b.select(third, z[2], top), emit.splat(scale))
+        top = b.select(emit.is_tiny(top), emit.splat(_FLOAT(_TINY)), top)  # zero means dropped
 
-        first, count = (emit.splat(b.trunc(value, _INT)) for value in span)
-        block = b.add(first, ir.Constant(_INTS, list(range(LANES))))
         draw = b.add(emit.splat(key), b.mul(block, _integers(BLOCK_STRIDE)))
         for shift, factor in MIX_ROUNDS:
             draw = b.mul(b.xor(draw, b.lshr(draw, _integers(shift))), _integers(factor))
-        kept = b.icmp_unsigned(">=", draw, emit.splat(threshold))
-        kept = b.and_(kept, b.icmp_unsigned("<", block, count))
-        unit = b.add(
-            b.mul(block, _integers(3)), b.select(third, _integers(2), b.zext(second, _INTS))
+        kept = b.and_(
+            b.icmp_unsigned(">=", draw, emit.splat(threshold)),
+            b.icmp_unsigned("<", block, emit.splat(b.trunc(count, _INT))),
         )
-        emit.append(rows, end, unit, kept)
-        return emit.append(values, end, b.fmul(b.select(third, z[2], top), emit.splat(scale)), kept)
+        units = b.select(third, _integers(2), b.zext(second, _INTS))
+        return emit.tile([emit.tag(top, units, kept)])
 
-    return types.intp(sums, dropout, blocks, masks, types.intp, lists), _lower(body)
+    return Tile(1)(sums, dropout, types.intp, types.intp), _lower(body)
+
+
+@intrinsic
+def list_live(_: Any, activations: Any, group: Any, owner: Any, pairs: Any, end: Any) -> Any:
+    """Append a group's live units to `pairs` (rows, values, owners) at `end`; give the new end."""
+
+    def body(emit: _Emitter, tile: Any, number: Any, event: Any, lists: Any, at: Any) -> Any:
+        b, (rows, values, owners) = emit.ir, lists
+        live = b.fcmp_unordered("!=", tile[0], _ZERO)
+        emit.store(owners, at, 0, emit.splat(event))
+        emit.append(
+            rows, at, b.add(b.mul(emit.blocks(number), _integers(3)), emit.units(tile[0])), live
+        )
+        return emit.append(values, at, tile[0], live)
+
+    return types.intp(activations, types.intp, types.uint32, pairs, types.intp), _lower(body)
+
+
+@intrinsic
+def pick(_: Any, group: Any, activations: Any) -> Any:
+    """The winners' entries of a group."""
+
+    def body(emit: _Emitter, vectors: Any, tagged: Any) -> Any:
+        return emit.tile([emit.pick(vectors, emit.winners(tagged[0]))])
+
+    return Tile(1)(group, activations), _lower(body)
+
+
+@intrinsic
+def tag_like(_: Any, values: Any, activations: Any) -> Any:
+    """One vector with the tags of `activations`, and zero where they are dropped."""
+
+    def body(emit: _Emitter, own: Any, tagged: Any) -> Any:
+        dead = emit.ir.or_(emit.ir.fcmp_ordered("==", tagged[0], _ZERO), emit.is_tiny(own[0]))
+        return emit.tile([emit.tag(own[0], emit.units(tagged[0]), emit.ir.not_(dead))])
+
+    return Tile(1)(values, activations), _lower(body)
