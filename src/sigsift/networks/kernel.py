@@ -5,6 +5,8 @@ a list of live pairs, and only their rows of weights are read. `layout.py` descr
 and `strips.py` has the loops over the weights.
 """
 
+import zlib
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,10 +18,14 @@ from sigsift.networks.randomness import BLOCK_STRIDE, MIX_ROUNDS
 from sigsift.networks.simd import GROUP, LANES, compiled
 
 _ONE = np.uint64(1)  # unsigned indices spare Numba's check for negative ones
-
-# Numba's cache watches this file alone: touch it after changing a module that it imports.
-_entry = njit(error_model="numpy", cache=True, nogil=True, no_cfunc_wrapper=True)
 _strip_width = compiled(strip_width)
+
+
+def _entry(function: Any) -> Any:
+    """Compile and cache. Numba watches only this file, so the name carries the others' checksum."""
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    function.__qualname__ += f"_{zlib.crc32(sources):x}"
+    return njit(error_model="numpy", cache=True, nogil=True, no_cfunc_wrapper=True)(function)
 
 
 @_entry

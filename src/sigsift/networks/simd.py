@@ -24,7 +24,7 @@ from sigsift.networks.randomness import BLOCK_STRIDE, MIX_ROUNDS
 
 LANES = 16
 GROUP = 3 * LANES
-_TINY = 2.0**-100  # nothing smaller is tagged, since subnormal numbers are slow
+_TINY = 2.0**-100  # stands for a live zero, which a tag would make subnormal and slow
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INT, LANES)
@@ -92,7 +92,7 @@ class _Emitter:
         return self.ir.select(winners[1], group[2], self.ir.select(winners[0], group[1], group[0]))
 
     def is_tiny(self, vector: Any) -> Any:
-        return self.ir.fcmp_ordered("<", self.call("fabs", vector), self.splat(_FLOAT(_TINY)))
+        return self.ir.fcmp_ordered("<", self.call("fabs", vector), self.splat(_FLOAT(2 * _TINY)))
 
     def blocks(self, group: Any) -> Any:
         first = self.splat(self.ir.trunc(self.ir.mul(group, group.type(LANES)), _INT))
@@ -320,7 +320,7 @@ def compete(_: Any, sums: Any, dropout: Any, group: Any, blocks: Any) -> Any:
         top = b.select(second, z[1], z[0])
         third = b.fcmp_ordered(">", z[2], top)
         top = b.fmul(b.select(third, z[2], top), emit.splat(scale))
-        top = b.select(emit.is_tiny(top), emit.splat(_FLOAT(_TINY)), top)  # zero means dropped
+        top = b.select(emit.is_tiny(top), emit.splat(_FLOAT(_TINY)), top)
 
         draw = b.add(emit.splat(key), b.mul(block, _integers(BLOCK_STRIDE)))
         for shift, factor in MIX_ROUNDS:
@@ -346,7 +346,7 @@ def list_live(_: Any, activations: Any, group: Any, owner: Any, pairs: Any, end:
         emit.append(
             rows, at, b.add(b.mul(emit.blocks(number), _integers(3)), emit.units(tile[0])), live
         )
-        return emit.append(values, at, tile[0], live)
+        return emit.append(values, at, b.select(emit.is_tiny(tile[0]), _ZERO, tile[0]), live)
 
     return types.intp(activations, types.intp, types.uint32, pairs, types.intp), _lower(body)
 
