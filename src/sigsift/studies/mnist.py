@@ -1,7 +1,7 @@
 """Melis's Table 1: activations and an L1 penalty on permutation-invariant MNIST.
 
-The paper gives only the architectures and the penalty. The rest is the HiggsML schedule at
-a lower rate, with the dropout that is usual for MNIST, and maxout's blocks of 5.
+The paper gives only the architectures and the penalty. The rest is SGD with one cycle of the
+learning rate, the dropout that is usual for MNIST, and maxout's blocks of 5.
 """
 
 import hashlib
@@ -44,9 +44,11 @@ def table(setup: Setup) -> Plan:
     for activation, (layers, block) in _LAYERS_AND_BLOCKS.items():
         for l1 in (0.0, 1e-6):
             network = NetworkClassifier(
-                hidden=(-(-2 * setup.budget.width // block) * block,) * layers, activation=activation, block_size=block,
-                dropout=0.5, input_dropout=0.2, l1=l1, standardise=False, initial_deviation=deviation(setup), optimizer="sgd",
-                learning_rate=0.2, epochs=setup.budget.epochs, batch_size=96, device=setup.device,
+                hidden=(-(-2 * setup.budget.width // block) * block,) * layers,
+                activation=activation, block_size=block, dropout=0.5, input_dropout=0.2, l1=l1,
+                standardise=False, initial_deviation=deviation(setup), optimizer="sgd",
+                schedule="one-cycle", learning_rate=0.3, epochs=setup.budget.epochs,
+                batch_size=96, device=setup.device,
             )  # fmt: skip
             cost = operations(network, X.shape[1], (_FOLDS - 1) * len(y))
             trials[activation + " with L1" * bool(l1)] = Trial(partial(run, network), _FOLDS, cost)
