@@ -63,7 +63,8 @@ def test_every_study_has_a_test():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ROWS)
 def test_melis_studies_learn_and_list_their_variants(name, events, tmp_path):
-    table = run(name, events, tmp_path, events=3000, epochs=100)
+    epochs = 250 if name == "out-of-bag" else 100  # it trains on half of the events
+    table = run(name, events, tmp_path, events=3000, epochs=epochs)
     column, expected = ROWS[name]
     assert table[column].tolist() == expected
     assert 0.8 < table["auc"][0] < 0.97

@@ -28,6 +28,27 @@ def digits(setup: Setup, place: str) -> tuple[np.ndarray, np.ndarray]:
     return X[rows], y[rows]
 
 
+def digits_network(setup: Setup, activation: str, l1: float) -> NetworkClassifier:
+    """One row of the table, within the budget."""
+    layers, block = _LAYERS_AND_BLOCKS[activation]
+    return NetworkClassifier(
+        hidden=(-(-2 * setup.budget.width // block) * block,) * layers,
+        activation=activation,
+        block_size=block,
+        dropout=0.5,
+        input_dropout=0.2,
+        l1=l1,
+        standardise=False,
+        initial_deviation=deviation(setup),
+        optimizer="sgd",
+        schedule="one-cycle",
+        learning_rate=0.3,
+        epochs=setup.budget.epochs,
+        batch_size=96,
+        device=setup.device,
+    )
+
+
 def table(setup: Setup) -> Plan:
     """Six networks, each in 7 stratified folds."""
     if setup.data is None:
@@ -41,15 +62,9 @@ def table(setup: Setup) -> Plan:
         return bag.classes_[bag.oof_proba_.argmax(1)] == y
 
     trials = {}
-    for activation, (layers, block) in _LAYERS_AND_BLOCKS.items():
+    for activation in _LAYERS_AND_BLOCKS:
         for l1 in (0.0, 1e-6):
-            network = NetworkClassifier(
-                hidden=(-(-2 * setup.budget.width // block) * block,) * layers,
-                activation=activation, block_size=block, dropout=0.5, input_dropout=0.2, l1=l1,
-                standardise=False, initial_deviation=deviation(setup), optimizer="sgd",
-                schedule="one-cycle", learning_rate=0.3, epochs=setup.budget.epochs,
-                batch_size=96, device=setup.device,
-            )  # fmt: skip
+            network = digits_network(setup, activation, l1)
             cost = operations(network, X.shape[1], (_FOLDS - 1) * len(y))
             trials[activation + " with L1" * bool(l1)] = Trial(partial(run, network), _FOLDS, cost)
     return Plan(hashlib.sha256(X.tobytes() + y.tobytes()).hexdigest(), False, _conclude, trials)

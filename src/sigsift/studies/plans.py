@@ -21,7 +21,7 @@ from sigsift.stats.weights import scale_factors
 Rows = list[dict[str, Any]]
 
 _LEAST_EVENTS = 500
-_KERNEL_GAIN = 5  # over a dense trainer, roughly
+_KERNEL_GAIN = 3  # over a dense trainer, roughly
 
 
 @dataclass

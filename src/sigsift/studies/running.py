@@ -120,6 +120,8 @@ def _check_folder(folder: Path, identity: dict[str, Any]) -> None:
 
 def _cost(trials: list[Trial], planned: int, setup: Setup) -> str:
     """Scaled by this machine's speed at a matrix product, of which training reaches about half."""
+    if not planned:
+        return "This study trains nothing, and takes seconds."
     matrix = np.ones((600, 600), np.float32)
     with threadpool_limits(1):
         np.dot(matrix, matrix)
@@ -129,15 +131,15 @@ def _cost(trials: list[Trial], planned: int, setup: Setup) -> str:
     cores = job_count(setup.jobs)
     minutes = sum(trial.operations / speed / min(cores, trial.models) for trial in trials) / 60
     span = (
-        "under a minute"
-        if minutes < 1
+        "a minute or so"
+        if minutes < 1.5
         else f"roughly {minutes:.0f} minutes"
         if minutes < 120
         else f"roughly {minutes / 60:.0f} hours"
     )
     return (
         f"{len(trials)} of {planned} trials to do, with {sum(trial.models for trial in trials)} models: "
-        f"{span} on {cores} CPU cores{', and less on the GPU' * (setup.device == 'gpu')}."
+        f"{span} on {cores} CPU core{'s' * (cores > 1)}{', and less on the GPU' * (setup.device == 'gpu')}."
     )
 
 
