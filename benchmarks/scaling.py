@@ -2,7 +2,7 @@
 
     python benchmarks/scaling.py memory [EVENTS...]     by default 80,000, 800,000 and 8 million
     python benchmarks/scaling.py stream [EVENTS...]     the same with --stream
-    python benchmarks/scaling.py capped [EVENTS COLUMNS CAP_GB]
+    python benchmarks/scaling.py capped [MODEL EVENTS COLUMNS CAP_GB]
 
 Each figure is for the whole command, from its imports to its report, in one process. Time is
 user + system, and memory the peak resident set. The cap is RLIMIT_DATA, which counts all the
@@ -65,11 +65,17 @@ def growth(data: Path, options: str, sizes: list[int], **environment: str) -> No
         print(f"| {events:,} | {measure(data, options, **environment)} |", flush=True)
 
 
-def capped(data: Path, events: float = 3e6, columns: float = 150, cap: float = 1.5) -> None:
+def capped(
+    data: Path,
+    model: str = "federation",
+    events: float = 4e6,
+    columns: float = 200,
+    cap: float = 2.5,
+) -> None:
     write_events(data, int(events), int(columns))
     names = [name for name in next(simulate(1)) if name[:4] in ("DER_", "PRI_")]
     names += [f"noise{n}" for n in range(int(columns) - 30)]
-    options = f"{STREAMED} {' '.join(f'--feature={name}' for name in names)}"
+    options = f"{STREAMED} --model={model} {' '.join(f'--feature={name}' for name in names)}"
     print(f"{events:,.0f} events hold {events * columns * 4 / 1e9:.2f} GB in float32; cap {cap} GB")
     print(
         "streamed:", measure(data, options, cap, SIGSIFT_MAX_MEMORY_GB="0.15", **LEAN), flush=True
@@ -82,7 +88,7 @@ def main(kind: str = "memory", *numbers: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder, "events.parquet")
         if kind == "capped":
-            capped(data, *map(float, numbers))
+            capped(data, *numbers[:1], *map(float, numbers[1:]))
         else:
             options = {"memory": f"--model=xgboost {CHEAP}", "stream": STREAMED}[kind]
             growth(data, options, [*map(int, numbers or SIZES)], SIGSIFT_MAX_MEMORY_GB="2")

@@ -118,6 +118,9 @@ def test_a_study_resumes_and_refuses_other_settings(events, tmp_path):
     lost.unlink()
     pd.testing.assert_frame_equal(run("regularisation", events, tmp_path), first)
     assert [path.stat().st_mtime_ns for path in kept] == stamps
+    again = Setup(events, chosen_budget("tiny", {}))
+    assert "0 of 3" in run_study("regularisation", again, tmp_path, dry_run=True)["summary"]
+    assert "only test the machinery" in run_study("regularisation", again, tmp_path)["summary"]
     with pytest.raises(InputError, match="epochs was 2 and is now 3"):
         run("regularisation", events, tmp_path, epochs=3)
 

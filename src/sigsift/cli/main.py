@@ -56,8 +56,8 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         with progress.visible():
             app(arguments, prog_name="sigsift")
-    except (SigsiftError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
+    except (SigsiftError, OSError, MemoryError) as error:
+        typer.echo(f"Error: {str(error) or type(error).__name__}", err=True)
         bad_path = PermissionError | FileNotFoundError | NotADirectoryError | FileExistsError
         sys.exit(2 if isinstance(error, SigsiftError | bad_path) else 1)
     finally:

@@ -45,6 +45,8 @@ BUDGETS = {
     "paper": Budget(events=None, epochs=200, repeats=10, width=600),
 }
 _SETTINGS = "settings.json"
+_FEW_EPOCHS = 5
+_UNTRAINED = "So few epochs only test the machinery: the networks have learned next to nothing."
 
 
 def chosen_budget(name: str, changes: Mapping[str, Any]) -> Budget:
@@ -94,7 +96,8 @@ def run_study(name: str, setup: Setup, folder: Path, dry_run: bool = False) -> d
         for number, (key, trial) in enumerate(missing.items()):
             with progress.portion(*edges[number : number + 2] / edges[-1]):
                 objects.save(paths[key], trial.run())
-    return _write(name, plan, {key: objects.load(path) for key, path in paths.items()}, folder)
+    results = {key: objects.load(path) for key, path in paths.items()}
+    return _write(name, plan, results, folder, bool(results) and setup.budget.epochs < _FEW_EPOCHS)
 
 
 def _check_folder(folder: Path, identity: dict[str, Any]) -> None:
@@ -120,8 +123,8 @@ def _check_folder(folder: Path, identity: dict[str, Any]) -> None:
 
 def _cost(trials: list[Trial], planned: int, setup: Setup) -> str:
     """Scaled by this machine's speed at a matrix product, of which training reaches about half."""
-    if not planned:
-        return "This study trains nothing, and takes seconds."
+    if not trials:
+        return f"0 of {planned} trials to do: writing the results takes seconds."
     matrix = np.ones((600, 600), np.float32)
     with threadpool_limits(1):
         np.dot(matrix, matrix)
@@ -143,14 +146,16 @@ def _cost(trials: list[Trial], planned: int, setup: Setup) -> str:
     )
 
 
-def _write(name: str, plan: Plan, results: dict[str, Any], folder: Path) -> dict[str, Any]:
+def _write(
+    name: str, plan: Plan, results: dict[str, Any], folder: Path, untrained: bool
+) -> dict[str, Any]:
+    note = "; ".join(["Simulated toy events"] * plan.simulated + ["Barely trained"] * untrained)
     with styled():
         outcome = plan.conclude(results)
         for part, figure in outcome.figures.items():
-            note = "Simulated toy events" * plan.simulated
             for kind, content in render(figure, ("png", "pdf"), note).items():
                 write_bytes(folder / f"{name}{part}.{kind}", content)
-    texts = [SIMULATED] * plan.simulated
+    texts = [SIMULATED] * plan.simulated + [_UNTRAINED] * untrained
     for part, rows in outcome.tables.items():
         frame = pd.DataFrame(rows)
         write_bytes(folder / f"{name}{part}.csv", frame.to_csv(index=False).encode())

@@ -17,6 +17,7 @@ Listener = Callable[[float], None]
 _listener: ContextVar[Listener] = ContextVar("listener", default=lambda fraction: None)
 _visible: ContextVar[bool] = ContextVar("visible", default=False)
 _LOG_SECONDS = 15
+_TELLING = 0.02  # before this fraction, the time spent is mostly start-up
 
 
 @contextmanager
@@ -88,7 +89,7 @@ def _log_lines(title: str) -> Listener:
 
     def log(fraction: float) -> None:
         nonlocal last
-        if 0 < fraction < 1 and (now := time.monotonic()) - last > _LOG_SECONDS:
+        if _TELLING < fraction < 1 and (now := time.monotonic()) - last > _LOG_SECONDS:
             last, left = now, timedelta(seconds=round((now - start) * (1 / fraction - 1)))
             logger.info("%s: %.0f%%, %s left", title, 100 * fraction, left)
 

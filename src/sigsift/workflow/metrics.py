@@ -62,15 +62,20 @@ class Metrics:
                 )
             if self.ams_with_simulation_statistics is not None:
                 also = "that and " if self.background_uncertainty else ""
+                far = self.ams_with_simulation_statistics < (self.ams or 0) / 2
                 lines.append(
                     f"If {also}the simulation's own statistics count as an uncertainty of the "
                     f"background, as in a fit: {self.ams_with_simulation_statistics:.2f}."
+                    + " More simulated background would close the gap."
+                    * far
                 )
             lines.append(
                 f"The cut is score >= {self.cut:.6g}. It selects {self.selected_fraction:.1%} of the rows."
             )
+            crossed = self.measured_on != "evaluated" and not self.biased
             lines.append(
-                f"Expected yields: signal {self.signal:,.5g}, background {self.background:,.6g}."
+                f"Expected yields: signal {self.signal:,.5g}, background {self.background:,.6g}"
+                f"{', with the cut of each fold chosen on the others' * crossed}."
             )
         lines.append(
             f"AUC {self.auc:.4f} and log loss {self.log_loss:.4f}, on {self.events:,} {self.measured_on} events."
