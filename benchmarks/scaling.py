@@ -75,7 +75,7 @@ def capped(
     write_events(data, int(events), int(columns))
     names = [name for name in next(simulate(1)) if name[:4] in ("DER_", "PRI_")]
     names += [f"noise{n}" for n in range(int(columns) - 30)]
-    options = f"{STREAMED} --model={model} {' '.join(f'--feature={name}' for name in names)}"
+    options = f"--model={model} --stream {CHEAP} " + " ".join(f"--feature={name}" for name in names)
     print(f"{events:,.0f} events hold {events * columns * 4 / 1e9:.2f} GB in float32; cap {cap} GB")
     print(
         "streamed:", measure(data, options, cap, SIGSIFT_MAX_MEMORY_GB="0.15", **LEAN), flush=True

@@ -18,13 +18,13 @@ from sigsift.networks.randomness import BLOCK_STRIDE, MIX_ROUNDS
 from sigsift.networks.simd import GROUP, LANES, compiled
 
 _ONE = np.uint64(1)  # unsigned indices spare Numba's check for negative ones
+_CHECKSUM = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 _strip_width = compiled(strip_width)
 
 
 def _entry(function: Any) -> Any:
     """Compile and cache. Numba watches only this file, so the name carries the others' checksum."""
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-    function.__qualname__ += f"_{zlib.crc32(sources):x}"
+    function.__qualname__ += f"_{_CHECKSUM:x}"
     return njit(error_model="numpy", cache=True, nogil=True, no_cfunc_wrapper=True)(function)
 
 
@@ -133,17 +133,15 @@ def _list_activations(layer: int, groups: int, size: int, work: Workspace) -> No
 @compiled
 def _forward_output(parameters: Any, layout: Layout, size: int, work: Workspace) -> None:
     activations, outputs, dots = work.activations[-1], work.outputs, work.dots
-    weights, unused = parameters[layout.starts[-2] :], simd.full(3, 0.0)
+    weights = parameters[layout.starts[-2] :]
     for output in range(len(outputs)):
         bias = simd.full(1, parameters[layout.starts[-1] + output])
         for event in range(size):
             total = simd.full(1, 0.0)
             for group in range(-(-layout.blocks[-2] // LANES)):
                 row = simd.load(weights, (group * len(outputs) + output) * GROUP, 3)
-                _, dot = simd.visit(
-                    unused, row, 0.0, activations, event * work.stride + group * LANES
-                )
-                total = simd.add_scaled(total, 1.0, dot)
+                tagged = simd.load(activations, event * work.stride + group * LANES, 1)
+                total = simd.add_scaled(total, 1.0, simd.multiply(simd.pick(row, tagged), tagged))
             lane = event % LANES
             simd.store(dots, lane * LANES, total)
             if lane == LANES - 1 or event == size - 1:
