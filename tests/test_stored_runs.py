@@ -1,0 +1,79 @@
+"""Runs that earlier releases wrote still open, predict, export and resume.
+
+`stored_runs/make.py` made them. Never remake them to pass a test: users can't remake theirs.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import sigsift
+
+STORED = Path(__file__).parent / "stored_runs" / "format-1"
+RUNS = ["auto", "melis", "federation", "per-category", "xgboost", "mlp", "no-id", "stratified"]
+
+
+def slow_except(*quick):
+    return [pytest.param(name, marks=[] if name in quick else pytest.mark.slow) for name in RUNS]
+
+
+def expected_of(name):
+    return json.loads((STORED / "expected" / f"{name}.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def in_a_copy(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "stored"))
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_stored_run_predicts_and_evaluates_as_its_release_did(name):
+    run, expected = sigsift.load(name), expected_of(name)
+    assert run.cut == expected["cut"]
+    predictions = run.predict(expected["predicted"], jobs=1)
+    assert_allclose(predictions.score, expected["scores"], rtol=0, atol=2e-6)
+    assert predictions.selected.sum() == expected["selected"]
+    metrics = run.evaluate(expected["evaluated"])
+    assert metrics.auc == pytest.approx(expected["auc"], abs=1e-6)
+    assert metrics.ams == pytest.approx(expected["ams"], rel=1e-6)
+
+
+@pytest.mark.parametrize("name", slow_except("xgboost"))
+def test_a_stored_run_rebuilds_its_report(name):
+    run = sigsift.load(name)
+    assert f"{run.metrics.auc:.4f}" in run.report().read_text()
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_stored_run_exports_its_model(name):
+    pytest.importorskip("onnxruntime")
+    assert sigsift.load(name).export("onnx", "model.onnx")["agreeing"] >= 0.999
+
+
+@pytest.mark.parametrize("name", slow_except("xgboost", "no-id"))
+def test_a_stored_run_exports_the_workspace_that_its_release_did(name):
+    pytest.importorskip("pyhf")
+    significance = sigsift.load(name).export("pyhf", "workspace.json")["expected_significance"]
+    assert significance == pytest.approx(expected_of(name)["pyhf_significance"], rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "unbroken"),
+    [
+        pytest.param("unfinished", "stratified", marks=pytest.mark.slow),
+        ("unfinished-analysis", "xgboost"),
+    ],
+)
+def test_an_unfinished_run_resumes_with_its_members_kept(name, unbroken):
+    member = Path(name, "members", "0000.safetensors")
+    before = member.read_bytes()
+    with pytest.raises(sigsift.InputError, match="incomplete"):
+        sigsift.load(name)
+    options = expected_of(unbroken)["options"]
+    run = sigsift.train(output=name, resume=True, jobs=1, progress=False, **options)
+    assert member.read_bytes() == before
+    # These trees draw no random numbers, so the scores are equal if the folds are.
+    assert_array_equal(run.scores.score, sigsift.load(unbroken).scores.score)
