@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from sigsift.errors import check_choice
 from sigsift.features.base import Classifier, Estimator, resolve_seed
-from sigsift.stats.splits import held_out_share
+from sigsift.stats.splits import checked_groups, held_out_share
 from sigsift.stats.weights import checked_weights, unit_mean
 from sigsift.storage.objects import storable
 from sigsift.tasks import progress
@@ -52,6 +52,7 @@ class _Trees(Estimator):
         X: np.ndarray,
         y: np.ndarray,
         sample_weight: Any,
+        groups: Any,
         start: np.ndarray,
         task: dict[str, Any],
     ) -> None:
@@ -64,7 +65,8 @@ class _Trees(Estimator):
             unit_mean(checked_weights(sample_weight, len(X))),
         )
         strata = np.zeros(len(y)) if task["objective"] == "reg:squarederror" else y
-        held = held_out_share(strata, self.validation_fraction * bool(self.patience), seed)
+        share = self.validation_fraction if self.patience else 0.0
+        held = held_out_share(strata, share, seed, checked_groups(groups, len(X)))
         settings = {name: getattr(self, name) for name in _PASSED_ON} | task
         settings |= {
             "seed": seed,
@@ -118,10 +120,13 @@ class TreesClassifier(ClassifierMixin, Classifier, _Trees):
     """Boosted trees; the defaults are those of XGBoost's HiggsML demo, under XGBoost's names.
 
     With `patience`, `validation_fraction` of the events are held out, and boosting stops
-    after that many rounds without a better `stop_metric`, "loss" or "auc-pr".
+    after that many rounds without a better `stop_metric`, "loss" or "auc-pr". Rows with equal
+    `groups` in `fit` are one event, and are held out together.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, base_margin: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, base_margin: Any = None, groups: Any = None
+    ) -> Self:
         """`base_margin` holds log probabilities of shape (events, classes) to start from."""
         X, y = self._fit_inputs(X, y)
         codes, count = self._encode(y), len(self.classes_)
@@ -131,11 +136,11 @@ class TreesClassifier(ClassifierMixin, Classifier, _Trees):
             self.prior_ if base_margin is None else base_margin, (len(X), count)
         )
         if count == 2:
-            self._boost(X, codes, sample_weight, np.diff(start), {"objective": "binary:logistic"})
+            task: dict[str, Any] = {"objective": "binary:logistic"}
+            start = np.diff(start)
         else:
-            self._boost(
-                X, codes, sample_weight, start, {"objective": "multi:softprob", "num_class": count}
-            )
+            task = {"objective": "multi:softprob", "num_class": count}
+        self._boost(X, codes, sample_weight, groups, start, task)
         return self
 
     def predict_proba(self, X: Any, base_margin: Any = 0.0) -> np.ndarray:
@@ -150,14 +155,16 @@ class TreesClassifier(ClassifierMixin, Classifier, _Trees):
 class TreesRegressor(RegressorMixin, _Trees):
     """Boosted trees for the weighted squared error. See `TreesClassifier`."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, base_margin: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, base_margin: Any = None, groups: Any = None
+    ) -> Self:
         """`base_margin` holds predictions of shape (events, 1) to start from."""
         X, y = self._fit_inputs(X, y, y_numeric=True)
         self._demand("stop_metric", self.stop_metric == "loss", "'loss' for a regressor")
         mean = float(np.average(y, weights=checked_weights(sample_weight, len(X))))
         self.prior_ = mean if base_margin is None else 0.0
         start = np.broadcast_to(mean if base_margin is None else base_margin, (len(X), 1))
-        self._boost(X, y, sample_weight, start, {"objective": "reg:squarederror"})
+        self._boost(X, y, sample_weight, groups, start, {"objective": "reg:squarederror"})
         return self
 
     def predict(self, X: Any, base_margin: Any = 0.0) -> np.ndarray:

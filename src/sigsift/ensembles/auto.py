@@ -14,6 +14,7 @@ from sigsift.features.base import Classifier, in_chunks, resolve_seed
 from sigsift.features.conditioning import Conditioner
 from sigsift.features.objects import ObjectFeatures
 from sigsift.networks.guided import GuidedNetworkClassifier
+from sigsift.stats.splits import checked_groups
 from sigsift.stats.weights import checked_weights, unit_mean
 from sigsift.storage.objects import storable
 from sigsift.trees import TreesClassifier
@@ -55,14 +56,13 @@ class AutoClassifier(ClassifierMixin, Classifier):
         check_choice("device", self.device, ("cpu", "gpu"))
         self._demand_counts("epochs")
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train the ingredients, and learn their weights on events that they left out."""
         self.check()
         X, y = self._fit_inputs(X, y)
         codes, weights = self._encode(y), unit_mean(checked_weights(sample_weight, len(X)))
-        self.parts_ = fit_blend(
-            self.recipe(len(X)), self._named(X), codes, weights, resolve_seed(self.random_state)
-        )
+        seed, groups = resolve_seed(self.random_state), checked_groups(groups, len(X))
+        self.parts_ = fit_blend(self.recipe(len(X)), self._named(X), codes, weights, seed, groups)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:

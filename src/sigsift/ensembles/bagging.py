@@ -15,6 +15,7 @@ from sigsift.networks.estimators import NetworkClassifier, NetworkRegressor
 from sigsift.stats.cuts import cross_select
 from sigsift.stats.scored import Scored
 from sigsift.stats.significance import CHALLENGE_REGULARISER, Significance
+from sigsift.stats.splits import checked_groups, first_rows
 from sigsift.stats.weights import checked_weights, weight_bands
 from sigsift.storage.objects import storable
 from sigsift.tasks.runners import gather
@@ -38,7 +39,13 @@ class _CVBagging(MetaEstimatorMixin, Estimator):
         return tags
 
     def _train(
-        self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, event_id: Any, classes: int | None
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray,
+        event_id: Any,
+        groups: Any,
+        classes: int | None,
     ) -> None:
         check_choice("split", self.split, ("stratified", "event-id"))
         if self.folds < 2 or self.repeats < 1:
@@ -49,13 +56,24 @@ class _CVBagging(MetaEstimatorMixin, Estimator):
             self.split, self.folds, self.repeats, resolve_seed(self.random_state)
         )
         bands = y if classes else weight_bands(y, np.zeros(len(y)))
-        self.folds_ = self.split_.assign(weight_bands(weights, bands), self._keys(X, event_id))
+        keys, groups = self._keys(X, event_id), _event_groups(event_id, groups, len(X))
+        if groups is not None:
+            keys = keys[first_rows(groups)]
+        self.folds_ = self.split_.assign(weight_bands(weights, bands), keys, groups)
         self.uses_ids_ = self.split_.routes and event_id is not None
         default = NetworkClassifier() if classes else NetworkRegressor()
         estimator = default if self.estimator is None else self.estimator
         balance = getattr(self, "balance", False)
         problem = bag.Problem(
-            estimator, self._named(X), y, weights, self.split_, self.folds_, classes, balance
+            estimator,
+            self._named(X),
+            y,
+            weights,
+            self.split_,
+            self.folds_,
+            classes,
+            balance,
+            groups=groups,
         )
         problem.check()
         self.members_ = gather(
@@ -75,12 +93,7 @@ class _CVBagging(MetaEstimatorMixin, Estimator):
             return np.zeros(len(X), np.int64)
         if event_id is None:
             return ids.keys_of(X)
-        given = np.asarray(event_id)
-        if given.dtype.kind not in "iu" or given.shape[:1] != (len(X),):
-            raise InputError(
-                f"event_id must hold {len(X)} rows of integers, not {given.shape} of {given.dtype}."
-            )
-        return ids.reduce_ids(list(given.astype(np.int64).reshape(len(X), -1).T))
+        return ids.reduce_ids(list(_checked_ids(event_id, len(X)).T))
 
     def _outputs(self, X: Any, event_id: Any, classes: int | None) -> np.ndarray:
         X = self._inputs(X)
@@ -92,6 +105,24 @@ class _CVBagging(MetaEstimatorMixin, Estimator):
         return bag.bag_outputs(
             self.estimators_, self.split_, self._named(X), classes, folds, self.n_jobs
         )
+
+
+def _checked_ids(event_id: Any, count: int) -> np.ndarray:
+    """int64 of shape (count, id columns)."""
+    given = np.asarray(event_id)
+    if given.dtype.kind not in "iu" or given.shape[:1] != (count,):
+        raise InputError(
+            f"event_id must hold {count} rows of integers, not {given.shape} of {given.dtype}."
+        )
+    return given.astype(np.int64).reshape(count, -1)
+
+
+def _event_groups(event_id: Any, groups: Any, count: int) -> np.ndarray | None:
+    if event_id is not None and groups is not None:
+        raise InputError("Rows that share an event_id are a group already. Leave out groups.")
+    if event_id is not None:
+        groups = np.unique(_checked_ids(event_id, count), axis=0, return_inverse=True)[1].ravel()
+    return checked_groups(groups, count)
 
 
 @storable
@@ -116,11 +147,17 @@ class CVBaggingClassifier(ClassifierMixin, Classifier, _CVBagging):
     _: KW_ONLY
     balance: bool = True
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, event_id: Any = None) -> Self:
-        """Train all members. `sample_weight` holds physical weights, which may be negative."""
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, event_id: Any = None, groups: Any = None
+    ) -> Self:
+        """Train all members. `sample_weight` holds physical weights, which may be negative.
+
+        Rows that share an `event_id` are one event's candidates, and stay in one fold. `groups`
+        does only that, for a bag whose `predict` will get no ids, such as one within a bag.
+        """
         X, y = self._fit_inputs(X, y)
         codes, weights = self._encode(y), checked_weights(sample_weight, len(X), signed=True)
-        self._train(X, codes, weights, event_id, len(self.classes_))
+        self._train(X, codes, weights, event_id, groups, len(self.classes_))
         self.oof_proba_ = bag.out_of_fold(self.members_, self.split_, self.folds_)
         return self
 
@@ -148,10 +185,13 @@ class CVBaggingClassifier(ClassifierMixin, Classifier, _CVBagging):
 class CVBaggingRegressor(RegressorMixin, _CVBagging):
     """`CVBaggingClassifier` for a real target; `oof_prediction_` holds the out-of-fold values."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, event_id: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, event_id: Any = None, groups: Any = None
+    ) -> Self:
         """Train all members, on folds stratified by band of the target."""
         X, y = self._fit_inputs(X, y, y_numeric=True)
-        self._train(X, y, checked_weights(sample_weight, len(X), signed=True), event_id, None)
+        weights = checked_weights(sample_weight, len(X), signed=True)
+        self._train(X, y, weights, event_id, groups, None)
         self.oof_prediction_ = bag.out_of_fold(self.members_, self.split_, self.folds_)[:, 0]
         return self
 

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from sigsift.features.base import child_seed, fit_weighted, fresh, probabilities
-from sigsift.stats.splits import stratified_folds
+from sigsift.stats.splits import groups_of, stratified_folds
 from sigsift.stats.weights import weight_bands
 from sigsift.storage.objects import storable
 from sigsift.tasks import progress
@@ -47,7 +47,12 @@ def log_probabilities(estimator: Any, inputs: np.ndarray, classes: int) -> np.nd
 
 
 def fit_blend(
-    ingredients: Sequence[Ingredient], X: Any, y: np.ndarray, weights: np.ndarray, seed: int
+    ingredients: Sequence[Ingredient],
+    X: Any,
+    y: np.ndarray,
+    weights: np.ndarray,
+    seed: int,
+    groups: np.ndarray | None = None,
 ) -> list[Part]:
     """Copy number n of each ingredient leaves out the n-th twentieth of the events.
 
@@ -55,8 +60,7 @@ def fit_blend(
     on, and yet each event trains all of an ingredient's copies but one.
     """
     classes, total = int(y.max()) + 1, sum(item.count for item in ingredients)
-    slices = stratified_folds(weight_bands(weights, y), _SLICES, 0, seed)
-    slices[np.bincount(y)[y] < 2 * _SLICES] = -1  # a rare class is needed whole
+    slices = _slices(y, weights, seed, np.arange(len(y)) if groups is None else groups)
     held = np.zeros((len(ingredients), len(y), classes), np.float32)
     fitted, done = [], 0
     for number, item in enumerate(ingredients):
@@ -66,7 +70,8 @@ def fit_blend(
             own = slices != copy % _SLICES
             estimator = fresh(item.estimator, child_seed(seed, number, copy))
             with progress.portion(done / total, (done := done + 1) / total):
-                estimators.append(fit_weighted(estimator, inputs[own], y[own], weights[own]))
+                fit_weighted(estimator, inputs[own], y[own], weights[own], groups_of(groups, own))
+            estimators.append(estimator)
             if not own.all():
                 held[number, ~own] = log_probabilities(estimator, inputs[~own], classes)
         fitted.append((item.name, transformer, estimators))
@@ -74,6 +79,15 @@ def fit_blend(
     expected = np.array([item.share for item in ingredients])
     learned = blend_weights(held[:, shared], y[shared], weights[shared], expected / expected.sum())
     return [Part(*part, weight) for part, weight in zip(fitted, learned.tolist(), strict=True)]
+
+
+def _slices(y: np.ndarray, weights: np.ndarray, seed: int, groups: np.ndarray) -> np.ndarray:
+    """Each row's twentieth, or -1 in the events of a rare class, which is needed whole."""
+    slices = stratified_folds(weight_bands(weights, y), _SLICES, 0, seed, groups)
+    for label in np.unique(y):
+        if len(events := np.unique(groups[y == label])) < 2 * _SLICES:
+            slices[np.isin(groups, events)] = -1
+    return slices
 
 
 def blend_weights(

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from sigsift.data.ids import hashed_folds
 from sigsift.ensembles.signs import unsigned
 from sigsift.errors import InputError
 from sigsift.features.base import child_seed, fit_weighted, fresh, outputs, take
-from sigsift.stats.splits import stratified_folds
+from sigsift.stats.splits import groups_of, stratified_folds
 from sigsift.stats.weights import balanced, unit_mean
 from sigsift.storage import checkpoints
 from sigsift.storage.objects import storable
@@ -49,14 +49,22 @@ class Split:
         """Whether a new event is scored only by the members that leave its fold out."""
         return self.kind == "event-id" and self.folds > 1
 
-    def assign(self, strata: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        """The folds of training events, of shape (repeats, events); -1 with a single fold."""
+    def assign(
+        self, strata: np.ndarray, keys: np.ndarray, groups: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The folds of training rows, of shape (repeats, rows); -1 with a single fold.
+
+        The rows of one event have equal `groups` and equal `keys`, and share a fold.
+        """
         if self.folds == 1:
             return np.full((self.repeats, len(strata)), -1, np.int16)
         if self.routes:
             return self.by_key(keys)
         return np.array(
-            [stratified_folds(strata, self.folds, r, self.seed) for r in range(self.repeats)]
+            [
+                stratified_folds(strata, self.folds, r, self.seed, groups)
+                for r in range(self.repeats)
+            ]
         )
 
     def by_key(self, keys: np.ndarray) -> np.ndarray:
@@ -84,6 +92,7 @@ class Problem:
     balance: bool = True
     score_own: bool = False  # each member scores its training part too
     checkpoints: Path | None = None
+    groups: np.ndarray | None = field(default=None, kw_only=True)  # equal for an event's rows
 
     def check(self) -> None:
         """Refuse folds that leave a member without one of two classes."""
@@ -126,10 +135,10 @@ def fit_member(problem: Problem, number: int) -> Member:
     """Train one member. All that it learns comes from its own training part."""
     start, seed = time.perf_counter(), child_seed(problem.split.seed, number)
     held = problem.split.held_out(problem.folds, number)
-    X, y = take(problem.X, ~held), problem.y[~held]
-    weights = training_weights(X, y, problem.weights[~held], problem, seed)
+    X, y, groups = take(problem.X, ~held), problem.y[~held], groups_of(problem.groups, ~held)
+    weights = training_weights(X, y, problem.weights[~held], problem, seed, groups)
     with progress.portion(0, 0.97), as_member_of_run(problem, number, X):
-        estimator = fit_weighted(fresh(problem.estimator, seed), X, y, weights)
+        estimator = fit_weighted(fresh(problem.estimator, seed), X, y, weights, groups)
     held_out = member_outputs(estimator, take(problem.X, held), problem.classes)
     own = member_outputs(estimator, X, problem.classes) if problem.score_own else None
     return Member(estimator, held_out, own, time.perf_counter() - start)
@@ -151,13 +160,17 @@ def _own_events(number: int, problem: Problem) -> Any:
 
 
 def training_weights(
-    X: Any, y: np.ndarray, weights: np.ndarray, problem: Problem, seed: int
+    X: Any,
+    y: np.ndarray,
+    weights: np.ndarray,
+    problem: Problem,
+    seed: int,
+    groups: np.ndarray | None = None,
 ) -> np.ndarray:
     """Positive, of mean 1, and for a classifier balanced unless that is turned off."""
     if weights.min() < 0:
-        weights = unsigned(
-            np.asarray(X, np.float32), y if problem.classes else np.zeros(len(y)), weights, seed
-        )
+        classes = y if problem.classes else np.zeros(len(y))
+        weights = unsigned(np.asarray(X, np.float32), classes, weights, seed, groups)
     return balanced(weights, y) if problem.classes and problem.balance else unit_mean(weights)
 
 

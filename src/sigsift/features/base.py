@@ -9,6 +9,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
 from sigsift.errors import InputError
+from sigsift.stats.splits import groups_of
 
 CHUNK_ROWS = 8192  # keeps the temporaries of a long formula in the cache
 
@@ -141,8 +142,18 @@ def fresh(estimator: Any, seed: int) -> Any:
     return copy
 
 
-def fit_weighted(estimator: Any, X: Any, y: np.ndarray, weights: np.ndarray, **more: Any) -> Any:
-    """Fit any estimator, handing the weights to every step of a pipeline that takes them."""
+def fit_weighted(
+    estimator: Any,
+    X: Any,
+    y: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray | None = None,
+    **more: Any,
+) -> Any:
+    """Fit any estimator, handing the weights to every step of a pipeline that takes them.
+
+    `groups` marks the rows of one event, for an estimator that splits its events.
+    """
     if isinstance(estimator, Pipeline):
         for _, step in estimator.steps[:-1]:
             if step not in (None, "passthrough"):
@@ -150,16 +161,18 @@ def fit_weighted(estimator: Any, X: Any, y: np.ndarray, weights: np.ndarray, **m
                     {"sample_weight": weights} if has_fit_parameter(step, "sample_weight") else {}
                 )
                 X = step.fit_transform(X, y, **extra)
-        fit_weighted(estimator[-1], X, y, weights, **more)
+        fit_weighted(estimator[-1], X, y, weights, groups, **more)
         return estimator
     if has_fit_parameter(estimator, "sample_weight"):
-        return estimator.fit(X, y, sample_weight=weights, **more)
-    if np.ptp(weights) > 0:
+        more["sample_weight"] = weights
+    elif np.ptp(weights) > 0:
         # Drawing events in proportion to their weights is the only way to pass them on.
         rows = np.searchsorted(
             weights.cumsum(dtype=float), (np.arange(len(y)) + 0.5) * weights.mean(dtype=float)
         )
-        X, y = take(X, rows), y[rows]
+        X, y, groups = take(X, rows), y[rows], groups_of(groups, rows)
+    if groups is not None and has_fit_parameter(estimator, "groups"):
+        more["groups"] = groups
     return estimator.fit(X, y, **more)
 
 

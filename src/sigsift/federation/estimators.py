@@ -3,7 +3,7 @@
 import itertools
 import logging
 import time
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -26,7 +26,7 @@ from sigsift.federation.routers import UMAPRouter
 from sigsift.stats.cuts import curve_of
 from sigsift.stats.scored import Scored
 from sigsift.stats.significance import Significance
-from sigsift.stats.splits import held_out_share
+from sigsift.stats.splits import checked_groups, held_out_share
 from sigsift.stats.weights import checked_weights, renormalise, unit_mean
 from sigsift.storage.objects import storable
 from sigsift.tasks import progress
@@ -106,24 +106,24 @@ class _Federation(MetaEstimatorMixin, Estimator):
         )
         return [clone(router).set_params(n_neighbors=n, min_dist=d) for n, d in grid]
 
-    def _train(self, X: np.ndarray, y: np.ndarray, sample_weight: Any, validation: Any) -> None:
+    def _train(
+        self, X: np.ndarray, y: np.ndarray, sample_weight: Any, validation: Any, groups: Any
+    ) -> None:
         self.check()
         seed, weights = (
             resolve_seed(self.random_state),
             unit_mean(checked_weights(sample_weight, len(X))),
         )
         routers = self._routers()
+        events = Lesson(X, y, weights, groups=checked_groups(groups, len(X)))
         self.search_: list[dict[str, float]] = []
         with progress.portion(0, 1 - 1 / len(routers)):
-            best = (
-                self._search(routers, Lesson(X, y, weights), validation, seed)
-                if len(routers) > 1
-                else 0
-            )
+            best = self._search(routers, events, validation, seed) if len(routers) > 1 else 0
         with progress.portion(1 - 1 / len(routers), 1):
-            self._train_parts(routers[best], Lesson(self._named(X), y, weights), seed)
+            self._train_parts(routers[best], events, seed)
 
     def _train_parts(self, router: Any, events: Lesson, seed: int) -> None:
+        events = replace(events, X=self._named(events.X))
         with progress.portion(0, 0.5):
             self.fit_router(router, events, seed)
         shares = nearness(self.router_.distances(events.X), self.border)
@@ -133,7 +133,7 @@ class _Federation(MetaEstimatorMixin, Estimator):
                 self.global_ = self.fit_part(events, -1, seed)
             if self.mode == "corrected":
                 start = self.global_.margins(events.X, self.classes_count)
-        shared = (clone(self), events, start, shares, seed)
+        shared = (clone(self), replace(events, start=start), shares, seed)
         with progress.portion(0.75 if self.global_ else 0.5, 1):
             self.experts_ = gather(
                 inner_runner(self.n_jobs), _fit_cluster, shared, range(shares.shape[1])
@@ -180,18 +180,14 @@ class _Federation(MetaEstimatorMixin, Estimator):
     def _search(self, routers: list[Any], events: Lesson, validation: Any, seed: int) -> int:
         """The paper's grid search: the router whose Federation does best on validation events."""
         if validation is None:
-            held = held_out_share(events.y * (self.classes_count is not None), 0.25, seed)
-            events, other = (
-                Lesson(events.X[rows], events.y[rows], events.weights[rows])
-                for rows in (~held, held)
-            )
+            strata = events.y * (self.classes_count is not None)
+            held = held_out_share(strata, 0.25, seed, events.groups)
+            events, other = events.part(~held), events.part(held)
         else:
             other = self._validation(*validation)
         for number, router in enumerate(routers):
             with progress.portion(number / len(routers), (number + 1) / len(routers)):
-                self._train_parts(
-                    router, Lesson(self._named(events.X), events.y, events.weights), seed
-                )
+                self._train_parts(router, events, seed)
             merit = _merit(self._outputs(self._named(other.X)), other, self.classes_count)
             self.search_.append(
                 {"n_neighbors": router.n_neighbors, "min_dist": router.min_dist, "merit": merit}
@@ -248,12 +244,9 @@ def _half_of(trees: Any, local_events: int | None) -> Any:
 
 
 def _fit_cluster(shared: Any, cluster: int) -> Expert:
-    federation, events, start, shares, seed = shared
+    federation, events, shares, seed = shared
     own = np.flatnonzero(shares[:, cluster])
-    weights = events.weights[own] * shares[own, cluster]
-    lesson = Lesson(
-        take(events.X, own), events.y[own], weights, None if start is None else start[own]
-    )
+    lesson = replace(events.part(own), weights=events.weights[own] * shares[own, cluster])
     return federation.fit_part(lesson, cluster, seed)
 
 
@@ -291,10 +284,12 @@ class FederationClassifier(ClassifierMixin, Classifier, _Federation):
     Attributes: `router_`, `experts_` and `global_`; each expert holds its `estimator`.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, validation: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, validation: Any = None, groups: Any = None
+    ) -> Self:
         """`validation` is (X, y) or (X, y, weights) for the search; by default a quarter of X."""
         X, y = self._fit_inputs(X, y)
-        self._train(X, self._encode(y), sample_weight, validation)
+        self._train(X, self._encode(y), sample_weight, validation, groups)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -306,10 +301,12 @@ class FederationClassifier(ClassifierMixin, Classifier, _Federation):
 class FederationRegressor(RegressorMixin, _Federation):
     """`FederationClassifier` for a real target."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, validation: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, validation: Any = None, groups: Any = None
+    ) -> Self:
         """Train the router and the experts."""
         X, y = self._fit_inputs(X, y, y_numeric=True, ensure_min_samples=2)
-        self._train(X, y.astype(float), sample_weight, validation)
+        self._train(X, y.astype(float), sample_weight, validation, groups)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sigsift.features.base import fit_weighted, fresh, outputs
+from sigsift.features.base import fit_weighted, fresh, outputs, take
+from sigsift.stats.splits import groups_of
 from sigsift.storage.objects import storable
 
 LEAST_PROBABILITY = 1e-9
@@ -20,6 +21,13 @@ class Lesson:
     y: np.ndarray
     weights: np.ndarray
     start: np.ndarray | None = None
+    groups: np.ndarray | None = None  # equal for the rows of one event
+
+    def part(self, rows: np.ndarray) -> "Lesson":
+        """Some of the rows."""
+        start = None if self.start is None else self.start[rows]
+        groups = groups_of(self.groups, rows)
+        return Lesson(take(self.X, rows), self.y[rows], self.weights[rows], start, groups)
 
 
 @storable
@@ -59,9 +67,8 @@ def fit_expert(estimator: Any, lesson: Lesson, classifies: bool, seed: int) -> E
         purity = float(np.bincount(y, lesson.weights).max() / lesson.weights.sum())
         start = None if start is None else start[:, present]
     more = {} if start is None else {"base_margin": start}
-    fitted = fit_weighted(
-        fresh(estimator, seed), lesson.X, y, lesson.weights / lesson.weights.mean(), **more
-    )
+    weights = lesson.weights / lesson.weights.mean()
+    fitted = fit_weighted(fresh(estimator, seed), lesson.X, y, weights, lesson.groups, **more)
     return Expert(fitted, len(y), purity, time.perf_counter() - began, present)
 
 

@@ -18,6 +18,7 @@ from sigsift.features.base import (
     resolve_seed,
 )
 from sigsift.features.scaling import WeightedScaler
+from sigsift.stats.splits import checked_groups
 from sigsift.stats.weights import checked_weights, renormalise
 from sigsift.storage.objects import storable
 from sigsift.trees import TreesClassifier
@@ -33,22 +34,27 @@ class _Resampler(Estimator):
     random_state: Any = None
 
     def fit_resample(self, X: Any, y: Any, sample_weight: Any = None) -> Sample:
-        """New X, y and weights. Each class keeps its total weight, unless `balance` evens them."""
+        """New X, y and weights. Each class keeps its total weight, unless `balance` evens them.
+
+        `sample_indices_` then holds, for each new row, the row that it came from.
+        """
         X, y = self._fit_inputs(X, y)
         classes, codes = np.unique(y, return_inverse=True)
         weights = checked_weights(sample_weight, len(X))
         totals = np.bincount(codes, weights)
+        self.sample_indices_ = np.arange(len(X))
         if len(classes) > 1:
-            X, codes, weights = self._resample(
-                X, codes, weights, np.random.default_rng(resolve_seed(self.random_state))
-            )
+            generator = np.random.default_rng(resolve_seed(self.random_state))
+            X, self.sample_indices_, weights = self._resample(X, codes, weights, generator)
+        codes = codes[self.sample_indices_]
         wanted = np.full(len(totals), totals.mean()) if self.balance else totals
         return X, classes[codes], renormalise(weights, codes, wanted)
 
     def _resample(
         self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, generator: np.random.Generator
     ) -> Sample:
-        return X, y, weights
+        """The new rows, the row that each came from, and their weights."""
+        return X, np.arange(len(X)), weights
 
 
 @storable
@@ -84,7 +90,7 @@ class RWOSampler(_Resampler):
             parents.append(own[drawn])
             copies.append((X[own[drawn]] + steps).astype(np.float32))
         family = np.concatenate(parents)
-        return np.vstack(copies), y[family], (weights / np.bincount(family))[family]
+        return np.vstack(copies), family, (weights / np.bincount(family))[family]
 
 
 def _step_sizes(X: np.ndarray) -> np.ndarray:
@@ -130,7 +136,7 @@ class CNNTomekSampler(_Resampler):
         if not kept.all():
             left = np.flatnonzero(kept & majority)
             heirs[~kept] = left[_nearest(points[left], points[~kept])[1]]
-        return X[kept], y[kept], np.bincount(heirs, weights, len(X))[kept]
+        return X[kept], np.flatnonzero(kept), np.bincount(heirs, weights, len(X))[kept]
 
 
 def _nearest(stored: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -176,23 +182,26 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, Classifier):
             tags.input_tags.allow_nan = get_tags(self.estimator).input_tags.allow_nan
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Resample, and fit."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Resample, and fit. A new row joins the group of the row that it came from."""
         X, y = self._fit_inputs(X, y)
         codes, weights, seed = (
             self._encode(y),
             checked_weights(sample_weight, len(X)),
             resolve_seed(self.random_state),
         )
-        before = np.bincount(codes, weights)
+        before, groups = np.bincount(codes, weights), checked_groups(groups, len(X))
         for number, resampler in enumerate(self.resamplers):
-            X, codes, weights = fresh(resampler, child_seed(seed, number)).fit_resample(
-                X, codes, weights
-            )
+            resampler = fresh(resampler, child_seed(seed, number))
+            X, codes, weights = resampler.fit_resample(X, codes, weights)
+            if groups is not None:
+                groups = groups[resampler.sample_indices_]
         after = np.bincount(codes, weights)
         self.correction_ = np.divide(before, after, out=np.ones(len(after)), where=after > 0)
         estimator = fresh(TreesClassifier() if self.estimator is None else self.estimator, seed)
-        self.estimator_ = fit_weighted(estimator, self._named(X), codes, weights / weights.mean())
+        self.estimator_ = fit_weighted(
+            estimator, self._named(X), codes, weights / weights.mean(), groups
+        )
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -14,7 +14,7 @@ from sigsift.features.scaling import WeightedScaler
 from sigsift.networks import spec, symmetry, training
 from sigsift.networks.schedules import SCHEDULES
 from sigsift.networks.steps import Examples, Method
-from sigsift.stats.splits import held_out_share
+from sigsift.stats.splits import checked_groups, held_out_share
 from sigsift.stats.weights import checked_weights, unit_mean
 from sigsift.storage.objects import storable
 
@@ -122,7 +122,7 @@ class _Network(Estimator):
         return partial(JaxTrainer, device=self.device)
 
     def _train(
-        self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray, classifies: bool
+        self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray, groups: Any, classifies: bool
     ) -> None:
         self.check()
         if self.emphasis and targets.shape[1] != 2:
@@ -140,7 +140,7 @@ class _Network(Estimator):
             symmetry.respect(self.scaler_, self.network_.symmetry)
         inputs, targets = self._scaled(X), targets.astype(np.float32)
 
-        held = self._held_out(weights, targets.argmax(1), seed)
+        held = self._held_out(weights, targets.argmax(1), checked_groups(groups, len(X)), seed)
         own, other = (
             (Examples(inputs[rows], targets[rows]), weights[rows]) for rows in (~held, held)
         )
@@ -158,10 +158,12 @@ class _Network(Estimator):
             name = "validation loss" if self.stop_metric == "loss" else "validation 1 - AUC-PR"
             self.learning_curve_[name] = np.array(course.held_out)
 
-    def _held_out(self, weights: np.ndarray, classes: np.ndarray, seed: int) -> np.ndarray:
+    def _held_out(
+        self, weights: np.ndarray, classes: np.ndarray, groups: np.ndarray | None, seed: int
+    ) -> np.ndarray:
         if self.patience is None:
             return np.zeros(len(weights), bool)
-        return held_out_share(classes, self.validation_fraction, seed) & (weights > 0)
+        return held_out_share(classes, self.validation_fraction, seed, groups) & (weights > 0)
 
     def _scaled(self, X: np.ndarray) -> np.ndarray:
         return np.nan_to_num(X) if self.scaler_ is None else self.scaler_.transform(X)
@@ -203,19 +205,20 @@ class NetworkClassifier(ClassifierMixin, Classifier, _Network):
     learning_rate : the schedule's peak; by default 0.1, 0.001 and 0.005 in those three cases.
     emphasis : Melis's extra weight for events near the HiggsML cut.
     patience : hold out `validation_fraction`, stop after this many epochs without a better
-        `stop_metric` ("loss" or "auc-pr"), and keep the best epoch.
+        `stop_metric` ("loss" or "auc-pr"), and keep the best epoch. Rows with equal `groups`
+        in `fit` are one event, and are held out together.
     trainer : "numba" (LWTA in blocks of 3, SGD, CPU), "jax", or "auto" for Numba where it applies.
     device : "cpu" or "gpu", for training.
 
     Attributes: `layers_`, matrices of shape (inputs + 1, units), and `learning_curve_`.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train on X of shape (events, features). Raises `DivergenceError` if it blows up."""
         X, y = self._fit_inputs(X, y)
         codes = self._encode(y)
         targets = np.eye(len(self.classes_), dtype=np.float32)[codes]
-        self._train(X, targets, checked_weights(sample_weight, len(X)), classifies=True)
+        self._train(X, targets, checked_weights(sample_weight, len(X)), groups, classifies=True)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -227,13 +230,15 @@ class NetworkClassifier(ClassifierMixin, Classifier, _Network):
 class NetworkRegressor(RegressorMixin, _Network):
     """A network that minimises the weighted squared error. See `NetworkClassifier`."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train on X of shape (events, features), with the target standardised."""
         X, y = self._fit_inputs(X, y, y_numeric=True)
         weights, y = checked_weights(sample_weight, len(X)), y.astype(float)
         self.offset_ = float(np.average(y, weights=weights))
         self.scale_ = float(np.average(np.square(y - self.offset_), weights=weights)) ** 0.5 or 1.0
-        self._train(X, ((y - self.offset_) / self.scale_)[:, None], weights, classifies=False)
+        self._train(
+            X, ((y - self.offset_) / self.scale_)[:, None], weights, groups, classifies=False
+        )
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -25,7 +25,7 @@ class GuidedNetworkClassifier(NetworkClassifier):
 
     guidance: float = 2.0
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train on both tasks, or on the first alone if the weights only repeat the classes."""
         self._demand("guidance", self.guidance >= 0, "at least 0")
         X, y = self._fit_inputs(X, y)
@@ -40,7 +40,7 @@ class GuidedNetworkClassifier(NetworkClassifier):
             targets = np.hstack([targets * weights[:, None], second])
             weights = targets.sum(1)
             targets[used] /= weights[used, None]
-        self._train(X, targets, weights, classifies=True)
+        self._train(X, targets, weights, groups, classifies=True)
         self.layers_[-1] = self.layers_[-1][:, :classes].copy()
         self.network_ = replace(self.network_, outputs=classes)
         return self
