@@ -7,9 +7,12 @@ from typing import Annotated
 import typer
 
 import sigsift
+from sigsift.cleanup import on_termination
 from sigsift.cli import data, runs, training
 from sigsift.errors import SigsiftError
 from sigsift.tasks import progress
+
+_MORE_MEMORY = "Give the job more memory, or use fewer --jobs, events or features."
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -54,9 +57,13 @@ def main(arguments: list[str] | None = None) -> None:
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:
-        with progress.visible():
+        with on_termination(whole_program=True), progress.visible():
             app(arguments, prog_name="sigsift")
-    except (SigsiftError, OSError, MemoryError) as error:
+    except MemoryError as error:
+        detail = f" {str(error).rstrip('.')}." if str(error) else ""
+        typer.echo(f"Error: Out of memory.{detail} {_MORE_MEMORY}", err=True)
+        sys.exit(1)
+    except (SigsiftError, OSError) as error:
         typer.echo(f"Error: {str(error) or type(error).__name__}", err=True)
         bad_path = PermissionError | FileNotFoundError | NotADirectoryError | FileExistsError
         sys.exit(2 if isinstance(error, SigsiftError | bad_path) else 1)

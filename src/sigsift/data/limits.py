@@ -3,6 +3,7 @@
 import os
 
 from sigsift.errors import InputError
+from sigsift.tasks.resources import usable_memory
 
 MAX_COLUMNS = 20_000
 MAX_FEATURES = 2_000
@@ -13,9 +14,9 @@ MEMORY_VARIABLE = "SIGSIFT_MAX_MEMORY_GB"
 
 
 def memory_limit() -> float:
-    """The bytes that loaded events may take: by default a quarter of the machine's memory."""
+    """The bytes that loaded events may take: by default a quarter of what this job may use."""
     if (setting := os.environ.get(MEMORY_VARIABLE)) is None:
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 4
+        return usable_memory() / 4
     try:
         return float(setting) * 1e9
     except ValueError:

@@ -6,6 +6,7 @@ and `strips.py` has the loops over the weights.
 """
 
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,10 @@ _strip_width = compiled(strip_width)
 def _entry(function: Any) -> Any:
     """Compile and cache. Numba watches only this file, so the name carries the others' checksum."""
     function.__qualname__ += f"_{_CHECKSUM:x}"
-    return njit(error_model="numpy", cache=True, nogil=True, no_cfunc_wrapper=True)(function)
+    entry = njit(error_model="numpy", nogil=True, no_cfunc_wrapper=True)(function)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+        entry.enable_caching()
+    return entry
 
 
 @_entry

@@ -13,11 +13,13 @@ Offsets count elements of a contiguous array, and nothing here checks bounds.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import config, njit, types
+from numba import njit, types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, register_model
 
 from sigsift.networks.randomness import BLOCK_STRIDE, MIX_ROUNDS
@@ -34,12 +36,17 @@ _ZERO = ir.Constant(_FLOATS, [0.0] * LANES)
 compiled = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
+@cache
 def has_avx512() -> bool:
-    """Whether Numba compiles for a CPU with 32 registers of 16 floats."""
-    features = config.CPU_FEATURES
-    if features is None:
-        features = binding.get_host_cpu_features().flatten()
-    return "+avx512f" in features
+    """Whether Numba compiles for a CPU with 32 registers of 16 floats.
+
+    The host, Numba's settings and the features that imply or exclude others all have a say, so
+    this asks LLVM which registers it would use.
+    """
+    triple, cpu, features = cpu_target.target_context.codegen().magic_tuple()
+    machine = binding.Target.from_triple(triple).create_target_machine(cpu, features)
+    probe = "define <16 x float> @f(<16 x float> %x) { %y = fadd <16 x float> %x, %x ret <16 x float> %y }"
+    return "zmm" in machine.emit_assembly(binding.parse_assembly(probe))
 
 
 class Tile(types.Type):

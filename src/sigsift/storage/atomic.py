@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from sigsift.cleanup import on_termination
 from sigsift.errors import InputError
 
 PARTIAL_PREFIX = ".partial-"
@@ -44,14 +45,15 @@ def replacing(path: Path) -> Iterator[Path]:
     """A temporary path that becomes `path` if the block succeeds, and vanishes if not."""
     check_target(path)
     partial = path.with_name(f"{PARTIAL_PREFIX}{secrets.token_hex(4)}-{path.name}")
-    try:
-        with needing_room(path):
-            yield partial
-            with partial.open("rb+") as file:
-                os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with on_termination():
+        try:
+            with needing_room(path):
+                yield partial
+                with partial.open("rb+") as file:
+                    os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
 
 
 def write_bytes(path: Path, content: bytes) -> None:

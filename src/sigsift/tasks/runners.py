@@ -2,23 +2,26 @@
 
 import logging
 import os
-import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any, Protocol
 
 import joblib
 import numpy as np
+from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import threadpool_limits
 
+from sigsift.cleanup import scratch_folder
 from sigsift.errors import InputError
 from sigsift.tasks import progress
+from sigsift.tasks.resources import usable_cores
 
 Work = Callable[[Any, Any], Any]
 Message = tuple[str, int, str]
@@ -91,6 +94,8 @@ def job_count(jobs: int | None) -> int:
     """scikit-learn's convention: None is one job, and -1 one for each usable core."""
     if jobs == 0:
         raise InputError("--jobs can't be 0. Give a number of cores, or -1 for all.")
+    if jobs is not None and jobs < 0:
+        jobs = max(1, usable_cores() + 1 + jobs)
     return joblib.effective_n_jobs(jobs)
 
 
@@ -115,53 +120,70 @@ class LocalRunner:
 def _in_processes(
     work: Work, shared: Any, tasks: Sequence[Any], jobs: int
 ) -> Iterator[tuple[int, Any]]:
-    with tempfile.TemporaryDirectory(prefix="sigsift-") as folder:
-        board = Path(folder, "progress")
-        fractions = np.memmap(board, np.float32, "w+", shape=len(tasks))
-        with joblib.parallel_config("loky", inner_max_num_threads=1), _relaying(fractions):
+    with scratch_folder() as folder, _relaying(board := _Board(folder / "progress", len(tasks))):
+        with joblib.parallel_config(
+            "loky", inner_max_num_threads=1, initializer=_exit_with, initargs=(os.getpid(),)
+        ):
             pool = joblib.Parallel(jobs, return_as="generator_unordered", batch_size=1)
-            call = joblib.delayed(_in_worker)
-            calls = (call(work, shared, t, i, board, os.getpid()) for i, t in enumerate(tasks))
-            results = pool(calls)
-            try:
-                for index, result, messages in results:
-                    fractions[index] = 1
-                    replay(messages)
-                    yield index, result
-            finally:
-                with warnings.catch_warnings(action="ignore"):  # that tasks were cancelled
-                    results.close()
+        call = joblib.delayed(_in_worker)
+        results = pool(call(work, shared, task, index, board) for index, task in enumerate(tasks))
+        try:
+            for index, result, messages in results:
+                board.note(index, 1)
+                replay(messages)
+                yield index, result
+        except TerminatedWorkerError as error:
+            raise ChildProcessError(
+                "A worker process was killed, as happens when memory runs out. "
+                "Give the job more memory, or use fewer --jobs."
+            ) from error
+        finally:
+            with warnings.catch_warnings(action="ignore"):  # that tasks were cancelled
+                results.close()
+
+
+class _Board:
+    """Each task's fraction done, in a file that nobody keeps open: on NFS, that keeps its folder."""
+
+    def __init__(self, path: Path, tasks: int) -> None:
+        self._path = path
+        np.zeros(tasks, np.float32).tofile(path)
+
+    def note(self, index: int, fraction: float) -> None:
+        with self._path.open("rb+") as file:
+            file.seek(4 * index)
+            file.write(np.float32(fraction).tobytes())
+
+    def mean(self) -> float:
+        return float(np.frombuffer(self._path.read_bytes(), np.float32).mean())
 
 
 def _in_worker(
-    work: Work, shared: Any, task: Any, index: int, board: Path, parent: int
+    work: Work, shared: Any, task: Any, index: int, board: _Board
 ) -> tuple[int, Any, list[Message]]:
-    _exit_with(parent)
-    fractions = np.memmap(board, np.float32, "r+")
-    with recording() as messages, progress.listening(lambda done: fractions.put(index, done)):
+    with recording() as messages, progress.listening(partial(board.note, index)):
         result = work(shared, task)
     return index, result, messages
 
 
 def _exit_with(parent: int) -> None:
-    """End this worker once its parent is gone, which a `kill -9` wouldn't do by itself."""
+    """End this worker once its parent is gone, which a signal wouldn't do by itself."""
 
     def watch() -> None:
         while os.getppid() == parent:
             threading.Event().wait(0.2)
         os._exit(1)
 
-    if os.getppid() == parent and all(t.name != "sigsift-watch" for t in threading.enumerate()):
-        threading.Thread(target=watch, name="sigsift-watch", daemon=True).start()
+    threading.Thread(target=watch, name="sigsift-watch", daemon=True).start()
 
 
 @contextmanager
-def _relaying(fractions: np.ndarray) -> Iterator[None]:
+def _relaying(board: _Board) -> Iterator[None]:
     stop, listener = threading.Event(), progress.listener()
 
     def relay() -> None:
         while not stop.wait(0.25):
-            listener(float(fractions.mean()))
+            listener(board.mean())
 
     thread = threading.Thread(target=relay, daemon=True)
     thread.start()
