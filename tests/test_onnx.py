@@ -2,6 +2,10 @@
 
 import json
 import logging
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +15,7 @@ from toy_analysis import draw, train, write_analysis
 
 from sigsift.errors import InputError, SigsiftError
 from sigsift.federation.estimators import VARIANTS
+from sigsift.workflow.presets import PRESETS
 
 onnxruntime = pytest.importorskip("onnxruntime")
 
@@ -129,3 +134,77 @@ def test_a_foreign_estimator_is_refused():
 def test_real_events_agree(model, parameters, real_events, tmp_path):
     run = train(real_events, tmp_path / "run", model=model, parameters=parameters, repeats=1)
     assert agreement(run, pd.read_csv(real_events), tmp_path) >= 0.999
+
+
+# It needs only NumPy and ONNX Runtime, so that it runs in their own environment.
+IN_RUNTIME = """
+import pathlib, sys, numpy, onnxruntime
+assert onnxruntime.__version__.startswith(sys.argv[2]), onnxruntime.__version__
+for path in sorted(pathlib.Path(sys.argv[1]).glob("*.onnx")):
+    print(path.name, flush=True)
+    feed = dict(numpy.load(path.with_suffix(".npz")))
+    expected = feed.pop("expected")
+    (scores,) = onnxruntime.InferenceSession(str(path)).run(None, feed)
+    numpy.testing.assert_allclose(scores, expected, atol=1e-4)
+"""
+PRODUCTS = {
+    "transposed right": lambda x, m: (m.T @ x.T).T,
+    "transposed left": lambda x, m: x @ (x.T @ x),
+    "scaled": lambda x, m: ((x * 2.0) @ m) / 3.0,
+    "vectors": lambda x, m: x * ((x[:, 0] @ x) + (x.T @ x[:, 1]) + (m[0] @ m.T @ m)),
+}
+
+
+@pytest.fixture(scope="module")
+def exports(toy_frame, tmp_path_factory):
+    """A folder of models of every kind, each with its inputs and the scores that they should give."""
+    from onnx import TensorProto, helper, save
+
+    from sigsift.export.tracing import Graph, Value
+
+    folder, frame = (
+        tmp_path_factory.mktemp("exports"),
+        toy_frame.drop(columns=["KaggleSet", "KaggleWeight"]),
+    )
+    assert {model for model, _ in MODELS.values()} == set(PRESETS)
+    splits = {"by id": {"split": "event-id"}, "by features": {"split": "event-id"}}
+    trainings = {name: {"model": m, "parameters": p} for name, (m, p) in MODELS.items()} | splits
+    for name, options in trainings.items():
+        own = frame.drop(columns="EventId") if name == "by features" else frame
+        run = train(own[:800], folder / name, repeats=1, **options)
+        session, new = session_of(run, folder), own[800:1000]
+        columns = json.loads(session.get_modelmeta().custom_metadata_map["features"])
+        feed = {"events": new[columns].to_numpy(np.float32), "event_id": frame.EventId[800:1000]}
+        feed = {item.name: feed[item.name] for item in session.get_inputs()}
+        np.savez(folder / name, expected=run.predict(new, jobs=1).score, **feed)
+        (folder / "model.onnx").rename(folder / f"{name}.onnx")
+
+    x, matrix = np.split(np.random.default_rng(0).normal(size=(8, 3)), [5])
+    for name, product in PRODUCTS.items():
+        graph = Graph()
+        result = product(Value(graph, "x", x[:2]), matrix)
+        ends = (
+            [helper.make_tensor_value_info(n, TensorProto.DOUBLE, ["rows", 3])]
+            for n in ("x", result.name)
+        )
+        whole = helper.make_graph(graph.nodes, name, *ends, graph.constants)
+        model = helper.make_model(whole, opset_imports=[helper.make_opsetid("", 18)], ir_version=8)
+        save(model, folder / f"{name}.onnx")
+        np.savez(folder / name, expected=product(x, matrix), x=x)
+    return folder
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["1.14", "1.18", "1.19", "1.20", "1.21", "installed"])
+def test_the_runtimes_of_the_experiments_agree(version, request):
+    python = Path(os.environ.get("SIGSIFT_TEST_RUNTIMES", ".venv/runtimes"), version, "bin/python")
+    if version == "installed":
+        python, version = Path(sys.executable), onnxruntime.__version__
+    if not python.exists():
+        pytest.skip(
+            f"There is no {python} with ONNX Runtime {version}; `make runtimes` installs it"
+        )
+    command = [python, "-c", IN_RUNTIME, request.getfixturevalue("exports"), version]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.count(".onnx") == len(MODELS) + 2 + len(PRODUCTS)

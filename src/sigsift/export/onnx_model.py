@@ -12,6 +12,7 @@ from sigsift.data import ids
 from sigsift.ensembles.members import Split
 from sigsift.export.estimators import columns_of, traced
 from sigsift.export.tracing import Graph, Value
+from sigsift.tasks.resources import usable_cores
 
 _OPSETS = {"": 18, "ai.onnx.ml": 3}
 _IR_VERSION = 8
@@ -52,7 +53,7 @@ def build(
     total: Any = sum(scores)
     mean = (total / (split.repeats if split.routes else len(scores))).astype(np.float32)
 
-    graph.nodes.append(helper.make_node("Identity", [mean.name], ["score"]))
+    graph.append("Identity", [mean.name], "score")
     output = helper.make_tensor_value_info("score", TensorProto.FLOAT, ["rows"])
     model = helper.make_model(
         helper.make_graph(graph.nodes, "sigsift", inputs, [output], graph.constants),
@@ -68,7 +69,7 @@ def build(
 def run(model: bytes, features: np.ndarray, event_ids: np.ndarray) -> np.ndarray:
     """The model's scores in ONNX Runtime; `event_ids` has the shape (rows, id columns)."""
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
+    options.log_severity_level, options.intra_op_num_threads = 3, usable_cores()
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     feed = {
         "events": features,

@@ -28,6 +28,11 @@ class Graph:
             self.constants.append(numpy_helper.from_array(array, self._known[key]))
         return self._known[key]
 
+    def append(self, kind: str, inputs: Sequence[str], output: str, **attributes: Any) -> None:
+        """Some versions of ONNX Runtime derive names from a node's, and refuse two that are equal."""
+        name = f"{kind}_{output}"
+        self.nodes.append(helper.make_node(kind, inputs, [output], name, **attributes))
+
     def node(self, kind: str, inputs: Sequence[Any], example: Any, **attributes: Any) -> "Value":
         names = [
             item.name if isinstance(item, Value) else self.constant(np.asarray(item))
@@ -36,7 +41,7 @@ class Graph:
         key = kind, tuple(names), hashlib.sha256(repr(attributes).encode()).digest()
         if key not in self._known:
             self._known[key] = f"v{len(self.nodes)}"
-            self.nodes.append(helper.make_node(kind, names, [self._known[key]], **attributes))
+            self.append(kind, names, self._known[key], **attributes)
         return Value(self, self._known[key], np.asarray(example))
 
 
@@ -101,7 +106,22 @@ class Value(NDArrayOperatorsMixin):
         with np.errstate(all="ignore"):
             example = function(*_example(inputs))
         kind = np.result_type(*_example(inputs)) if example.dtype == bool else example.dtype
-        return self.graph.node(_DIRECT[name], [_cast(item, kind) for item in inputs], example)
+        operands = [_cast(item, kind) for item in inputs]
+        if name == "matmul" and kind == np.float64:
+            return self._product(*operands)
+        return self.graph.node(_DIRECT[name], operands, example)
+
+    def _product(self, left: Any, right: Any) -> Any:
+        """A float64 product of matrices or vectors, as a Gemm.
+
+        Older ONNX Runtimes fuse a MatMul with a Transpose or a scaling beside it, into an
+        operator that they have only in float32.
+        """
+        if len(right.shape) == 1:
+            return np.reshape(self._product(left, right[:, None]), (-1,))
+        if len(left.shape) == 1:
+            return np.reshape(self._product(left[:, None].T, right), (-1,))
+        return self.graph.node("Gemm", [left, right], _example(left) @ _example(right))
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         example, name, node = (
