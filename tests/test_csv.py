@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from sigsift.data import csv_table
 from sigsift.data.analysis import Analysis
+from sigsift.data.blocks import BlockReader
+from sigsift.data.csv_table import CsvTable
 from sigsift.data.reading import read_events
-from sigsift.data.source import completed, open_source
+from sigsift.data.source import Input, completed, open_source
 from sigsift.errors import InputError
 
 CLEAN = """id,mass,pt,w,label
@@ -154,3 +157,66 @@ def test_a_file_of_several_blocks(read, rng):
     np.testing.assert_array_equal(read(text).features, frame[["mass"]].to_numpy(np.float32))
     with pytest.raises(InputError, match=f"line {2 * size + 2}.*'mass'"):
         read(text + "0,0,heavy,1,1,x\n")
+
+
+def table_of(text, tmp_path):
+    (path := tmp_path / "events.csv").write_bytes(text.encode())
+    return CsvTable(path)
+
+
+def scored_features(table):
+    """What `predict` would score."""
+    analysis = Analysis(features=table.columns)
+    reader = BlockReader(Input(table), analysis, labelled=False, keyed=False)
+    return np.concatenate([block.features for block in reader])
+
+
+@pytest.mark.parametrize("block_bytes", [4, 1 << 20])
+@pytest.mark.parametrize("columns", [["a"], ["a", "b", "c"]], ids=len)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"na_rep": "NA"},
+        {"sep": "\t"},
+        {"sep": ";", "decimal": ","},
+        {"lineterminator": "\r\n"},
+        {"lineterminator": "\r\r\n"},
+        {"quoting": csv.QUOTE_ALL},
+    ],
+    ids=str,
+)
+def test_undefined_rows_keep_their_places(options, columns, block_bytes, tmp_path, monkeypatch):
+    monkeypatch.setattr(csv_table, "_BLOCK_BYTES", block_bytes)
+    values = np.float32([np.nan, 1.5, np.nan, np.nan, 2.5, 3.5, np.nan])
+    frame = pd.DataFrame(dict.fromkeys(columns, values))
+    table = table_of(frame.to_csv(index=False, **options), tmp_path)
+    np.testing.assert_array_equal(scored_features(table), frame.to_numpy())
+
+
+@pytest.mark.parametrize(
+    ("text", "first", "warning"),
+    [
+        ("a\n1.5\n\n2.5\n", [1.5, np.nan, 2.5], "row 2 (line 3) is empty."),
+        ("a,b\n1.5,2\n\n,\n,\n", [1.5, np.nan, np.nan], "row 2 (line 4) is empty, like 1 more."),
+        ("a,b\n1.5,2\nNA,NA\n", [1.5, np.nan], ""),
+        ("a,b,c\n1.5,2,3\n\n  \n,\n2.5,4,5\n\n", [1.5, 2.5], ""),
+    ],
+)
+def test_only_a_row_with_two_meanings_draws_a_warning(text, first, warning, tmp_path, caplog):
+    np.testing.assert_array_equal(scored_features(table_of(text, tmp_path))[:, 0], first)
+    assert warning in caplog.text and bool(caplog.text) == bool(warning)
+
+
+def test_skipped_rows_are_counted_and_the_others_keep_their_numbers(tmp_path, caplog):
+    caplog.set_level("INFO")
+    table = table_of("a,w\n,\n1.5,1\n2.5,1\n,\n3.5,1\n,\n,\n", tmp_path)
+    chunks = table.filled_chunks({"a": "number"})
+    assert [(c.start, c.columns["a"].tolist()) for c in chunks] == [(1, [1.5, 2.5]), (4, [3.5])]
+    assert "skipped 4 empty rows" in caplog.text
+    assert table.place(4).endswith("row 5 (line 6)")
+
+
+def test_a_bad_cell_below_an_empty_row_has_its_own_line(read):
+    with pytest.raises(InputError, match="line 5.*'mass' is 'heavy'"):
+        read(CLEAN.replace("13,80.75", ",,,,\n13,heavy"))

@@ -116,3 +116,50 @@ def test_a_truncated_file_is_named_before_any_is_read(kind, share, tmp_path):
 def test_a_url_is_not_taken_for_a_missing_file():
     with pytest.raises(InputError, match="only local files"):
         blocks("root://host.invalid//store/a.root")
+
+
+@KINDS
+def test_a_char_has_a_sign(kind, tmp_path, monkeypatch):
+    if kind == "RNTuple":  # uproot has no other way to write that type
+        writer = uproot.writing._cascadentuple
+        monkeypatch.setitem(writer._ak_primitive_to_typename_dict, "int8", "char")
+        monkeypatch.setitem(writer._ak_primitive_to_num_dict, "int8", 0x02)
+    charges = np.int8([-1, 1, -128])
+    columns = {"event": np.arange(3), "q": charges, "qs": ak.unflatten(charges, [2, 0, 1])}
+    path = ntuples.write(tmp_path / "a.root", columns | {"byte": np.uint8([255, 1, 128])}, kind)
+    assert features(path, "q", "sum(qs)", "byte").T.tolist() == [
+        [-1, 1, -128], [0, 0, -128], [255, 1, 128]
+    ]  # fmt: skip
+    table = root_table.RootTable(path, None)
+    assert table.type_of("q") == ("char" if kind == "RNTuple" else "int8_t")
+    assert table.is_numeric("q") and table.is_jagged("qs")
+
+
+@pytest.mark.parametrize("kind", ["RNTuple", "parquet"])
+def test_a_column_of_objects_is_named_and_its_file_is_not_blamed(kind, tmp_path):
+    columns = {"event": COLUMNS["event"], "MET": ak.zip({"x": COLUMNS["met"], "y": COLUMNS["met"]})}
+    if kind == "parquet":
+        pq.write_table(
+            pa.table({k: v.tolist() for k, v in columns.items()} | {"event": COLUMNS["event"]}),
+            path := tmp_path / "a.parquet",
+        )
+    else:
+        path = ntuples.write(tmp_path / "a.root", columns, kind)
+    with pytest.raises(InputError, match="'MET' has the type .* can't read"):
+        blocks(path, "MET")
+
+
+@pytest.mark.parametrize(
+    ("file", "branch", "kind"),
+    [
+        ("uproot-HZZ-objects.root", "MET", "TVector2"),
+        ("uproot-HZZ-objects.root", "jetp4", "vector<TLorentzVector>"),
+        ("uproot-leaflist.root", "leaflist", "struct"),
+        ("PHYSLITE_example.root:CollectionTree", "EventInfo", "xAOD::EventInfo_v1"),
+        ("PHYSLITE_example.root:CollectionTree", "xTrigDecisionAux.", "xAOD::TrigDecision"),
+    ],
+)
+def test_a_real_branch_of_objects_is_named(file, branch, kind, real_data):
+    table = open_source(f"{real_data}/layouts/{file}", Analysis()).inputs[0].table
+    with pytest.raises(InputError, match=f"'{branch}' has the type {kind}.* can't read"):
+        table.read({branch: "number"})

@@ -1,13 +1,14 @@
 """Parquet files and data frames as tables."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sigsift.data.failures import reading
 from sigsift.data.tables import CHUNK_EVENTS, Chunk, Kind, Table
 from sigsift.errors import InputError
 
@@ -16,6 +17,9 @@ class _ArrowTable(Table):
     def __init__(self, name: str, path: Path | None, schema: pa.Schema, rows: int) -> None:
         super().__init__(name, path, schema.names)
         self._schema, self.rows = schema, rows
+
+    def type_of(self, column: str) -> str:
+        return str(self._schema.field(column).type)
 
     def is_numeric(self, column: str) -> bool:
         return _is_number(self._schema.field(column).type)
@@ -48,22 +52,19 @@ class ParquetTable(_ArrowTable):
             super().__init__(str(path), path, file.schema_arrow, file.metadata.num_rows)
 
     def chunks(self, wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
-        with _opened(Path(self.name)) as file:
-            batches = file.iter_batches(CHUNK_EVENTS, columns=list(wanted), use_threads=False)
+        with closing(self._batches(list(wanted))) as batches:
             yield from self._convert(batches, wanted)
+
+    def _batches(self, columns: list[str]) -> Generator[Any, None, None]:
+        with _opened(Path(self.name)) as file:
+            yield from file.iter_batches(CHUNK_EVENTS, columns=columns, use_threads=False)
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[pq.ParquetFile]:
-    try:
-        options = {"pre_buffer": False, "buffer_size": 1 << 20, "page_checksum_verification": True}
-        with pq.ParquetFile(path, **options) as file:
-            yield file
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(
-            f"{path} is truncated, corrupt or not Parquet ({str(error).splitlines()[0]}). "
-            "Copy or write it again."
-        ) from error
+    options = {"pre_buffer": False, "buffer_size": 1 << 20, "page_checksum_verification": True}
+    with reading(path, "Parquet"), pq.ParquetFile(path, **options) as file:
+        yield file
 
 
 class FrameTable(_ArrowTable):
@@ -72,7 +73,9 @@ class FrameTable(_ArrowTable):
     def __init__(self, frame: Any) -> None:
         try:
             self._table = pa.table({str(name): frame[name] for name in frame})
-        except (pa.ArrowException, TypeError, IndexError) as error:
+        except MemoryError:  # Arrow's own is an ArrowException too
+            raise
+        except (pa.ArrowException, TypeError, IndexError, OverflowError) as error:
             raise InputError(
                 f"Give a file's name, or a data frame with named columns ({error})."
             ) from error

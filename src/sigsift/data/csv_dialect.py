@@ -95,7 +95,7 @@ def _split(lines: list[str], separator: str) -> Dialect | None:
             continue
         if size == 1 and re.search(r"[\t;,|]", row[0]):
             return None  # another separator divides the cells
-        if _is_event(row):
+        if _is_event(row) or (index and _has_only_numbers(row)):
             return None  # the events began, and no header came
         if all(row[1:width]):
             header, ends = row + [""] * (size - len(row)), [end for _, end in rows[index + 1 :]]
@@ -108,6 +108,12 @@ def _is_event(row: list[str]) -> bool:
     numbers = [cell for cell in row if is_number(cell)]
     can_be_names = all(map(str.isdigit, numbers)) and len(set(numbers)) == len(numbers)
     return not can_be_names
+
+
+def _has_only_numbers(row: list[str]) -> bool:
+    """Below another line, such a row is a header only if it counts from 0, as pandas's does."""
+    cells = [cell for cell in row if cell]
+    return all(map(is_number, cells)) and cells != [str(number) for number in range(len(cells))]
 
 
 def _heads_ragged_rows(row: list[str], later: list[list[str]], width: int) -> bool:

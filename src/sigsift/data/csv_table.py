@@ -5,17 +5,18 @@ import gzip
 import io
 import logging
 import re
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from sigsift.data.csv_dialect import UNDEFINED, is_number, plain_number, sniff
+from sigsift.data.failures import is_out_of_memory, reading
 from sigsift.data.tables import Chunk, Kind, Table
 from sigsift.errors import InputError
 
@@ -29,7 +30,14 @@ _BOOLEANS = {"true", "false"}
 
 
 class CsvTable(Table):
-    """Empty rows, and whatever stands above the header, are passed over."""
+    """Whatever stands above the header is passed over, and so are blank lines.
+
+    An *empty row* has as many cells as the header, and nothing in them. pandas writes one for an
+    event without any defined value, and a spreadsheet for no event at all. Either way it has
+    its number among the rows.
+    """
+
+    _told_of_skipped = False
 
     def __init__(self, path: Path) -> None:
         with _opened(path) as file, _text(file) as text:
@@ -44,6 +52,9 @@ class CsvTable(Table):
         return [
             row[at] for row in self._dialect.sample if at < len(row) and row[at] not in UNDEFINED
         ]
+
+    def type_of(self, column: str) -> str:
+        return "text"
 
     def _is_boolean(self, column: str) -> bool:
         cells = {cell.casefold() for cell in self._cells(column)}
@@ -61,46 +72,92 @@ class CsvTable(Table):
         return super().is_index(column)
 
     def chunks(self, wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
-        start, types = (
-            0,
-            {column: self._arrow_type(column, kind) for column, kind in wanted.items()},
-        )
-        for block in self._blocks():
-            try:
-                table = self._parse_block(block, types)
-            except pa.ArrowInvalid:
-                table = self._parse_slowly(block, start, types)
-            columns = {}
-            for values, (column, kind) in zip(table.columns, wanted.items(), strict=True):
-                if kind == "integer":
-                    with suppress(pa.ArrowInvalid):  # the slow path takes 1.0, and names a bad cell
-                        values = values.cast(pa.int64())
-                columns[column] = self.convert(values, column, kind, start)
-            yield Chunk(start, table.num_rows, columns)
+        if set(wanted.values()) != {"number"}:  # an event can't be without its id or label
+            yield from self.filled_chunks(wanted)
+            return
+        empty: list[int] = []
+        for start, table, filled in self._tables(wanted):
+            empty += (start + np.flatnonzero(~filled)).tolist()
+            yield self._chunk(table, wanted, start)
+        if empty:
+            logger.warning(
+                "%s is empty%s. An empty row counts as an event whose values are all undefined, so "
+                "that rows stay aligned. If a spreadsheet left it, remove it.",
+                self.place(empty[0]), f", like {len(empty) - 1:,} more" * (len(empty) > 1),
+            )  # fmt: skip
+
+    def filled_chunks(self, wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
+        skipped = 0
+        for start, table, filled in self._tables(wanted):
+            skipped += int(np.count_nonzero(~filled))
+            edges = np.flatnonzero(np.diff(filled, prepend=False, append=False))
+            for first, end in edges.reshape(-1, 2).tolist():
+                yield self._chunk(table[first:end], wanted, start + first)
+        if skipped and not self._told_of_skipped:
+            self._told_of_skipped = True
+            logger.info("%s: skipped %d empty row%s.", self.name, skipped, "s" * (skipped > 1))
+
+    def _tables(self, wanted: Mapping[str, Kind]) -> Iterator[tuple[int, pa.Table, np.ndarray]]:
+        """Each block's first row, its cells, and which of its rows aren't empty."""
+        types = {column: self._arrow_type(column, kind) for column, kind in wanted.items()}
+        start = 0
+        for block, filled in self._blocks():
+            with reading(self._path, "CSV"):
+                try:
+                    table = self._parse_block(block, types)
+                except pa.ArrowInvalid:
+                    table = self._parse_slowly(block, start, types)
+            yield start, table, np.ones(table.num_rows, bool) if filled is None else filled
             start += table.num_rows
+
+    def _chunk(self, table: pa.Table, wanted: Mapping[str, Kind], start: int) -> Chunk:
+        columns = {}
+        for values, (column, kind) in zip(table.columns, wanted.items(), strict=True):
+            if kind == "integer":
+                with suppress(pa.ArrowInvalid):  # the slow path takes 1.0, and names a bad cell
+                    values = values.cast(pa.int64())
+            columns[column] = self.convert(values, column, kind, start)
+        return Chunk(start, table.num_rows, columns)
 
     def _arrow_type(self, column: str, kind: Kind) -> Any:
         if kind != "number":
             return pa.string()
         return pa.bool_() if self._is_boolean(column) else pa.float64()
 
-    def _blocks(self) -> Iterator[bytes]:
-        """Whole rows below the header, without the empty ones."""
-        separator = re.escape(self._dialect.separator.encode())
-        empty_row = re.compile(rb'\n(?:[ \t%s]|"")++\r?(?=\n|\Z)' % separator)
+    def _blocks(self) -> Iterator[tuple[bytes, np.ndarray | None]]:
+        """Whole rows below the header and, if any may be empty, which of them aren't."""
+        separator, gaps = self._dialect.separator.encode(), len(self.columns) - 1
+        blank = re.compile(rb'\n(?:[ \t%s]|"")++\r?(?=\n|\Z)' % re.escape(separator))
         skip = lines = self._dialect.header_lines
         with _opened(self._path) as file:
             while block := file.read(_BLOCK_BYTES) + file.readline():
                 if skip:
-                    header_end = re.match(rb"(?:[^\r\n]*(?:\r\n|\r|\n|\Z)){%d}" % skip, block)
+                    header = rb"(?:[^\r\n]*(?:\r\n|\r|\n|\Z)){%d}(?:(?<=\r)\r\n)?" % skip
+                    header_end = re.match(header, block)
                     block, skip = block[header_end.end() if header_end else 0 :], 0
                 block = b"\n" + (block if b"\n" in block else block.replace(b"\r", b"\n"))
                 if b'"' in block:
                     block = self._with_quotes_closed(bytearray(block), file, lines)
                 lines += block.count(b"\n") - 1
-                block = empty_row.sub(b"", block)
+                filled, blanks = None, blank.findall(block)
+                if any(line.count(separator) == gaps for line in blanks) or (
+                    not gaps and re.search(rb"\n\r?\n", block)
+                ):
+                    block, filled = self._with_empty_rows(block[1:])
+                elif blanks:
+                    block = blank.sub(b"", block)
                 if not block.isspace() and block:
-                    yield block
+                    yield block, filled
+
+    def _with_empty_rows(self, block: bytes) -> tuple[bytes, np.ndarray]:
+        """The block with NA in the cells of its empty rows, and which rows aren't empty."""
+        text = block.replace(b"\r\r\n", b"\r\n").decode(errors="surrogateescape")
+        plain, filled = io.StringIO(), []
+        writer = csv.writer(plain, delimiter=self._dialect.separator)
+        for _, cells in self._rows(io.StringIO(text, newline="")):
+            filled.append(_is_filled(cells))
+            writer.writerow(cells if filled[-1] else ["NA"] * len(self.columns))
+        return plain.getvalue().encode(errors="surrogateescape"), np.array(filled, bool)
 
     def _with_quotes_closed(self, block: bytearray, file: IO[bytes], lines: int) -> bytes:
         """Read on while a quoted cell holds a line end. An unclosed one would swallow rows."""
@@ -147,7 +204,9 @@ class CsvTable(Table):
 
     def _rows(self, text: IO[str]) -> Iterator[tuple[int, list[str]]]:
         reader = csv.reader(text, delimiter=self._dialect.separator)
-        return ((reader.line_num, row) for row in reader if any(cell.strip() for cell in row))
+        for row in reader:
+            if _is_filled(row) or max(len(row), 1) == len(self.columns):
+                yield reader.line_num, row or [""]
 
     def _parse_slowly(self, block: bytes, start: int, types: dict[str, Any]) -> pa.Table:
         """Go through a block that failed, to take the formatting off its numbers or name the line."""
@@ -172,6 +231,8 @@ class CsvTable(Table):
                 writer.writerow(cells)
             return self._parse_block(plain.getvalue().encode(), types)
         except (csv.Error, pa.ArrowInvalid) as error:
+            if is_out_of_memory(error):
+                raise
             raise InputError(
                 f"{self.name} can't be read as CSV ({error}). Correct that value."
             ) from error
@@ -183,6 +244,10 @@ class CsvTable(Table):
                 text.readline()
             line = next(islice(self._rows(text), row, None), (0, None))[0]
         return f"{self.name}, row {row + 1} (line {skipped + line})"
+
+
+def _is_filled(cells: list[str]) -> bool:
+    return any(map(str.strip, cells))
 
 
 def _ends_a_line(path: Path) -> bool:
@@ -203,10 +268,9 @@ def _text(file: IO[bytes]) -> io.TextIOWrapper:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            yield file
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(
-            f"{path} is truncated or corrupt ({error}). Copy or write it again."
-        ) from error
+    is_packed = path.suffix.lower() == ".gz"
+    with (
+        reading(path, "gzipped CSV" if is_packed else "CSV"),
+        gzip.open(path) if is_packed else path.open("rb") as file,
+    ):
+        yield file

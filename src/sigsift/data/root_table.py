@@ -1,6 +1,7 @@
 """ROOT TTrees and RNTuples as tables."""
 
 import operator
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,8 +11,9 @@ import awkward as ak
 import numpy as np
 import uproot
 
+from sigsift.data.failures import is_out_of_memory, reading
 from sigsift.data.tables import CHUNK_EVENTS, Chunk, Kind, Table
-from sigsift.errors import InputError, SigsiftError, listed, suggest
+from sigsift.errors import InputError, listed, suggest
 
 _TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 # NanoAOD keeps these beside its events, so they never count as a second candidate.
@@ -20,21 +22,12 @@ _BOOKKEEPING = ("Runs", "LuminosityBlocks", "MetaData", "ParameterSets")
 
 @contextmanager
 def opened(path: Path) -> Iterator[Any]:
-    """A whole ROOT file. uproot fails on a broken one in many ways, which all mean the same."""
-    try:
-        with uproot.open(
-            {str(path): None}, array_cache=None, handler=uproot.MultithreadedFileSource
-        ) as file:
-            if file.file.fEND > path.stat().st_size:
-                raise ValueError(f"it has {path.stat().st_size:,} of {file.file.fEND:,} bytes")
-            yield file
-    except (SigsiftError, PermissionError, MemoryError):
-        raise
-    except Exception as error:
-        reason = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise InputError(
-            f"{path} is truncated, corrupt or not a ROOT file ({reason}). Copy or write it again."
-        ) from error
+    """A whole ROOT file."""
+    options = {"array_cache": None, "handler": uproot.MultithreadedFileSource}
+    with reading(path, "a ROOT file"), uproot.open({str(path): None}, **options) as file:
+        if file.file.fEND > path.stat().st_size:
+            raise ValueError(f"it has {path.stat().st_size:,} of {file.file.fEND:,} bytes")
+        yield file
 
 
 class RootTable(Table):
@@ -71,6 +64,8 @@ class RootTable(Table):
     def chunks(self, wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
         start = 0
         with opened(self._path) as file:
+            for column in wanted:
+                self._check_readable(file[self.tree], column)
             for arrays in self._arrays(file[self.tree], list(wanted)):
                 columns = {
                     c: self.convert(_plain(arrays[c]), c, kind, start) for c, kind in wanted.items()
@@ -80,6 +75,25 @@ class RootTable(Table):
                 start += size
             if start != self.rows:
                 raise ValueError(f"{start:,} of {self.rows:,} entries could be read")
+
+    def _check_readable(self, content: Any, column: str) -> None:
+        """Try a column that isn't plain numbers, since uproot fails on objects as on damage."""
+        if self.is_numeric(column) or self.is_jagged(column) or not self.rows:
+            return
+        try:
+            first = content[column].array(entry_stop=1)
+        except Exception as error:
+            if is_out_of_memory(error) or isinstance(error, OSError):
+                raise
+            raise self.unreadable(column) from error
+        if not isinstance(first, ak.Array) or first.fields:
+            raise self.unreadable(column)
+
+    def _field(self, content: Any, name: str, first: int, count: int) -> Any:
+        """uproot reads an RNTuple's `char` as unsigned, but in a TTree and on x86 it has a sign."""
+        values = content[name].array(entry_start=first, entry_stop=first + count)
+        is_char = re.search(r"(^|<)char\b", self.type_of(name))
+        return ak.values_astype(values, np.int8) if is_char else values
 
     def _arrays(self, content: Any, names: list[str]) -> Iterator[Mapping[str, Any]]:
         if self._is_tree:
@@ -95,10 +109,7 @@ class RootTable(Table):
         # A cluster is decompressed whole, whatever is asked of it.
         for cluster in content.cluster_summaries:
             first, count = cluster.num_first_entry, cluster.num_entries
-            whole = {
-                name: content[name].array(entry_start=first, entry_stop=first + count)
-                for name in names
-            }
+            whole = {name: self._field(content, name, first, count) for name in names}
             for start in range(0, count, CHUNK_EVENTS):
                 yield {name: values[start : start + CHUNK_EVENTS] for name, values in whole.items()}
 
@@ -113,7 +124,7 @@ def _field_type(field: Any) -> str:
 
 
 def _is_number(kind: str) -> bool:
-    return kind in ("bool", "float", "double") or (kind.endswith("_t") and "<" not in kind)
+    return bool(re.fullmatch(r"bool|char|float|double|(u?int|float|double)\d+_t", kind, re.I))
 
 
 def _plain(values: Any) -> Any:

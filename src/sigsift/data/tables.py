@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -49,6 +50,14 @@ class Table(ABC):
     @abstractmethod
     def chunks(self, wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
         """All rows of the wanted columns, in order."""
+
+    def filled_chunks(self, wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
+        """`chunks` without a spreadsheet's empty rows, for a reader that needn't keep every row."""
+        return self.chunks(wanted)
+
+    @abstractmethod
+    def type_of(self, column: str) -> str:
+        """The column's type, as its format names it."""
 
     @abstractmethod
     def is_numeric(self, column: str) -> bool:
@@ -106,8 +115,10 @@ class Table(ABC):
     def convert(self, values: Any, column: str, kind: Kind, start: int) -> Any:
         """An Arrow or NumPy column as the kind asked for."""
         if isinstance(values, pa.Array | pa.ChunkedArray):
-            values = _from_arrow(values)
+            values = _from_arrow(values, exact=kind == "integer")
         if not isinstance(values, np.ndarray):
+            if values.fields:
+                raise self.unreadable(column)
             if kind != "number":
                 raise InputError(f"{self.name}: {column!r} must have one value for each event.")
             return values
@@ -147,6 +158,13 @@ class Table(ABC):
                 raise self.bad_cell(start + row, column, value, expected) from None
         return result
 
+    def unreadable(self, column: str) -> InputError:
+        """The error for a column of objects."""
+        return InputError(
+            f"{self.name}: {column!r} has the type {self.type_of(column) or 'record'}, which sigsift can't "
+            "read. Name a column that holds numbers or lists of them, or save its members as such."
+        )
+
     def bad_cell(self, row: int, column: str, value: object, expected: str) -> InputError:
         """The error for one cell."""
         shown = "empty" if value in (None, "") else repr(str(value)[:60])
@@ -156,16 +174,25 @@ class Table(ABC):
         )
 
 
-def _from_arrow(values: Any) -> Any:
+def _from_arrow(values: Any, exact: bool) -> Any:
+    """With `exact`, whole numbers never pass through float64."""
     if pa.types.is_nested(values.type):
         import awkward as ak
 
+        if pa.types.is_decimal(getattr(values.type, "value_type", values.type)):
+            values = values.cast(pa.large_list(pa.float64()))
         return ak.fill_none(ak.fill_none(ak.from_arrow(values), [], axis=0), np.nan)
     if pa.types.is_dictionary(values.type):
         values = values.cast(values.type.value_type)
+    if exact and (pa.types.is_decimal(values.type) or _has_gaps(values)):
+        return np.array(values.to_pylist(), object)
     if pa.types.is_decimal(values.type) or (pa.types.is_boolean(values.type) and values.null_count):
         values = values.cast(pa.float64())
     return values.to_numpy(zero_copy_only=False)
+
+
+def _has_gaps(values: Any) -> bool:
+    return pa.types.is_integer(values.type) and values.null_count > 0
 
 
 def _texts(values: np.ndarray) -> np.ndarray:
@@ -191,7 +218,7 @@ def _number(value: Any) -> float:
 
 
 def _integer(value: Any) -> int:
-    text = str(value).strip()
+    text = f"{value:f}" if isinstance(value, Decimal) else str(value).strip()
     if match := re.fullmatch(r"([+-]?\d+)([.,]0*)?", text):
         number = int(match[1])
         return number - 2**64 if 2**63 <= number < 2**64 else number
