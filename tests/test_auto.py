@@ -56,7 +56,9 @@ def test_copies_of_scaled_momenta_are_the_features_of_moved_events(events):
     features = ObjectFeatures(HIGGSML_OBJECTS, cartesian=True).fit(events)
     scaler = WeightedScaler().fit(features.transform(events))
     symmetry.respect(scaler, features.symmetry)
-    images = symmetry.copies(scaler.transform(features.transform(events)), features.symmetry, 4)
+    images = symmetry.copies(
+        scaler.transform(features.transform(events)), features.symmetry, symmetry.even_images(4)
+    )
     for k, image in enumerate(images):
         other = moved(events, k * np.pi / 2, (-1) ** k, (-1) ** (k // 2))
         np.testing.assert_allclose(image, scaler.transform(features.transform(other)), atol=1e-4)

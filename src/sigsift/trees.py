@@ -18,6 +18,7 @@ _PASSED_ON = (
     "max_depth", "learning_rate", "subsample", "colsample_bynode", "min_child_weight",
     "reg_lambda", "gamma", "max_bin",
 )  # fmt: skip
+_FITTED = ("n_features_in_", "prior_", "booster_", "learning_curve_")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -115,7 +116,7 @@ def _reporter(rounds: int) -> Any:
     return Reporter()
 
 
-@storable
+@storable("TreesClassifier", fitted=(*_FITTED, "classes_"))
 class TreesClassifier(ClassifierMixin, Classifier, _Trees):
     """Boosted trees; the defaults are those of XGBoost's HiggsML demo, under XGBoost's names.
 
@@ -151,7 +152,7 @@ class TreesClassifier(ClassifierMixin, Classifier, _Trees):
         return softmax(sums + self.prior_ + base_margin, axis=1)
 
 
-@storable
+@storable("TreesRegressor", fitted=_FITTED)
 class TreesRegressor(RegressorMixin, _Trees):
     """Boosted trees for the weighted squared error. See `TreesClassifier`."""
 

@@ -26,7 +26,7 @@ _LARGE = 4  # times that; larger models vary less by chance, so half as many cop
 _SCORED_AT_ONCE = 25_000
 
 
-@storable
+@storable("AutoClassifier", fitted=("n_features_in_", "classes_", "parts_"))
 @dataclass(eq=False, repr=False)
 class AutoClassifier(ClassifierMixin, Classifier):
     """A blend of networks and boosted trees that needs no tuning.

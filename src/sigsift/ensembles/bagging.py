@@ -20,6 +20,8 @@ from sigsift.stats.weights import checked_weights, weight_bands
 from sigsift.storage.objects import storable
 from sigsift.tasks.runners import gather
 
+_FITTED = ("n_features_in_", "split_", "folds_", "uses_ids_", "members_")
+
 
 @dataclass(eq=False, repr=False)
 class _CVBagging(MetaEstimatorMixin, Estimator):
@@ -125,7 +127,7 @@ def _event_groups(event_id: Any, groups: Any, count: int) -> np.ndarray | None:
     return checked_groups(groups, count)
 
 
-@storable
+@storable("CVBaggingClassifier", fitted=(*_FITTED, "classes_", "oof_proba_"))
 @dataclass(eq=False, repr=False)
 class CVBaggingClassifier(ClassifierMixin, Classifier, _CVBagging):
     """The members of a repeated cross-validation, as an ensemble.
@@ -181,7 +183,7 @@ class CVBaggingClassifier(ClassifierMixin, Classifier, _CVBagging):
         return np.array([step["ams"] for step in steps])
 
 
-@storable
+@storable("CVBaggingRegressor", fitted=(*_FITTED, "oof_prediction_"))
 class CVBaggingRegressor(RegressorMixin, _CVBagging):
     """`CVBaggingClassifier` for a real target; `oof_prediction_` holds the out-of-fold values."""
 

@@ -30,7 +30,7 @@ class Ingredient:
     share: float  # the blend weight expected of it
 
 
-@storable
+@storable("Part", upgrades=[lambda state: state | {"least_probability": 1e-7}])
 @dataclass(frozen=True)
 class Part:
     """A fitted ingredient with its blend weight."""
@@ -39,11 +39,12 @@ class Part:
     transformer: Any
     estimators: list[Any]
     weight: float
+    least_probability: float
 
 
-def log_probabilities(estimator: Any, inputs: np.ndarray, classes: int) -> np.ndarray:
+def log_probabilities(estimator: Any, inputs: np.ndarray, classes: int, least: float) -> np.ndarray:
     """What a blend adds up."""
-    return np.log(np.maximum(probabilities(estimator, inputs, classes), LEAST_PROBABILITY))
+    return np.log(np.maximum(probabilities(estimator, inputs, classes), least))
 
 
 def fit_blend(
@@ -73,12 +74,17 @@ def fit_blend(
                 fit_weighted(estimator, inputs[own], y[own], weights[own], groups_of(groups, own))
             estimators.append(estimator)
             if not own.all():
-                held[number, ~own] = log_probabilities(estimator, inputs[~own], classes)
+                held[number, ~own] = log_probabilities(
+                    estimator, inputs[~own], classes, LEAST_PROBABILITY
+                )
         fitted.append((item.name, transformer, estimators))
     shared = (slices >= 0) & (slices < min(item.count for item in ingredients))
     expected = np.array([item.share for item in ingredients])
     learned = blend_weights(held[:, shared], y[shared], weights[shared], expected / expected.sum())
-    return [Part(*part, weight) for part, weight in zip(fitted, learned.tolist(), strict=True)]
+    return [
+        Part(*part, weight, LEAST_PROBABILITY)
+        for part, weight in zip(fitted, learned.tolist(), strict=True)
+    ]
 
 
 def _slices(y: np.ndarray, weights: np.ndarray, seed: int, groups: np.ndarray) -> np.ndarray:
@@ -120,7 +126,6 @@ def blended_margins(parts: Sequence[Part], X: Any, classes: int) -> np.ndarray:
     for part in parts:
         inputs = part.transformer.transform(X)
         for estimator in part.estimators:
-            total += (
-                part.weight / len(part.estimators) * log_probabilities(estimator, inputs, classes)
-            )
+            logs = log_probabilities(estimator, inputs, classes, part.least_probability)
+            total += part.weight / len(part.estimators) * logs
     return total

@@ -30,7 +30,7 @@ from sigsift.tasks.runners import Legacy, LocalRunner, Runner, job_count, leavin
 _SCORED_AT_ONCE = 25_000
 
 
-@storable
+@storable("Split")
 @dataclass(frozen=True)
 class Split:
     """How events fall into folds. It never depends on the model."""
@@ -105,7 +105,7 @@ class Problem:
                 )
 
 
-@storable
+@storable("Member")
 @dataclass(frozen=True)
 class Member:
     """A fitted estimator with its outputs, of shape (events, classes) in float32."""

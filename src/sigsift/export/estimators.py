@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from sigsift.ensembles import blending
 from sigsift.ensembles.auto import AutoClassifier
 from sigsift.errors import InputError
 from sigsift.export.tracing import Value
 from sigsift.features.base import Derivation
 from sigsift.features.scaling import WeightedScaler
 from sigsift.federation import experts
-from sigsift.federation.estimators import LOCAL_SHARE, FederationClassifier
+from sigsift.federation.estimators import FederationClassifier
 from sigsift.federation.resampling import ResampledClassifier
 from sigsift.kinematics import or_zero
 from sigsift.networks.estimators import NetworkClassifier
@@ -120,7 +119,7 @@ def _auto(auto: AutoClassifier, x: Any) -> Any:
     for part in auto.parts_:
         inputs = traced(part.transformer, x)
         for estimator in part.estimators:
-            logs = np.log(np.maximum(traced(estimator, inputs), blending.LEAST_PROBABILITY))
+            logs = np.log(np.maximum(traced(estimator, inputs), part.least_probability))
             total = total + part.weight / len(part.estimators) * logs
     return _softmax(total)
 
@@ -130,16 +129,18 @@ def _federation(federation: FederationClassifier, x: Any) -> Any:
     """Every expert scores every event, and the router's shares pick among them."""
 
     def margins(expert: experts.Expert, *start: Any) -> Any:
-        return np.log(np.maximum(traced(expert.estimator, x, *start), experts.LEAST_PROBABILITY))
+        return np.log(np.maximum(traced(expert.estimator, x, *start), expert.least_probability))
 
-    shares = experts.nearness(federation.router_.cluster_distances(x), federation.border)
+    shares = experts.nearness(federation.router_.cluster_distances(x), federation.border_)
     shares = shares / np.sum(shares, axis=1, keepdims=True)
     whole: Any = margins(federation.global_) if federation.global_ else None
-    start = [whole] * (federation.mode == "corrected")
+    start = [whole] * (federation.mode_ == "corrected")
     local = sum(
         shares[:, [number]] * margins(expert, *start)
         for number, expert in enumerate(federation.experts_)
     )
     return _softmax(
-        whole + LOCAL_SHARE * (local - whole) if federation.mode == "averaged" else local
+        whole + federation.local_share_ * (local - whole)
+        if federation.mode_ == "averaged"
+        else local
     )

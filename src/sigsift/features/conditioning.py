@@ -6,13 +6,14 @@ from typing import Any, Self
 import numpy as np
 
 from sigsift.features.base import Derivation
+from sigsift.features.scaling import limits_of
 from sigsift.storage.objects import storable
 
 _SAMPLED_ROWS = 50_000
 _SOFT_LIMIT = 3.0  # deviations, beyond which a column is compressed logarithmically
 
 
-@storable
+@storable("Conditioner", fitted=("n_features_in_", "centres_", "widths_", "flagged_"))
 @dataclass(eq=False, repr=False)
 class Conditioner(Derivation):
     """Logs of long-tailed positive columns, a soft limit on the others, and indicators.
@@ -55,4 +56,5 @@ def _centre_and_width(column: np.ndarray) -> tuple[float, float]:
     low, middle, high = np.quantile(values, [0.01, 0.5, 0.99])
     if values.min() >= 0 and high - middle > 2 * (middle - low) and high > 0:
         return 0.0, float(np.median(values[values > 0])) / 4
-    return float(middle), _SOFT_LIMIT * float((high - low) / 4.65 or values.std())
+    deviation = (high - low) / 4.65 or np.clip(values, *limits_of(values)).std()
+    return float(middle), _SOFT_LIMIT * float(deviation)

@@ -1,13 +1,15 @@
 """The 35 inputs of Melis's networks (his sections 3.1 and 3.2, as his program has them)."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from sigsift import kinematics as kin
 from sigsift.errors import InputError, listed
 from sigsift.features.base import Derivation
-from sigsift.storage.objects import storable
+from sigsift.storage.objects import State, if_fitted, storable
 
 AZIMUTHS = tuple(phi for _, _, phi in kin.HIGGSML_OBJECTS.values())
 LONG_TAILED = (
@@ -17,14 +19,16 @@ LONG_TAILED = (
 )  # fmt: skip
 
 
-def logged(columns: dict[str, Any]) -> dict[str, Any]:
+def logged(columns: dict[str, Any], long_tailed: Sequence[str] = LONG_TAILED) -> dict[str, Any]:
     """The columns, with ln(1 + x) of the long-tailed ones."""
-    return {name: np.log1p(x) if name in LONG_TAILED else x for name, x in columns.items()}
+    return {name: np.log1p(x) if name in long_tailed else x for name, x in columns.items()}
 
 
-def extra_features(columns: dict[str, Any]) -> dict[str, Any]:
+def extra_features(
+    columns: dict[str, Any], objects: Mapping[str, Sequence[Any]] = kin.HIGGSML_OBJECTS
+) -> dict[str, Any]:
     """Four angles, five masses and the modulus."""
-    tau, lep, met, jet1, jet2 = kin.particles(columns, kin.HIGGSML_OBJECTS).values()
+    tau, lep, met, jet1, jet2 = kin.particles(columns, objects).values()
     tau_lep, tau_met = kin.delta_phi(tau, lep), kin.delta_phi(tau, met)
     lep_met = kin.delta_phi(lep, met)
     return {
@@ -41,7 +45,42 @@ def extra_features(columns: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-@storable
+@if_fitted
+def _add_layout(state: State) -> State:
+    """The columns as version 1 took them, whatever the constants come to be."""
+    columns = (
+        "DER_mass_MMC", "DER_mass_transverse_met_lep", "DER_mass_vis", "DER_pt_h",
+        "DER_deltaeta_jet_jet", "DER_mass_jet_jet", "DER_prodeta_jet_jet", "DER_deltar_tau_lep",
+        "DER_pt_tot", "DER_sum_pt", "DER_pt_ratio_lep_tau", "DER_met_phi_centrality",
+        "DER_lep_eta_centrality", "PRI_tau_pt", "PRI_tau_eta", "PRI_tau_phi", "PRI_lep_pt",
+        "PRI_lep_eta", "PRI_lep_phi", "PRI_met", "PRI_met_phi", "PRI_met_sumet", "PRI_jet_num",
+        "PRI_jet_leading_pt", "PRI_jet_leading_eta", "PRI_jet_leading_phi",
+        "PRI_jet_subleading_pt", "PRI_jet_subleading_eta", "PRI_jet_subleading_phi",
+        "PRI_jet_all_pt",
+    )  # fmt: skip
+    objects = {
+        "tau": columns[13:16],
+        "lep": columns[16:19],
+        "met": (columns[19], None, columns[20]),
+        "jet1": columns[23:26],
+        "jet2": columns[26:29],
+    }
+    return state | {
+        "columns_": columns,
+        "objects_": objects,
+        "azimuths_": tuple(phi for _, _, phi in objects.values()),
+        "long_tailed_": tuple(
+            columns[i] for i in (0, 1, 2, 3, 5, 8, 9, 13, 16, 19, 21, 23, 26, 29)
+        ),
+        "undefined_": -999.0,
+    }
+
+
+@storable(
+    "MelisFeatures",
+    fitted=("n_features_in_", "columns_", "objects_", "azimuths_", "long_tailed_", "undefined_"),
+    upgrades=[_add_layout],
+)
 class MelisFeatures(Derivation):
     """From the 30 HiggsML columns to Melis's 35, before scaling.
 
@@ -51,36 +90,33 @@ class MelisFeatures(Derivation):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Note the columns; nothing is learned."""
-        self._fit_inputs(self._own_columns(X))
+        self._fit_inputs(_by_name(X, kin.HIGGSML_FEATURES))
         if self.n_features_in_ != len(kin.HIGGSML_FEATURES):
             raise InputError(
                 f"Melis's features need the 30 HiggsML columns, but X has {self.n_features_in_}."
             )
+        self.columns_, self.objects_ = kin.HIGGSML_FEATURES, dict(kin.HIGGSML_OBJECTS)
+        self.azimuths_, self.long_tailed_ = AZIMUTHS, LONG_TAILED
+        self.undefined_ = kin.HIGGSML_UNDEFINED
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         """float32 of shape (events, 35)."""
-        return super().transform(self._own_columns(X))
+        check_is_fitted(self)
+        return super().transform(_by_name(X, self.columns_))
 
     def derive(self, columns: list[Any]) -> dict[str, Any]:
-        named = higgsml_columns(columns)
-        kept = {name: x for name, x in named.items() if name not in AZIMUTHS}
-        return logged(kept) | extra_features(named)
-
-    @staticmethod
-    def _own_columns(X: Any) -> Any:
-        if not hasattr(X, "columns"):
-            return X
-        if missing := [name for name in kin.HIGGSML_FEATURES if name not in X.columns]:
-            raise InputError(
-                f"Melis's features need the HiggsML columns; X lacks {listed(missing)}."
-            )
-        return X[list(kin.HIGGSML_FEATURES)].to_numpy(np.float32)
+        named = {
+            name: np.where(x == self.undefined_, np.nan, x)
+            for name, x in zip(self.columns_, columns, strict=True)
+        }
+        kept = {name: x for name, x in named.items() if name not in self.azimuths_}
+        return logged(kept, self.long_tailed_) | extra_features(named, self.objects_)
 
 
-def higgsml_columns(columns: list[Any]) -> dict[str, Any]:
-    """The 30 columns by name, with NaN for -999."""
-    return {
-        name: np.where(x == kin.HIGGSML_UNDEFINED, np.nan, x)
-        for name, x in zip(kin.HIGGSML_FEATURES, columns, strict=True)
-    }
+def _by_name(X: Any, names: Sequence[str]) -> Any:
+    if not hasattr(X, "columns"):
+        return X
+    if missing := [name for name in names if name not in X.columns]:
+        raise InputError(f"Melis's features need the HiggsML columns; X lacks {listed(missing)}.")
+    return X[list(names)].to_numpy(np.float32)

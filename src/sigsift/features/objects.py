@@ -10,12 +10,16 @@ import numpy as np
 from sigsift import kinematics as kin
 from sigsift.errors import InputError, suggest
 from sigsift.features.base import Derivation
-from sigsift.storage.objects import storable
+from sigsift.storage.objects import if_fitted, storable
 
 MAX_PAIRED = 8  # later objects have their momenta, but no pairs: 8 already make 28
 
 
-@storable
+@storable(
+    "ObjectFeatures",
+    fitted=("n_features_in_", "objects_", "max_paired_"),
+    upgrades=[if_fitted(lambda state: state | {"max_paired_": 8})],
+)
 @dataclass(eq=False, repr=False)
 class ObjectFeatures(Derivation):
     """Replaces the objects' azimuths by features that respect the detector's symmetries.
@@ -48,6 +52,7 @@ class ObjectFeatures(Derivation):
         self.objects_ = {
             name: tuple(map(self._position, columns)) for name, columns in declared.items()
         }
+        self.max_paired_ = MAX_PAIRED
         return self
 
     def _position(self, column: int | str | None) -> int | None:
@@ -76,7 +81,7 @@ class ObjectFeatures(Derivation):
             for i, (name, x) in enumerate(zip(names, columns, strict=True))
             if i not in angles
         }
-        return result | (_pairs(particles) if self.pairs else {})
+        return result | (_pairs(particles, self.max_paired_) if self.pairs else {})
 
 
 def _momenta(particles: dict[str, kin.Particle]) -> dict[str, Any]:
@@ -95,9 +100,9 @@ def _folded(particles: dict[str, kin.Particle]) -> dict[str, Any]:
     return {f"abs_eta({name})": np.abs(p.eta) for name, p in particles.items() if p.eta is not None}
 
 
-def _pairs(particles: dict[str, kin.Particle]) -> dict[str, Any]:
+def _pairs(particles: dict[str, kin.Particle], most: int) -> dict[str, Any]:
     result = {}
-    for (first, a), (second, b) in combinations(list(particles.items())[:MAX_PAIRED], 2):
+    for (first, a), (second, b) in combinations(list(particles.items())[:most], 2):
         pair = f"({first},{second})"
         result[f"delta_phi{pair}"] = kin.delta_phi(a, b)
         if a.eta is None or b.eta is None:

@@ -1,5 +1,6 @@
 """Melis's scaling: weighted mean 0 and deviation 1, and then 0 for what is undefined."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -8,21 +9,38 @@ from sklearn.base import OneToOneFeatureMixin
 from sigsift import kinematics as kin
 from sigsift.features.base import Transformer, in_chunks
 from sigsift.stats.weights import checked_weights
-from sigsift.storage.objects import storable
+from sigsift.storage.objects import State, if_fitted, storable
+
+_ABSURD = 100  # widths of a column's bulk, beyond that bulk
 
 
-@storable
+@if_fitted
+def _add_limits(state: State) -> State:
+    """Version 1 limited no value."""
+    unlimited = np.full(state["n_features_in_"], np.inf)
+    return state | {"low_": -unlimited, "high_": unlimited}
+
+
+@storable(
+    "WeightedScaler",
+    fitted=("n_features_in_", "low_", "high_", "mean_", "scale_"),
+    upgrades=[_add_limits],
+)
 class WeightedScaler(OneToOneFeatureMixin, Transformer):
     """Standardises each column over its defined values, under the training weights.
 
-    Attributes: `mean_` and `scale_`, of shape (features,). A constant column keeps scale 1.
+    Values are first held between `low_` and `high_`, which only absurd ones lie beyond, so
+    that one of those can't flatten its column.
+
+    Attributes: those, `mean_` and `scale_`, of shape (features,). A constant column keeps scale 1.
     """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the means and deviations."""
         X = self._fit_inputs(X)
         weights = checked_weights(sample_weight, len(X))
-        self.mean_, self.scale_ = np.array([_moments(column, weights) for column in X.T]).T.copy()
+        learned = np.array([_limits_and_moments(column, weights) for column in X.T])
+        self.low_, self.high_, self.mean_, self.scale_ = learned.T.copy()
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -31,12 +49,44 @@ class WeightedScaler(OneToOneFeatureMixin, Transformer):
 
     def scaled(self, X: Any) -> Any:
         """The arithmetic of `transform` in float64, by operations that an export can trace."""
+        X = np.where(self.low_ > X, self.low_, np.where(self.high_ < X, self.high_, X))
         return kin.or_zero((X - self.mean_) / self.scale_)
 
 
-def _moments(column: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+def limits_of(column: np.ndarray) -> tuple[float, float]:
+    """Bounds that leave every ordinary value alone, and bring absurd ones next to the rest.
+
+    The bulk holds the central 98% both of the values and of the distinct values. So neither a
+    common sentinel nor the few entries of a mostly empty column are absurd.
+    """
+    values = np.sort(column[~np.isnan(column)]).astype(float)
+    if not len(values):
+        return -np.inf, np.inf
+    distinct = values[np.append(True, values[1:] > values[:-1])]
+    (a, b), (c, d) = _central(values), _central(distinct)
+    start, stop = min(a, c), max(b, d)
+    width = stop - start if stop > start else (values[-1] - values[0]) or 1.0
+    low, high = start - _ABSURD * width, stop + _ABSURD * width
+    ordinary = values[(low <= values) & (values <= high)]
+    return (
+        ordinary[0] - width if values[0] < low else low,
+        ordinary[-1] + width if values[-1] > high else high,
+    )
+
+
+def _central(ordered: np.ndarray) -> tuple[float, float]:
+    """The ends of what is left without a hundredth, rounded up, on each side."""
+    skipped = math.ceil((len(ordered) - 1) / 100)
+    return ordered[skipped], ordered[-1 - skipped]
+
+
+def _limits_and_moments(column: np.ndarray, weights: np.ndarray) -> tuple[float, ...]:
     defined = ~np.isnan(column) & (weights > 0)
-    values, weights = column[defined].astype(float), weights[defined]
+    limits = limits_of(values := column[defined])
+    return *limits, *_moments(np.clip(values.astype(float), *limits), weights[defined])
+
+
+def _moments(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
     if not len(values) or values.min() == values.max():
         return (values[0] if len(values) else 0.0), 1.0
     mean = np.average(values, weights=weights)

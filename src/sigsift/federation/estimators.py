@@ -28,7 +28,7 @@ from sigsift.stats.scored import Scored
 from sigsift.stats.significance import Significance
 from sigsift.stats.splits import checked_groups, held_out_share
 from sigsift.stats.weights import checked_weights, renormalise, unit_mean
-from sigsift.storage.objects import storable
+from sigsift.storage.objects import State, if_fitted, storable
 from sigsift.tasks import progress
 from sigsift.tasks.runners import gather, inner_runner
 from sigsift.trees import TreesClassifier, TreesRegressor
@@ -39,6 +39,22 @@ VARIANTS = ("best", "paper", "soft", "corrected", "averaged")
 LOCAL_SHARE = 1 / 3  # of the experts in "averaged"
 _SOFTNESS = 2.0
 _SCORED_AT_ONCE = 50_000
+_FITTED = (
+    "n_features_in_", "router_", "router_seconds_", "global_", "experts_", "search_", "mode_",
+    "border_", "local_share_",
+)  # fmt: skip
+
+
+@if_fitted
+def _add_mixing(state: State) -> State:
+    """How version 1 mixed its experts."""
+    mode, border = state["variant"], state["softness"]
+    if mode == "best":
+        boosts = isinstance(state["expert"], TreesClassifier | TreesRegressor | None)
+        mode = "corrected" if boosts else "averaged"
+    if border is None:
+        border = 0.0 if mode == "paper" else 2.0
+    return state | {"mode_": mode, "border_": border, "local_share_": 1 / 3}
 
 
 @dataclass(eq=False, repr=False)
@@ -87,14 +103,14 @@ class _Federation(MetaEstimatorMixin, Estimator):
 
     @property
     def mode(self) -> str:
-        """The variant, with "best" spelled out."""
+        """The variant, with "best" spelled out, for training. Prediction goes by `mode_`."""
         return (
             self.variant if self.variant != "best" else "corrected" if self._boosts else "averaged"
         )
 
     @property
     def border(self) -> float:
-        """The width of the soft borders, on the router's map."""
+        """The width of the soft borders, on the router's map. Prediction goes by `border_`."""
         return _SOFTNESS * (self.variant != "paper") if self.softness is None else self.softness
 
     def _routers(self) -> list[Any]:
@@ -142,6 +158,7 @@ class _Federation(MetaEstimatorMixin, Estimator):
     def fit_router(self, router: Any, events: Lesson, seed: int) -> None:
         """Fit the common part, and dissolve the clusters that can't have an expert."""
         began = time.perf_counter()
+        self.mode_, self.border_, self.local_share_ = self.mode, self.border, LOCAL_SHARE
         self.router_ = fresh(router, child_seed(seed, 0)).fit(
             events.X, events.y, sample_weight=events.weights
         )
@@ -211,17 +228,17 @@ class _Federation(MetaEstimatorMixin, Estimator):
 
     def _margins(self, rows: np.ndarray) -> np.ndarray:
         X, classes = self._named(rows), self.classes_count
-        shares = nearness(self.router_.distances(X), self.border)
+        shares = nearness(self.router_.distances(X), self.border_)
         shares /= shares.sum(1, keepdims=True)
         whole = self.global_.margins(X, classes) if self.global_ else None
         local = np.zeros((len(rows), classes or 1))
         for expert, share in zip(self.experts_, shares.T, strict=True):
             if len(own := np.flatnonzero(share)):
-                start = whole[own] if whole is not None and self.mode == "corrected" else None
+                start = whole[own] if whole is not None and self.mode_ == "corrected" else None
                 local[own] += share[own, None] * expert.margins(take(X, own), classes, start)
         return (
-            whole + LOCAL_SHARE * (local - whole)
-            if whole is not None and self.mode == "averaged"
+            whole + self.local_share_ * (local - whole)
+            if whole is not None and self.mode_ == "averaged"
             else local
         )
 
@@ -263,7 +280,7 @@ def _merit(outputs: np.ndarray, events: Lesson, classes: int | None) -> float:
     return 1.0 if best is None else float(curve.smoothed[best])
 
 
-@storable
+@storable("FederationClassifier", fitted=(*_FITTED, "classes_"), upgrades=[_add_mixing])
 class FederationClassifier(ClassifierMixin, Classifier, _Federation):
     """A router divides the events into clusters, and each cluster has its own expert.
 
@@ -297,7 +314,7 @@ class FederationClassifier(ClassifierMixin, Classifier, _Federation):
         return self._outputs(X)
 
 
-@storable
+@storable("FederationRegressor", fitted=_FITTED, upgrades=[_add_mixing])
 class FederationRegressor(RegressorMixin, _Federation):
     """`FederationClassifier` for a real target."""
 

@@ -30,7 +30,7 @@ class Lesson:
         return Lesson(take(self.X, rows), self.y[rows], self.weights[rows], start, groups)
 
 
-@storable
+@storable("Expert", upgrades=[lambda state: state | {"least_probability": 1e-9}])
 @dataclass(frozen=True)
 class Expert:
     """A fitted estimator. `purity` is the largest class's share of its events' weight."""
@@ -40,6 +40,7 @@ class Expert:
     purity: float | None
     seconds: float
     present: np.ndarray | None  # the classes that it saw; None for a regressor
+    least_probability: float
 
     def margins(self, X: Any, classes: int | None, start: np.ndarray | None = None) -> np.ndarray:
         """Log probabilities of shape (events, classes), or a regressor's predictions."""
@@ -56,7 +57,7 @@ class Expert:
             shares = np.exp(start)  # a class that it never saw keeps the global model's share
             own = shares[:, self.present].sum(1, keepdims=True)
             shares[:, self.present] = own * self.estimator.predict_proba(X, start[:, self.present])
-        return np.log(np.maximum(shares, LEAST_PROBABILITY))
+        return np.log(np.maximum(shares, self.least_probability))
 
 
 def fit_expert(estimator: Any, lesson: Lesson, classifies: bool, seed: int) -> Expert:
@@ -69,7 +70,7 @@ def fit_expert(estimator: Any, lesson: Lesson, classifies: bool, seed: int) -> E
     more = {} if start is None else {"base_margin": start}
     weights = lesson.weights / lesson.weights.mean()
     fitted = fit_weighted(fresh(estimator, seed), lesson.X, y, weights, lesson.groups, **more)
-    return Expert(fitted, len(y), purity, time.perf_counter() - began, present)
+    return Expert(fitted, len(y), purity, time.perf_counter() - began, present, LEAST_PROBABILITY)
 
 
 def nearness(distances: Any, softness: float) -> Any:

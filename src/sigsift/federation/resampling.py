@@ -17,15 +17,22 @@ from sigsift.features.base import (
     probabilities,
     resolve_seed,
 )
-from sigsift.features.scaling import WeightedScaler
+from sigsift.features.scaling import WeightedScaler, limits_of
 from sigsift.stats.splits import checked_groups
 from sigsift.stats.weights import checked_weights, renormalise
-from sigsift.storage.objects import storable
+from sigsift.storage.objects import State, if_fitted, storable
 from sigsift.trees import TreesClassifier
 
 Sample = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 _RECURRING = 0.05  # a value that this share of a class has exactly is a category
+_FITTED = ("n_features_in_", "sample_indices_")
+
+
+@if_fitted
+def _add_indices(state: State) -> State:
+    """Version 1 didn't note where its rows came from."""
+    return state | {"sample_indices_": None}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -57,7 +64,7 @@ class _Resampler(Estimator):
         return X, np.arange(len(X)), weights
 
 
-@storable
+@storable("Reweighter", fitted=_FITTED, upgrades=[_add_indices])
 @dataclass(eq=False, repr=False, kw_only=True)
 class Reweighter(_Resampler):
     """The control: the same events, with the same total weight in each class."""
@@ -65,7 +72,7 @@ class Reweighter(_Resampler):
     balance: bool = True
 
 
-@storable
+@storable("RWOSampler", fitted=_FITTED, upgrades=[_add_indices])
 class RWOSampler(_Resampler):
     """Random-walk oversampling, until each class has as many events as the largest.
 
@@ -99,11 +106,12 @@ def _step_sizes(X: np.ndarray) -> np.ndarray:
         if (defined := ~np.isnan(column)).any():
             _, which, counts = np.unique(column[defined], return_inverse=True, return_counts=True)
             moves = counts[which] <= max(_RECURRING * len(X), 1)
-            size[defined] = moves * column[defined].std(dtype=float) / np.sqrt(len(X))
+            deviation = np.clip(column[defined].astype(float), *limits_of(column)).std()
+            size[defined] = moves * deviation / np.sqrt(len(X))
     return sizes
 
 
-@storable
+@storable("CNNTomekSampler", fitted=_FITTED, upgrades=[_add_indices])
 class CNNTomekSampler(_Resampler):
     """Condenses the largest class by 1-NN, then drops its member of each Tomek link.
 
@@ -163,7 +171,7 @@ def _condensed(points: np.ndarray, candidates: np.ndarray, others: np.ndarray) -
     return candidates[kept]
 
 
-@storable
+@storable("ResampledClassifier", fitted=("n_features_in_", "classes_", "correction_", "estimator_"))
 @dataclass(eq=False, repr=False)
 class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, Classifier):
     """Fits `estimator` after each of `resamplers`, and undoes any change in the classes' totals.

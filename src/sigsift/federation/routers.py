@@ -16,7 +16,7 @@ from sigsift.federation.graph import fuzzy_graph
 from sigsift.kinematics import or_zero
 from sigsift.networks.spec import Network, forward, split_bias
 from sigsift.stats.weights import checked_weights, weight_bands
-from sigsift.storage.objects import storable
+from sigsift.storage.objects import if_fitted, storable
 
 logger = logging.getLogger(__name__)
 
@@ -24,6 +24,8 @@ MAX_CATEGORIES = 50
 _ANCHORS = 200
 _ROWS_AT_ONCE = 1024
 _UNDEFINED_CATEGORY = -1e7
+_INPUT_LIMIT = 1e12  # keeps an absurd input from overflowing float32 on its way through
+_FITTED = ("n_features_in_", "anchors_", "anchor_clusters_")
 
 
 class Router(Transformer):
@@ -71,7 +73,11 @@ class Router(Transformer):
         self.anchor_clusters_: np.ndarray = np.unique(clusters[order], return_inverse=True)[1]
 
 
-@storable
+@storable(
+    "UMAPRouter",
+    fitted=(*_FITTED, "scaler_", "limit_", "network_", "layers_", "clustering_"),
+    upgrades=[if_fitted(lambda state: state | {"limit_": 1e12})],
+)
 @dataclass(eq=False, repr=False, kw_only=True)
 class UMAPRouter(Router):
     """A supervised parametric UMAP, and HDBSCAN on its output.
@@ -111,6 +117,7 @@ class UMAPRouter(Router):
         rows = np.random.default_rng([seed, 5]).permutation(len(X))[: self.max_events]
         X, weights = X[rows], checked_weights(sample_weight, len(X))[rows]
         self.scaler_ = WeightedScaler().fit(X, sample_weight=weights) if self.standardise else None
+        self.limit_ = _INPUT_LIMIT
         points = self._scaled(X)
         graph = fuzzy_graph(
             points, self.n_neighbors, None if y is None else _classes(np.asarray(y)[rows])
@@ -129,8 +136,7 @@ class UMAPRouter(Router):
 
     def _scaled(self, X: Any) -> Any:
         inputs = or_zero(X) if self.scaler_ is None else self.scaler_.scaled(X)
-        # The limit keeps an absurd input from overflowing float32 on its way through.
-        return np.minimum(np.maximum(inputs, -1e12), 1e12).astype(np.float32)
+        return np.minimum(np.maximum(inputs, -self.limit_), self.limit_).astype(np.float32)
 
     def place(self, X: Any) -> Any:
         return forward(self.network_, split_bias(self.layers_), self._scaled(X))
@@ -142,7 +148,11 @@ def _classes(y: np.ndarray) -> np.ndarray:
     return np.unique(y, return_inverse=True)[1]
 
 
-@storable
+@storable(
+    "CategoryRouter",
+    fitted=(*_FITTED, "column_", "undefined_"),
+    upgrades=[if_fitted(lambda state: state | {"undefined_": -1e7})],
+)
 @dataclass(eq=False, repr=False)
 class CategoryRouter(Router):
     """One cluster for each value of a column, given by position or, in a data frame, by name.
@@ -160,6 +170,7 @@ class CategoryRouter(Router):
                 f"There is no column {self.column!r}. {suggest(str(self.column), names or range(X.shape[1]))}"
             )
         self.column_ = names.index(self.column) if isinstance(self.column, str) else self.column
+        self.undefined_ = _UNDEFINED_CATEGORY
         values = np.unique(self.place(X))
         if len(values) > MAX_CATEGORIES:
             raise InputError(
@@ -171,7 +182,7 @@ class CategoryRouter(Router):
 
     def place(self, X: Any) -> Any:
         values = X[:, [self.column_]]
-        return np.where(np.isnan(values), _UNDEFINED_CATEGORY, values)
+        return np.where(np.isnan(values), self.undefined_, values)
 
     def cluster_distances(self, X: Any) -> Any:
         return np.abs(self.place(X) - self.anchors_.T)

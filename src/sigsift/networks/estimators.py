@@ -16,7 +16,7 @@ from sigsift.networks.schedules import SCHEDULES
 from sigsift.networks.steps import Examples, Method
 from sigsift.stats.splits import checked_groups, held_out_share
 from sigsift.stats.weights import checked_weights, unit_mean
-from sigsift.storage.objects import storable
+from sigsift.storage.objects import State, if_fitted, storable
 
 _CHOICES = {
     "activation": spec.ACTIVATIONS,
@@ -27,6 +27,16 @@ _CHOICES = {
     "trainer": ("auto", "numba", "jax"),
     "device": ("cpu", "gpu"),
 }
+FITTED = ("n_features_in_", "network_", "scaler_", "images_", "layers_", "learning_curve_")
+
+
+@if_fitted
+def add_images(state: State) -> State:
+    """Version 1 averaged these images, whatever `even_images` comes to give."""
+    k = np.arange(state["copies"], dtype=np.float32)
+    angles = 2 * np.pi * k / state["copies"]
+    images = np.column_stack([np.cos(angles), np.sin(angles), (-1) ** k, (-1) ** (k // 2)])
+    return state | {"images_": images}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -132,6 +142,7 @@ class _Network(Estimator):
         seed, weights = resolve_seed(self.random_state), unit_mean(weights)
         self.network_ = self._network(X.shape[1], targets.shape[1], classifies)
         self.scaler_ = WeightedScaler().fit(X, sample_weight=weights) if self.standardise else None
+        self.images_ = symmetry.even_images(self.copies)
         moving = 2 * self.symmetry[0] + self.symmetry[1]
         self._demand(
             "symmetry", min(self.symmetry) >= 0 and moving <= X.shape[1], "within the columns"
@@ -179,11 +190,11 @@ class _Network(Estimator):
     def mean_sums(self, inputs: Any, run: Any = None) -> Any:
         """The output layer's sums for scaled inputs, averaged over the symmetric copies."""
         run = run or partial(spec.forward, self.network_, spec.split_bias(self.layers_))
-        moved = symmetry.copies(inputs, self.network_.symmetry, self.copies)
+        moved = symmetry.copies(inputs, self.network_.symmetry, self.images_)
         return sum(map(run, moved)) / len(moved)
 
 
-@storable
+@storable("NetworkClassifier", fitted=(*FITTED, "classes_"), upgrades=[add_images])
 class NetworkClassifier(ClassifierMixin, Classifier, _Network):
     """A weighted neural network for two or more classes; NaN inputs count as undefined.
 
@@ -226,7 +237,7 @@ class NetworkClassifier(ClassifierMixin, Classifier, _Network):
         return softmax(self._sums(X), axis=1)
 
 
-@storable
+@storable("NetworkRegressor", fitted=(*FITTED, "offset_", "scale_"), upgrades=[add_images])
 class NetworkRegressor(RegressorMixin, _Network):
     """A network that minimises the weighted squared error. See `NetworkClassifier`."""
 

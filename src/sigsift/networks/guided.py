@@ -5,14 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from sigsift.networks.estimators import NetworkClassifier
+from sigsift.networks.estimators import FITTED, NetworkClassifier, add_images
 from sigsift.stats.weights import balanced, checked_weights, unit_mean, weight_bands
 from sigsift.storage.objects import storable
 
 _BANDS = 8  # in each class
 
 
-@storable
+@storable("GuidedNetworkClassifier", fitted=(*FITTED, "classes_"), upgrades=[add_images])
 @dataclass(eq=False, repr=False, kw_only=True)
 class GuidedNetworkClassifier(NetworkClassifier):
     """A `NetworkClassifier` with a second task: each event's band of weight within its class.

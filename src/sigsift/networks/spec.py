@@ -14,7 +14,7 @@ from sigsift.storage.objects import storable
 ACTIVATIONS = ("lwta", "maxout", "relu", "silu")
 
 
-@storable
+@storable("Network")
 @dataclass(frozen=True)
 class Network:
     """The shape of a network. `hidden` counts units before maxout merges each block."""

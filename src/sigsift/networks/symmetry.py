@@ -36,15 +36,18 @@ def randomly_moved(inputs: Any, symmetry: Symmetry, event_keys: Any, xp: Any) ->
     return _moved(inputs, symmetry, xp.cos(angle), xp.sin(angle), signs[:, :1], signs[:, 1:])
 
 
-def copies(inputs: Any, symmetry: Symmetry, count: int) -> list[Any]:
-    """The fixed list that prediction averages: even rotations, with the reflections in turn."""
+def even_images(count: int) -> np.ndarray:
+    """Rows of (cos, sin, sign of y, sign of z): even rotations, with the reflections in turn."""
+    k = np.arange(count, dtype=np.float32)
+    angles = 2 * np.pi * k / count
+    return np.column_stack([np.cos(angles), np.sin(angles), (-1) ** k, (-1) ** (k // 2)])
+
+
+def copies(inputs: Any, symmetry: Symmetry, images: np.ndarray) -> list[Any]:
+    """The inputs under each of `images`, which prediction averages."""
     if not any(symmetry):
         return [inputs]
-    angles = 2 * np.pi * np.arange(count, dtype=np.float32) / count
-    return [
-        _moved(inputs, symmetry, np.cos(angle), np.sin(angle), (-1) ** k, (-1) ** (k // 2))
-        for k, angle in enumerate(angles)
-    ]
+    return [_moved(inputs, symmetry, *image) for image in images]
 
 
 def respect(scaler: WeightedScaler, symmetry: Symmetry) -> None:

@@ -31,7 +31,7 @@ class Plan:
     stop_metric: str = "loss"
 
 
-@storable
+@storable("Course")
 @dataclass
 class Course:
     """Everything that a training carries from one epoch to the next."""

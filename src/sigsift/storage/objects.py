@@ -2,10 +2,13 @@
 
 Loading runs nothing from the file. It only sets attributes on classes marked `storable`,
 hands XGBoost its own format, and gives other estimators to skops with its default trust.
+That excludes sigsift's own classes, so no file names one of them by its module.
 """
 
 import hashlib
 import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,15 +19,99 @@ from sigsift.errors import InputError, listed
 from sigsift.storage.atomic import write_bytes
 
 T = TypeVar("T", bound=type)
+State = dict[str, Any]  # an object's attributes, by name
 
-_CLASSES: dict[str, type] = {}
 _TRUSTED = ["numpy.dtype"]  # beyond what skops trusts by itself
+_OPTIONAL = {"feature_names_in_", "_sklearn_output_config"}  # scikit-learn sets them at times
 
 
-def storable(kind: T) -> T:
-    """Mark a class whose instances are saved as their attributes, under the class's name."""
-    _CLASSES[kind.__name__] = kind
-    return kind
+class _Unreadable(Exception):
+    """A file that is whole, but holds what this version can't use."""
+
+
+@dataclass(frozen=True)
+class StoredClass:
+    """How the instances of one class are stored."""
+
+    tag: str
+    kind: type
+    fitted: tuple[str, ...]
+    upgrades: tuple[Callable[[State], State], ...]
+
+    @property
+    def version(self) -> int:
+        return 1 + len(self.upgrades)
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """What every instance has. An estimator has all of `fitted` too, or none."""
+        return tuple(field.name for field in fields(self.kind)) if is_dataclass(self.kind) else ()
+
+    def mismatch(self, state: State) -> str:
+        """How `state` differs from the declared attributes; empty if it doesn't."""
+        present = state.keys() - _OPTIONAL
+        expected = {*self.fields, *(self.fitted if present & set(self.fitted) else ())}
+        differences = {"unknown": present - expected, "missing": expected - present}
+        return "; ".join(
+            f"{word} field {listed(sorted(names))}" for word, names in differences.items() if names
+        )
+
+    def state_of(self, value: Any) -> State:
+        """The attributes to save. scikit-learn's private notes on a fit aren't among them."""
+        kept = {*self.fields, *_OPTIONAL}
+        state = {k: v for k, v in vars(value).items() if k in kept or not k.startswith("_")}
+        if mismatch := self.mismatch(state):
+            raise InputError(f"This {self.tag} can't be saved, since it wouldn't load: {mismatch}.")
+        return state
+
+    def restore(self, state: State, version: int) -> Any:
+        """An instance, from the attributes that `version` saved."""
+        if version > self.version:
+            raise _Unreadable(
+                f"holds a {self.tag} of version {version}, but this sigsift reads up to "
+                f"version {self.version}. Upgrade sigsift."
+            )
+        if version < 1:
+            raise ValueError(f"its {self.tag} has the version {version}")
+        try:
+            for upgrade in self.upgrades[version - 1 :]:
+                state = upgrade(state)
+        except KeyError as error:
+            raise ValueError(f"its {self.tag} has a missing field {error.args[0]}") from error
+        if mismatch := self.mismatch(state):
+            raise ValueError(f"its {self.tag} doesn't match version {version}: {mismatch}")
+        value: Any = object.__new__(self.kind)
+        vars(value).update(state)
+        return value
+
+
+STORED: dict[str, StoredClass] = {}  # by tag
+_BY_CLASS: dict[type, StoredClass] = {}
+
+
+def storable(
+    tag: str, fitted: Sequence[str] = (), upgrades: Sequence[Callable[[State], State]] = ()
+) -> Callable[[T], T]:
+    """Mark a class whose instances are saved as their dataclass fields and `fitted` attributes.
+
+    The `tag` names it in files for ever, whatever the class comes to be called. Any change to
+    the attributes needs one more of the `upgrades`: the n-th turns version n into version n + 1.
+    """
+    if not isinstance(tag, str):
+        raise TypeError('storable needs a tag, as in @storable("Name").')
+
+    def register(kind: T) -> T:
+        if tag in STORED:
+            raise TypeError(f"The tag {tag!r} belongs to {STORED[tag].kind}. Choose another.")
+        STORED[tag] = _BY_CLASS[kind] = StoredClass(tag, kind, tuple(fitted), tuple(upgrades))
+        return kind
+
+    return register
+
+
+def if_fitted(upgrade: Callable[[State], State]) -> Callable[[State], State]:
+    """An upgrade of fitted attributes, which leaves an estimator that has none as it is."""
+    return lambda state: upgrade(state) if "n_features_in_" in state else state
 
 
 def save(path: Path, value: Any) -> None:
@@ -47,6 +134,8 @@ def load(path: Path) -> Any:
         if not np.array_equal(arrays.pop("sha256"), _digest(arrays)):
             raise ValueError("its checksum doesn't match")
         return _decode(json.loads(arrays["tree"].tobytes()), arrays)
+    except _Unreadable as e:
+        raise InputError(f"{path} {e}") from e
     except (
         safetensors.SafetensorError,
         FileNotFoundError,
@@ -85,9 +174,9 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         return {"dict": [_encode(list(item), arrays) for item in value.items()]}
     if isinstance(value, np.ndarray):
         return {"texts": value.tolist()} if value.dtype.kind in "OU" else {"array": keep(value)}
-    if _CLASSES.get(kind.__name__) is kind:
-        state = {key: _encode(item, arrays) for key, item in vars(value).items()}
-        return {"object": kind.__name__, "state": state}
+    if stored := _BY_CLASS.get(kind):
+        state = {key: _encode(item, arrays) for key, item in stored.state_of(value).items()}
+        return {"object": stored.tag, "version": stored.version, "state": state}
     if (kind.__module__, kind.__name__) == ("sklearn.pipeline", "Pipeline"):
         return {"pipeline": _encode(value.steps, arrays)}
     if (kind.__module__, kind.__name__) == ("xgboost.core", "Booster"):
@@ -102,7 +191,7 @@ def _foreign_bytes(value: Any) -> bytes:
     if untrusted := sorted(set(skops.io.get_untrusted_types(data=content)) - set(_TRUSTED)):
         raise InputError(
             f"A run can't hold {listed(untrusted)}, because loading it could run foreign code. "
-            "Use sigsift's estimators, or CVBaggingClassifier without a run."
+            "Use sigsift's estimators, alone or in a Pipeline, or CVBaggingClassifier without a run."
         )
     return content
 
@@ -119,10 +208,13 @@ def _decode(tree: Any, arrays: dict[str, np.ndarray]) -> Any:
             return np.array(items, object)
         case {"array": name}:
             return arrays[name]
-        case {"object": name, "state": state}:
-            value: Any = object.__new__(_CLASSES[name])
-            vars(value).update({key: _decode(item, arrays) for key, item in state.items()})
-            return value
+        case {"object": tag, "state": dict(state)}:
+            if tag not in STORED:
+                raise _Unreadable(
+                    f"holds a {tag}, which this sigsift doesn't know. Upgrade sigsift."
+                )
+            attributes = {key: _decode(item, arrays) for key, item in state.items()}
+            return STORED[tag].restore(attributes, tree.get("version", 1))  # format 1 wrote none
         case {"pipeline": steps}:
             from sklearn.pipeline import Pipeline
 
@@ -135,4 +227,8 @@ def _decode(tree: Any, arrays: dict[str, np.ndarray]) -> Any:
             import skops.io
 
             return skops.io.loads(arrays[name].tobytes(), trusted=_TRUSTED)
+        case dict():
+            raise _Unreadable(
+                f"holds an entry that this sigsift doesn't know: {listed(tree)}. Upgrade sigsift."
+            )
     return tree
