@@ -74,3 +74,23 @@ def test_scaler_uses_weights_and_zeroes_the_undefined():
 @parametrize_with_checks([WeightedScaler()])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+ORDINARY = {
+    "normal": lambda rng: rng.normal(5279, 20, 5000),
+    "long tail": lambda rng: rng.lognormal(0, 1.5, 5000),
+    "rare flag": lambda rng: (np.arange(5000) < 3) * 1.0,
+    "mostly zero": lambda rng: (np.arange(5000) < 20) * rng.exponential(100, 5000),
+    "common sentinel": lambda rng: np.where(np.arange(5000) < 200, -999, rng.random(5000)),
+}
+
+
+@pytest.mark.parametrize("kind", ORDINARY)
+def test_the_scaler_limits_only_absurd_values(kind, rng):
+    X = ORDINARY[kind](rng).astype(np.float32).astype(float)[:, None]
+    scaled = WeightedScaler().fit_transform(X)
+    np.testing.assert_allclose(scaled, (X - X.mean()) / X.std(), rtol=1e-6, atol=1e-6)
+    for absurd in (1e30, -3e38):
+        spoilt = WeightedScaler().fit_transform(np.vstack([X, [absurd]]))
+        assert spoilt[:-1].std() > 0.5
+        assert abs(WeightedScaler().fit(X).transform([[absurd]])) < 1e4

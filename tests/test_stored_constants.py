@@ -95,3 +95,13 @@ def test_estimators_outside_the_presets_declare_their_attributes(model, toy_fram
     X, y = toy_frame[FEATURES], (toy_frame.Label == "s").astype(int)
     objects.save(path := tmp_path / "model", fitted := fresh(model, 0).fit(X, y))
     assert_array_equal(objects.load(path).predict(X), fitted.predict(X))
+
+
+def test_an_export_limits_absurd_values_as_predict_does(toy_frame, tmp_path, monkeypatch):
+    X = toy_frame[FEATURES].to_numpy(np.float32)
+    X[np.arange(30), np.arange(30)] = 1e30
+    network = sigsift.NetworkClassifier(**NETWORK, random_state=0)
+    model = make_pipeline(sigsift.MelisFeatures(), conditioning.Conditioner(), network)
+    model.fit(X, toy_frame.Label == "s")
+    objects.save(path := tmp_path / "member", Member(model, np.zeros(0), None, 0.0))
+    check_unmoved(path, X[:200], monkeypatch)

@@ -10,7 +10,7 @@ from sklearn.utils import get_tags
 from sigsift.data import ids
 from sigsift.ensembles import members as bag
 from sigsift.errors import InputError, check_choice
-from sigsift.features.base import Classifier, Estimator, resolve_seed
+from sigsift.features.base import Classifier, Estimator, resolve_seed, with_configured_output
 from sigsift.networks.estimators import NetworkClassifier, NetworkRegressor
 from sigsift.stats.cuts import cross_select
 from sigsift.stats.scored import Scored
@@ -64,7 +64,7 @@ class _CVBagging(MetaEstimatorMixin, Estimator):
         self.folds_ = self.split_.assign(weight_bands(weights, bands), keys, groups)
         self.uses_ids_ = self.split_.routes and event_id is not None
         default = NetworkClassifier() if classes else NetworkRegressor()
-        estimator = default if self.estimator is None else self.estimator
+        estimator = with_configured_output(default if self.estimator is None else self.estimator)
         balance = getattr(self, "balance", False)
         problem = bag.Problem(
             estimator,

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from sigsift.features.base import child_seed, fit_weighted, fresh, probabilities
+from sigsift.features.base import child_seed, default_config, fit_weighted, fresh, probabilities
 from sigsift.stats.splits import groups_of, stratified_folds
 from sigsift.stats.weights import weight_bands
 from sigsift.storage.objects import storable
@@ -47,6 +47,7 @@ def log_probabilities(estimator: Any, inputs: np.ndarray, classes: int, least: f
     return np.log(np.maximum(probabilities(estimator, inputs, classes), least))
 
 
+@default_config
 def fit_blend(
     ingredients: Sequence[Ingredient],
     X: Any,
@@ -69,7 +70,7 @@ def fit_blend(
         inputs, estimators = transformer.fit_transform(X), []
         for copy in range(item.count):
             own = slices != copy % _SLICES
-            estimator = fresh(item.estimator, child_seed(seed, number, copy))
+            estimator = fresh(item.estimator, child_seed(seed, item.name, copy))
             with progress.portion(done / total, (done := done + 1) / total):
                 fit_weighted(estimator, inputs[own], y[own], weights[own], groups_of(groups, own))
             estimators.append(estimator)
@@ -120,6 +121,7 @@ def blend_weights(
     return minimize(cost, expected, jac=True, bounds=[(0, None)] * len(expected)).x
 
 
+@default_config
 def blended_margins(parts: Sequence[Part], X: Any, classes: int) -> np.ndarray:
     """Of shape (events, classes); their softmax is the blend's probabilities."""
     total = np.zeros((len(X), classes))

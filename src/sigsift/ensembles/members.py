@@ -3,6 +3,7 @@
 Member number `repeat * folds + fold` leaves that fold of that repeat out.
 """
 
+import logging
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,8 +18,9 @@ from threadpoolctl import threadpool_limits
 
 from sigsift.data.ids import hashed_folds
 from sigsift.ensembles.signs import unsigned
-from sigsift.errors import InputError
+from sigsift.errors import InputError, listed
 from sigsift.features.base import child_seed, fit_weighted, fresh, outputs, take
+from sigsift.features.routing import resampled_kinds
 from sigsift.stats.splits import groups_of, stratified_folds
 from sigsift.stats.weights import balanced, unit_mean
 from sigsift.storage import checkpoints
@@ -26,6 +28,8 @@ from sigsift.storage.objects import storable
 from sigsift.tasks import progress
 from sigsift.tasks.lockstep import LockstepRunner
 from sigsift.tasks.runners import Legacy, LocalRunner, Runner, job_count, leaving
+
+logger = logging.getLogger(__name__)
 
 _SCORED_AT_ONCE = 25_000
 
@@ -95,7 +99,13 @@ class Problem:
     groups: np.ndarray | None = field(default=None, kw_only=True)  # equal for an event's rows
 
     def check(self) -> None:
-        """Refuse folds that leave a member without one of two classes."""
+        """Refuse folds that leave a member without one of two classes, and warn of resampling."""
+        if kinds := resampled_kinds(self.estimator):
+            logger.warning(
+                "%s can't take weights, so it learns from events drawn in proportion to theirs. "
+                "Heavy events repeat, and light ones may be left out.",
+                listed(kinds),
+            )
         for member in range(self.split.members):
             seen = self.y[~self.split.held_out(self.folds, member) & (self.weights != 0)]
             if not len(seen) or (self.classes and seen.min() == seen.max()):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sigsift.features.base import default_config
 from sigsift.stats.splits import groups_of, stratified_folds
 
 _LEAST_SIGN = 0.01  # where the weights cancel, a class is rare but not impossible
@@ -28,6 +29,7 @@ def unsigned(
     return result
 
 
+@default_config
 def _mean_sign(
     X: np.ndarray, weights: np.ndarray, seed: int, groups: np.ndarray | None
 ) -> np.ndarray:

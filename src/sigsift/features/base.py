@@ -1,17 +1,24 @@
 """What all of sigsift's estimators share: their inputs, and how one fits another."""
 
+import zlib
 from typing import Any
 
 import numpy as np
+from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
 from sigsift.errors import InputError
+from sigsift.features.routing import fit_with_weights, parts_of, weight_keyword
 from sigsift.stats.splits import groups_of
 
 CHUNK_ROWS = 8192  # keeps the temporaries of a long formula in the cache
+
+# A decorator for code that fits or runs an estimator's parts. scikit-learn's configuration is
+# neither saved with a model nor known to other threads, so those parts mustn't depend on it.
+default_config = config_context(transform_output="default", enable_metadata_routing=False)
 
 
 class Estimator(BaseEstimator):
@@ -116,9 +123,10 @@ def take(X: Any, rows: np.ndarray) -> Any:
     return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
 
 
-def child_seed(seed: int, *path: int) -> int:
-    """An independent seed for the part that `path` numbers."""
-    return int(np.random.SeedSequence([seed, *path]).generate_state(1)[0] >> 1)
+def child_seed(seed: int, *path: int | str) -> int:
+    """An independent seed for the part that `path` names or numbers."""
+    numbers = [zlib.crc32(step.encode()) if isinstance(step, str) else step for step in path]
+    return int(np.random.SeedSequence([seed, *numbers]).generate_state(1)[0] >> 1)
 
 
 def resolve_seed(random_state: Any) -> int:
@@ -131,17 +139,32 @@ def resolve_seed(random_state: Any) -> int:
 
 
 def fresh(estimator: Any, seed: int) -> Any:
-    """An unfitted copy whose every part has its own seed and works on one thread."""
+    """An unfitted copy whose every part has its own seed and works on one thread.
+
+    A seed follows from the part's name, so a new setting or step moves no other part's.
+    """
     copy = clone(estimator)
-    for number, key in enumerate(sorted(copy.get_params())):
+    for key, value in copy.get_params().items():
         name = key.rpartition("__")[2]
         if name == "random_state":
-            copy.set_params(**{key: child_seed(seed, number)})
-        elif name == "n_jobs" and copy.get_params()[key] is not None:
+            copy.set_params(**{key: child_seed(seed, key)})
+        elif name == "n_jobs" and value is not None:
             copy.set_params(**{key: 1})
     return copy
 
 
+def with_configured_output(estimator: Any) -> Any:
+    """`estimator`, or a copy whose steps keep the `transform_output` that the user has set."""
+    if (output := get_config()["transform_output"]) == "default":
+        return estimator
+    copy = clone(estimator)
+    for part in parts_of(copy):
+        if isinstance(part, TransformerMixin) and hasattr(part, "set_output"):
+            part.set_output(transform=output)
+    return copy
+
+
+@default_config
 def fit_weighted(
     estimator: Any,
     X: Any,
@@ -152,7 +175,8 @@ def fit_weighted(
 ) -> Any:
     """Fit any estimator, handing the weights to every step of a pipeline that takes them.
 
-    `groups` marks the rows of one event, for an estimator that splits its events.
+    `groups` marks the rows of one event, for an estimator that splits its events. An estimator
+    that can't take weights gets events drawn in proportion to them.
     """
     if isinstance(estimator, Pipeline):
         for _, step in estimator.steps[:-1]:
@@ -165,8 +189,9 @@ def fit_weighted(
         return estimator
     if has_fit_parameter(estimator, "sample_weight"):
         more["sample_weight"] = weights
+    elif weight_keyword(estimator):
+        return fit_with_weights(estimator, X, y, weights, groups)
     elif np.ptp(weights) > 0:
-        # Drawing events in proportion to their weights is the only way to pass them on.
         rows = np.searchsorted(
             weights.cumsum(dtype=float), (np.arange(len(y)) + 0.5) * weights.mean(dtype=float)
         )
@@ -181,6 +206,7 @@ def last_step(estimator: Any) -> Any:
     return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
 
 
+@default_config
 def probabilities(estimator: Any, X: Any, classes: int) -> np.ndarray:
     """Shape (events, classes), from a classifier of class numbers that may have missed some."""
     result = np.zeros((len(X), classes))
@@ -191,6 +217,7 @@ def probabilities(estimator: Any, X: Any, classes: int) -> np.ndarray:
     return result
 
 
+@default_config
 def outputs(estimator: Any, X: Any, classes: int | None) -> np.ndarray:
     """`probabilities`, or with `classes` None a regressor's predictions as one column."""
     if classes is None:

@@ -6,14 +6,18 @@ from typing import Any, Self
 import numpy as np
 
 from sigsift.features.base import Derivation
-from sigsift.features.scaling import limits_of
+from sigsift.features.scaling import add_limits, limited, seen_limits
 from sigsift.storage.objects import storable
 
 _SAMPLED_ROWS = 50_000
 _SOFT_LIMIT = 3.0  # deviations, beyond which a column is compressed logarithmically
 
 
-@storable("Conditioner", fitted=("n_features_in_", "centres_", "widths_", "flagged_"))
+@storable(
+    "Conditioner",
+    fitted=("n_features_in_", "centres_", "widths_", "flagged_", "low_", "high_"),
+    upgrades=[add_limits],
+)
 @dataclass(eq=False, repr=False)
 class Conditioner(Derivation):
     """Logs of long-tailed positive columns, a soft limit on the others, and indicators.
@@ -27,7 +31,8 @@ class Conditioner(Derivation):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Look at each column's quantiles."""
         X = self._fit_inputs(X)
-        X = X[:: -(-len(X) // _SAMPLED_ROWS)]
+        self.low_, self.high_ = seen_limits(X.T)
+        X = limited(X[:: -(-len(X) // _SAMPLED_ROWS)], self.low_, self.high_)
         self.centres_, self.widths_ = np.array(
             [_centre_and_width(column) for column in X.T]
         ).T.copy()
@@ -41,6 +46,7 @@ class Conditioner(Derivation):
         result = {}
         for number, x in enumerate(columns):
             if number >= self.skip:
+                x = limited(x, self.low_[number], self.high_[number])
                 x = np.arcsinh((x - self.centres_[number]) / self.widths_[number])
             result[f"x{number}"] = x
         return result | {
@@ -56,5 +62,4 @@ def _centre_and_width(column: np.ndarray) -> tuple[float, float]:
     low, middle, high = np.quantile(values, [0.01, 0.5, 0.99])
     if values.min() >= 0 and high - middle > 2 * (middle - low) and high > 0:
         return 0.0, float(np.median(values[values > 0])) / 4
-    deviation = (high - low) / 4.65 or np.clip(values, *limits_of(values)).std()
-    return float(middle), _SOFT_LIMIT * float(deviation)
+    return float(middle), _SOFT_LIMIT * float((high - low) / 4.65 or values.std())

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from sigsift import kinematics as kin
 from sigsift.errors import InputError, listed
 from sigsift.features.base import Derivation
+from sigsift.features.scaling import add_limits, limited, seen_limits
 from sigsift.storage.objects import State, if_fitted, storable
 
 AZIMUTHS = tuple(phi for _, _, phi in kin.HIGGSML_OBJECTS.values())
@@ -78,8 +79,17 @@ def _add_layout(state: State) -> State:
 
 @storable(
     "MelisFeatures",
-    fitted=("n_features_in_", "columns_", "objects_", "azimuths_", "long_tailed_", "undefined_"),
-    upgrades=[_add_layout],
+    fitted=(
+        "n_features_in_",
+        "columns_",
+        "objects_",
+        "azimuths_",
+        "long_tailed_",
+        "undefined_",
+        "low_",
+        "high_",
+    ),
+    upgrades=[_add_layout, add_limits],
 )
 class MelisFeatures(Derivation):
     """From the 30 HiggsML columns to Melis's 35, before scaling.
@@ -89,8 +99,8 @@ class MelisFeatures(Derivation):
     """
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Note the columns; nothing is learned."""
-        self._fit_inputs(_by_name(X, kin.HIGGSML_FEATURES))
+        """Note the columns, and limit any that has an absurd value. Nothing else is learned."""
+        X = self._fit_inputs(_by_name(X, kin.HIGGSML_FEATURES))
         if self.n_features_in_ != len(kin.HIGGSML_FEATURES):
             raise InputError(
                 f"Melis's features need the 30 HiggsML columns, but X has {self.n_features_in_}."
@@ -98,6 +108,7 @@ class MelisFeatures(Derivation):
         self.columns_, self.objects_ = kin.HIGGSML_FEATURES, dict(kin.HIGGSML_OBJECTS)
         self.azimuths_, self.long_tailed_ = AZIMUTHS, LONG_TAILED
         self.undefined_ = kin.HIGGSML_UNDEFINED
+        self.low_, self.high_ = seen_limits(x[x != self.undefined_] for x in X.T)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -107,8 +118,10 @@ class MelisFeatures(Derivation):
 
     def derive(self, columns: list[Any]) -> dict[str, Any]:
         named = {
-            name: np.where(x == self.undefined_, np.nan, x)
-            for name, x in zip(self.columns_, columns, strict=True)
+            name: np.where(x == self.undefined_, np.nan, limited(x, low, high))
+            for name, x, low, high in zip(
+                self.columns_, columns, self.low_, self.high_, strict=True
+            )
         }
         kept = {name: x for name, x in named.items() if name not in self.azimuths_}
         return logged(kept, self.long_tailed_) | extra_features(named, self.objects_)

@@ -1,6 +1,7 @@
 """Melis's scaling: weighted mean 0 and deviation 1, and then 0 for what is undefined."""
 
 import math
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ _ABSURD = 100  # widths of a column's bulk, beyond that bulk
 
 
 @if_fitted
-def _add_limits(state: State) -> State:
+def add_limits(state: State) -> State:
     """Version 1 limited no value."""
     unlimited = np.full(state["n_features_in_"], np.inf)
     return state | {"low_": -unlimited, "high_": unlimited}
@@ -24,7 +25,7 @@ def _add_limits(state: State) -> State:
 @storable(
     "WeightedScaler",
     fitted=("n_features_in_", "low_", "high_", "mean_", "scale_"),
-    upgrades=[_add_limits],
+    upgrades=[add_limits],
 )
 class WeightedScaler(OneToOneFeatureMixin, Transformer):
     """Standardises each column over its defined values, under the training weights.
@@ -49,15 +50,15 @@ class WeightedScaler(OneToOneFeatureMixin, Transformer):
 
     def scaled(self, X: Any) -> Any:
         """The arithmetic of `transform` in float64, by operations that an export can trace."""
-        X = np.where(self.low_ > X, self.low_, np.where(self.high_ < X, self.high_, X))
-        return kin.or_zero((X - self.mean_) / self.scale_)
+        return kin.or_zero((limited(X, self.low_, self.high_) - self.mean_) / self.scale_)
 
 
-def limits_of(column: np.ndarray) -> tuple[float, float]:
+def limits_of(column: np.ndarray, guard_unseen: bool = True) -> tuple[float, float]:
     """Bounds that leave every ordinary value alone, and bring absurd ones next to the rest.
 
     The bulk holds the central 98% both of the values and of the distinct values. So neither a
-    common sentinel nor the few entries of a mostly empty column are absurd.
+    common sentinel nor the few entries of a mostly empty column are absurd. On a side without
+    absurd values the bound is where they would begin, or without `guard_unseen` infinite.
     """
     values = np.sort(column[~np.isnan(column)]).astype(float)
     if not len(values):
@@ -65,13 +66,31 @@ def limits_of(column: np.ndarray) -> tuple[float, float]:
     distinct = values[np.append(True, values[1:] > values[:-1])]
     (a, b), (c, d) = _central(values), _central(distinct)
     start, stop = min(a, c), max(b, d)
-    width = stop - start if stop > start else (values[-1] - values[0]) or 1.0
+    width = stop - start if stop > start else min(np.diff(distinct), default=1.0)
     low, high = start - _ABSURD * width, stop + _ABSURD * width
     ordinary = values[(low <= values) & (values <= high)]
+    unseen = (low, high) if guard_unseen else (-np.inf, np.inf)
     return (
-        ordinary[0] - width if values[0] < low else low,
-        ordinary[-1] + width if values[-1] > high else high,
+        ordinary[0] - width if values[0] < low else unseen[0],
+        ordinary[-1] + width if values[-1] > high else unseen[1],
     )
+
+
+def seen_limits(columns: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The lower and upper limits of the columns that have absurd values; infinite for the others.
+
+    For a transformer that takes logarithms, which would hide such a value from a later scaler
+    and still leave it far out.
+    """
+    low, high = np.array([limits_of(column, guard_unseen=False) for column in columns]).T.copy()
+    return low, high
+
+
+def limited(values: Any, low: Any, high: Any) -> Any:
+    """`np.clip`, by operations that keep NaN in an export too."""
+    if np.isinf(low).all() and np.isinf(high).all():
+        return values
+    return np.where(values < low, low, np.where(values > high, high, values))
 
 
 def _central(ordered: np.ndarray) -> tuple[float, float]:

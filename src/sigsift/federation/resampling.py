@@ -12,6 +12,7 @@ from sigsift.features.base import (
     Classifier,
     Estimator,
     child_seed,
+    default_config,
     fit_weighted,
     fresh,
     probabilities,
@@ -40,6 +41,7 @@ class _Resampler(Estimator):
     balance: bool = False
     random_state: Any = None
 
+    @default_config
     def fit_resample(self, X: Any, y: Any, sample_weight: Any = None) -> Sample:
         """New X, y and weights. Each class keeps its total weight, unless `balance` evens them.
 
@@ -199,8 +201,8 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, Classifier):
             resolve_seed(self.random_state),
         )
         before, groups = np.bincount(codes, weights), checked_groups(groups, len(X))
-        for number, resampler in enumerate(self.resamplers):
-            resampler = fresh(resampler, child_seed(seed, number))
+        for resampler in self.resamplers:
+            resampler = fresh(resampler, child_seed(seed, type(resampler).__name__))
             X, codes, weights = resampler.fit_resample(X, codes, weights)
             if groups is not None:
                 groups = groups[resampler.sample_indices_]

@@ -9,7 +9,14 @@ from scipy.special import softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from sigsift.errors import InputError, check_choice
-from sigsift.features.base import Classifier, Estimator, in_chunks, is_count, resolve_seed
+from sigsift.features.base import (
+    Classifier,
+    Estimator,
+    default_config,
+    in_chunks,
+    is_count,
+    resolve_seed,
+)
 from sigsift.features.scaling import WeightedScaler
 from sigsift.networks import spec, symmetry, training
 from sigsift.networks.schedules import SCHEDULES
@@ -176,6 +183,7 @@ class _Network(Estimator):
             return np.zeros(len(weights), bool)
         return held_out_share(classes, self.validation_fraction, seed, groups) & (weights > 0)
 
+    @default_config
     def _scaled(self, X: np.ndarray) -> np.ndarray:
         return np.nan_to_num(X) if self.scaler_ is None else self.scaler_.transform(X)
 

@@ -84,9 +84,8 @@ def _estimator(setup: Setup, model: str | None, expert: str, parameters: dict[st
         else {"patience": 20, "stop_metric": "auc-pr"}
     )
     settings = Settings.checked({"model": model or expert, "parameters": parameters}, "The study")
-    estimator = fresh(build(settings, Analysis(features=list(HIGGSML_FEATURES))), setup.seed)
     # With one seed, the cells have the same router and differ only in their experts.
-    return estimator.set_params(random_state=setup.seed) if model else estimator
+    return fresh(build(settings, Analysis(features=list(HIGGSML_FEATURES))), setup.seed)
 
 
 def _cell(estimator: Any, training: Events, validation: Events, test: Events) -> dict[str, Any]:
