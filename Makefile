@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+RUNTIMES := 1.14 1.18 1.19 1.20 1.21
+LOWEST_TESTS := cli csv root tables tasks onnx pyhf
 
-.PHONY: setup demo test test-slow lint
+.PHONY: setup demo runtimes test test-slow test-lowest lint
 
 setup: .venv/installed
 
@@ -13,11 +15,31 @@ setup: .venv/installed
 demo: setup
 	$(BIN)/sigsift demo
 
+runtimes: $(RUNTIMES:%=.venv/runtimes/%/installed)
+
+# Old ONNX Runtimes, for the exports' tests. Python 3.10 is the last that 1.14 was built for.
+.venv/runtimes/%/installed: | setup
+	$(BIN)/uv venv --quiet --clear --no-project --python 3.10 $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) 'onnxruntime==$*.*' 'numpy<2'
+	touch $@
+
+.venv/lowest/installed: pyproject.toml | setup
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/python .ci/lowest.py > $(@D)/pins.txt
+	$(BIN)/uv pip install --quiet --python $(@D) --requirement $(@D)/pins.txt \
+		--editable . hypothesis pytest pytest-xdist
+	touch $@
+
 test: setup
 	$(BIN)/pytest -m 'not slow' --numprocesses 2
 
 test-slow: setup
 	$(BIN)/pytest -m slow
+
+# Old libraries warn of what their own, newer dependencies have deprecated.
+test-lowest: .venv/lowest/installed
+	.venv/lowest/bin/pytest -m 'not slow' --numprocesses 2 -W ignore::DeprecationWarning \
+		$(LOWEST_TESTS:%=tests/test_%.py)
 
 lint: setup
 	$(BIN)/ruff check .
