@@ -4,10 +4,14 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 from sklearn.datasets import load_digits
+from sklearn.metrics import roc_auc_score
 
 from sigsift import InputError
 from sigsift.cli.main import main
+from sigsift.stats.scored import Scored
+from sigsift.studies.common import with_differences
 from sigsift.studies.digits import read_digits
 from sigsift.studies.plans import Setup
 from sigsift.studies.running import STUDIES, chosen_budget, run_study
@@ -57,7 +61,10 @@ def run(name, data, folder, mnist=None, **budget):
 
 
 def test_every_study_has_a_test():
-    assert set(STUDIES) == {*ROWS, "feature-histograms", "leaderboard", "mnist", "federation"}
+    """Either in ROWS, or as a function here that is named after it."""
+    tests = [name.replace("_", "-") for name in globals()]
+    own = {study for study in STUDIES if any(test.startswith(f"test-{study}-") for test in tests)}
+    assert set(STUDIES) == own | set(ROWS)
 
 
 @pytest.mark.slow
@@ -72,9 +79,24 @@ def test_melis_studies_learn_and_list_their_variants(name, events, tmp_path):
         np.testing.assert_allclose(
             table["auc_difference"][1:], (table["auc"] - table["auc"][0])[1:], atol=1e-9
         )
-        assert (table["low"] <= table["high"])[1:].all()
+        low, difference, high = table[["low", "auc_difference", "high"]][1:].to_numpy().T
+        assert (low < difference).all() and (difference < high).all()
+        np.testing.assert_array_less(np.abs((low + high) / 2 - difference), 0.15 * (high - low))
     if name == "bag-size":
         assert table["auc"].iloc[-1] > table["auc"][0]
+
+
+def test_a_variants_interval_is_that_of_a_paired_bootstrap(rng):
+    labels, weights = np.arange(1000) % 2 == 1, rng.uniform(0.5, 1.5, 1000)
+    first = rng.normal(labels)
+    scores = expit([first, first + rng.normal(0, 0.5, 1000)])
+    row = with_differences([{}, {}], [Scored.of(labels, own, weights) for own in scores])[1]
+    gaps = [
+        np.diff([roc_auc_score(labels[at], own[at], sample_weight=weights[at]) for own in scores])
+        for at in rng.integers(1000, size=(300, 1000))
+    ]
+    expected = np.quantile(gaps, [0.025, 0.975])
+    assert [row["low"], row["high"]] == pytest.approx(expected, abs=0.12 * np.ptp(expected))
 
 
 def test_feature_histograms_measure_the_ten_added_features(events, toy_frame, tmp_path):
@@ -88,7 +110,10 @@ def test_feature_histograms_measure_the_ten_added_features(events, toy_frame, tm
 def test_leaderboard_weights_follow_the_variances(events, tmp_path):
     table = run("leaderboard", events, tmp_path)
     assert table["best_weight"][0] == pytest.approx(100 / 350, abs=0.12)
-    assert (table["error_at_best"] <= table["error_at_0.387"]).all()
+    # The two estimates are independent, and the public one has 250 / 100 times the variance.
+    for column, weight in (("0.1", 0.1), ("0.387", 0.387), ("best", 100 / 350)):
+        gain = table[f"error_at_{column}"][0] / table["error_at_0"][0]
+        assert gain == pytest.approx(np.sqrt((1 - weight) ** 2 + 2.5 * weight**2), abs=0.05)
 
 
 @pytest.mark.slow
