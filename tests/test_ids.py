@@ -36,7 +36,7 @@ def test_an_id_that_may_have_been_rounded_is_refused(event, tmp_path):
 def test_an_id_repeats_only_if_all_its_columns_do(tmp_path):
     run, event = [1, 2, 1, 1], [7, 7, 7 + ids.PRIME, 8]  # the first and third share a hash
     assert len(read(tmp_path, run=run, event=event)) == 4
-    with pytest.raises(InputError, match="run, event 1, 7 is in .*entry 0 and .*entry 4"):
+    with pytest.raises(InputError, match="Duplicate event.*entry 0 and .*entry 4"):
         read(tmp_path, run=[*run, 1], event=[*event, 7])
 
 

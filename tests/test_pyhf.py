@@ -105,7 +105,7 @@ def test_no_bin_has_empty_or_negative_background(seed, most):
     sums[0] = np.linspace(0, 1, 60)
     region = {
         "sums": sums,
-        "squares": np.abs(sums) + 0.6,
+        "covariances": (np.abs(sums) + 0.6)[:, :, None] * np.eye(60),
         "is_signal": np.array([True, False, False]),
         "variations": {"shift": {"up": np.roll(sums, -2, 1)}},
     }
@@ -113,7 +113,9 @@ def test_no_bin_has_empty_or_negative_background(seed, most):
     assert min(most, 2) <= len(starts) <= most
     for values in (sums, region["variations"]["shift"]["up"]):
         binned = np.add.reduceat(values, starts, 1)
-        assert (binned >= 0).all() and (binned[1:].sum(0) > 0).all()
+        fitted = workspace.without_negatives(binned, region["is_signal"])
+        assert (fitted >= 0).all() and (fitted[1:].sum(0) > 0).all()
+        assert fitted.sum(0) == pytest.approx(binned.sum(0))
 
 
 def test_a_negative_sample_is_clipped_with_a_warning(tmp_path):

@@ -92,7 +92,11 @@ def test_data_drawn_like_the_background_agree_with_it(varied):
     region = regions_of(varied)["loose"]
     data, b, variance = (
         merged(values, region["edges"], PLOT_EDGES)
-        for values in (region["data"], region["sums"][1:].sum(0), region["squares"][1:].sum(0))
+        for values in (
+            region["data"],
+            region["sums"][1:].sum(0),
+            np.diag(region["covariances"][1:].sum(0)),
+        )
     )
     filled = b > 10
     assert filled.sum() >= 4

@@ -19,7 +19,7 @@ def test_layout_ids_and_yields_hold_across_chunks():
     events = frame(100_001)
     assert list(events) == ["EventId", *HIGGSML_FEATURES, "Weight", "Label"]
     assert events.EventId.nunique() == 100_001
-    assert higgsml.are_toys(events.EventId.to_numpy())
+    assert higgsml.are_toys(events.EventId.to_numpy(), ["EventId"])
     assert np.isfinite(events.drop(columns="Label")).all(axis=None)
     yields = events.groupby("Label").Weight.sum().to_dict()
     assert yields == pytest.approx({"s": higgsml.SIGNAL_YIELD, "b": higgsml.BACKGROUND_YIELD})

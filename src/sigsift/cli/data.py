@@ -21,7 +21,9 @@ def simulate(
     """Write toy H→ττ events in the HiggsML layout."""
     from sigsift.data.simulation import simulate as draw
     from sigsift.data.writers import write_table
+    from sigsift.workflow.folder import check_not_of_a_run
 
+    check_not_of_a_run(output)
     write_table(output, draw(events, seed, sets))
     values = {"output": str(output), "events": events, "simulated": True}
     show(as_json, values, f"Wrote {events:,} simulated toy events to {output}.")

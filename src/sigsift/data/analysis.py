@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import BeforeValidator, Field, FiniteFloat
 
+from sigsift.data.ids import ENTRY
 from sigsift.errors import InputError, suggest
 
 SIGNAL_REGION = "signal region"
@@ -200,7 +201,7 @@ class Analysis(Section):
     weight: Text | None = None
     """An expression for each simulated event's weight."""
     id: Texts = []
-    """The column or columns that identify an event within its sample."""
+    """The column or columns that identify an event within its sample, or `Entry$`."""
     missing: FiniteFloat | None = None
     """The value that stands for undefined in the features' columns, such as -999."""
     yields: tuple[Positive, Positive] | None = None
@@ -215,6 +216,16 @@ class Analysis(Section):
     """A table for each uncertainty, under its name."""
     sculpt: str | None = None
     """An expression, such as a mass, whose shape the report shows before and after the cut."""
+
+    @property
+    def id_columns(self) -> list[str]:
+        """The part of the id that the files hold."""
+        return [name for name in self.id if name != ENTRY]
+
+    @property
+    def has_candidates(self) -> bool:
+        """Whether rows can share an id."""
+        return bool(self.id) and ENTRY not in self.id
 
     @pydantic.model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -9,7 +9,7 @@ import numpy as np
 from sigsift.data import higgsml, ids
 from sigsift.data.analysis import Analysis, Variation
 from sigsift.data.expressions import Expression
-from sigsift.data.operations import truth, undefined_as_nan
+from sigsift.data.operations import truth, undefined_as_nan, undefined_as_stored
 from sigsift.data.source import Input
 from sigsift.data.tables import Chunk, Kind
 from sigsift.errors import InputError
@@ -32,8 +32,9 @@ class BlockReader:
     """Checks every column and expression at once, and reads only when iterated.
 
     Without `labelled`, neither labels nor weights are needed. Without `keyed`, the id is
-    read only if it is there. A `variation` shifts columns after the keys
-    have been taken, so that a varied event keeps its fold.
+    read only if it is there. A `variation` shifts columns after the keys have been taken,
+    so that a varied event keeps its fold. A control `region` takes the place of `select`,
+    whose events it leaves out. Unless `checked`, a bad value in a selected event passes.
     """
 
     def __init__(
@@ -44,24 +45,30 @@ class BlockReader:
         labelled: bool,
         keyed: bool,
         variation: Variation | None = None,
+        region: str | None = None,
+        checked: bool = True,
     ) -> None:
         self.item, self._table, self._missing = item, item.table, analysis.missing
-        self._labelled, self._keyed = labelled, keyed
+        self._labelled, self._keyed, self._checked = labelled, keyed, checked
         sample = analysis.samples[item.sample] if item.sample else None
         self._wanted: dict[str, Kind] = {}
         self._features = [self._bind(text) for text in analysis.features]
-        self._cuts = [
-            self._bind(text) for text in (analysis.select, sample and sample.select) if text
-        ]
+        self._cuts = self._bind_all(region or analysis.select, sample.select if sample else None)
+        self._veto = self._bind_all(analysis.select) if region else None
+        self._blind = [self._bind_all(*cuts) for cuts in item.blind if labelled]
         shifts = variation.columns if variation else {}
-        self._shifts = {self._table.need(c): self._bind(text) for c, text in shifts.items()}
+        self._shifts = {self._want(c, "number"): self._bind(text) for c, text in shifts.items()}
         weight = (variation and variation.weight) or (sample and sample.weight) or analysis.weight
         self._factor = self._bind(variation.factor) if variation and variation.factor else None
         weighted = labelled and not (sample and sample.role == "data")
         self._weight = self._bind(weight) if weight and weighted else None
 
-        has_ids = keyed or all(map(self._table.find, analysis.id))
-        self._ids = {name: self._want(name, "integer") for name in analysis.id if has_ids}
+        has_ids = keyed or all(map(self._table.find, analysis.id_columns))
+        self._ids = {
+            name: None if name == ids.ENTRY else self._want(name, "integer")
+            for name in analysis.id
+            if has_ids
+        }
         self._label = self._table.need(analysis.label or "") if labelled and not sample else None
         if self._label in self._wanted and any(self._label in f.columns for f in self._features):
             raise InputError(
@@ -72,6 +79,9 @@ class BlockReader:
         self._set = (
             self._want(higgsml.SET_COLUMN, "text") if item.kaggle_set not in (None, "all") else None
         )
+
+    def _bind_all(self, *texts: str | None) -> list[Expression]:
+        return [self._bind(text) for text in texts if text]
 
     def _bind(self, text: str) -> Expression:
         expression = Expression(text, self._table)
@@ -97,19 +107,15 @@ class BlockReader:
             none, features = np.zeros(0, np.int64), np.zeros((0, len(self._features)), np.float32)
             yield Block(none, features, none > 0, dict.fromkeys(self._ids, none), none, None, none)
 
-    def ids_at(self, rows: np.ndarray) -> Iterator[tuple[int, ...]]:
-        """The id's columns in some rows, which must be sorted."""
-        for chunk in self._table.chunks(dict.fromkeys(self._ids.values(), "integer")):
-            own = rows[(rows >= chunk.start) & (rows < chunk.start + chunk.size)] - chunk.start
-            yield from zip(
-                *(values[own].tolist() for values in chunk.columns.values()), strict=True
-            )
-
     def _block(self, chunk: Chunk, out: np.ndarray | None) -> Block:
         columns, size = chunk.columns, chunk.size
-        id_columns = {name: columns[column] for name, column in self._ids.items()}
+        entries = np.arange(chunk.start, chunk.start + size)
+        id_columns = {name: columns[c] if c else entries for name, c in self._ids.items()}
         features = self._evaluate(columns, size, out)
         keys = self._keys(id_columns, features)
+        blind = np.zeros(size, bool)
+        for cuts in self._blind:
+            blind |= _passing(cuts, columns, size)
         if self._shifts:
             columns = columns | {c: self._shifted(c, columns) for c in self._shifts}
             features = self._evaluate(columns, size, out)
@@ -119,13 +125,23 @@ class BlockReader:
             kept = higgsml.in_set(
                 columns[self._set], self.item.kaggle_set or "", self._table, chunk.start
             )
-        passed = np.logical_and.reduce([kept] + [truth(cut(columns, size)) for cut in self._cuts])
+        passed = kept & _passing(self._cuts, columns, size)
+        if self._veto is not None:
+            passed &= ~_passing(self._veto, columns, size)
+        if not self._shifts and (passed & blind).any():
+            raise InputError(
+                f"{self._table.name} holds collision data, and the sample {self.item.sample!r} would "
+                "take events of the blind signal region from it. Narrow that sample's `files`, or "
+                "give it and the data each a `select`, so that no event passes both."
+            )
+        passed &= ~blind
         weights = (
             np.ones(size) if self._weight is None else self._weight(columns, size).astype(float)
         )
         if self._factor:
             weights = weights * self._factor(columns, size)
-        self._check(chunk.start, features, weights, passed)
+        if self._checked:
+            self._check(chunk.start, features, weights, passed)
 
         labels = None
         if self._label:
@@ -134,7 +150,7 @@ class BlockReader:
                 labels = self._table.convert(labels, self._label, "text", chunk.start)
         rows: Any = slice(None) if kept.all() else kept
         return Block(
-            np.arange(chunk.start, chunk.start + size)[rows], features[rows], passed[rows],
+            entries[rows], features[rows], passed[rows],
             {name: values[rows] for name, values in id_columns.items()}, keys[rows],
             None if labels is None else labels[rows], weights[rows],
         )  # fmt: skip
@@ -156,8 +172,11 @@ class BlockReader:
         return features.T
 
     def _shifted(self, column: str, columns: Mapping[str, Any]) -> Any:
-        """An undefined value stays undefined."""
-        return self._shifts[column].whole(_Defined(columns, self._missing))
+        """An undefined value stays undefined, and is stored as the file would store it."""
+        values = self._shifts[column].whole(_Defined(columns, self._missing))
+        if self._missing is None:
+            return values
+        return undefined_as_stored(values, columns[column], self._missing)
 
     def _keys(self, id_columns: dict[str, np.ndarray], features: np.ndarray) -> np.ndarray:
         if id_columns:
@@ -178,6 +197,10 @@ class BlockReader:
         for row in np.flatnonzero(~np.isfinite(weights) & passed)[:1]:
             text = " * ".join(part.text for part in (self._weight, self._factor) if part)
             raise self._table.bad_cell(start + row, text, weights[row], "a finite weight")
+
+
+def _passing(cuts: list[Expression], columns: Mapping[str, Any], size: int) -> np.ndarray:
+    return np.logical_and.reduce([np.ones(size, bool), *(truth(c(columns, size)) for c in cuts)])
 
 
 class _Defined(dict[str, Any]):

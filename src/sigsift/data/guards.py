@@ -12,9 +12,11 @@ from sigsift.data.events import Events
 from sigsift.data.source import Source
 from sigsift.errors import InputError, listed
 from sigsift.stats.scored import Scored
+from sigsift.storage.disk_rows import chunks_of
 
 _EXAMINED_EVENTS = 50_000
 _NEARLY_PERFECT = 0.99
+_ABSURD = 1e6
 _WEIGHT = re.compile(
     r"weight|wgt|xsec|cross_?section|scale_?factor|^(evt_?|mc_?|gen_?)?wt?$", re.IGNORECASE
 )
@@ -58,6 +60,20 @@ def leak_warnings(events: Events, names: Sequence[str]) -> list[str]:
     return warnings
 
 
+def outlier_warnings(events: Events, names: Sequence[str]) -> list[str]:
+    """A warning for each feature with a value far beyond any tail, as an unset variable has."""
+    rows = np.random.default_rng(0).permutation(len(events))[:_EXAMINED_EVENTS]
+    sizes = np.nan_to_num(np.abs(events.features[rows]))
+    usual = np.quantile(sizes, 0.98, axis=0).astype(float)
+    largest = np.max([np.nan_to_num(np.abs(c)).max(0) for c in chunks_of(events.features)], axis=0)
+    return [
+        f"The feature {name!r} reaches {top:.3g} in size, though 98% of its values are within "
+        f"{bulk:.3g}. If that stands for undefined, give it as `missing`, or select such events away."
+        for name, bulk, top in zip(names, usual, largest, strict=True)
+        if top > _ABSURD * max(bulk, 1)
+    ]
+
+
 def _lone_auc(values: np.ndarray, labels: np.ndarray) -> float:
     """Of the signal's share in bins of the feature, so that a window or NaN counts too."""
     if labels.all() or not labels.any():
@@ -89,7 +105,8 @@ def _resemblance(values: np.ndarray, weights: np.ndarray) -> str | None:
 def check_collision_data(source: Source, keyed: bool) -> None:
     """Refuse a feature that a data sample lacks, or in which it never varies.
 
-    This looks at the rows before the selection, so it reveals nothing of the signal region.
+    This looks at the rows before the selection, and checks no value, so it reveals nothing of
+    the signal region.
     """
     analysis = source.analysis
     for name, sample in analysis.samples.items():
@@ -98,7 +115,7 @@ def check_collision_data(source: Source, keyed: bool) -> None:
         first, varies = None, np.zeros(len(analysis.features), bool)
         for item in (item for item in source.inputs if item.sample == name):
             try:
-                reader = BlockReader(item, analysis, labelled=False, keyed=keyed)
+                reader = BlockReader(item, analysis, labelled=False, keyed=keyed, checked=False)
             except InputError as error:
                 raise InputError(
                     f"The data sample {name!r} can't be scored like the simulation: {error}"

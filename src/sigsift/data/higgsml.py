@@ -1,5 +1,7 @@
 """The HiggsML challenge's layouts, constants and Kaggle sets."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from sigsift.data.analysis import Analysis, PhysicsObject
@@ -72,6 +74,10 @@ def sets_in(table: Table) -> set[str]:
     )
 
 
-def are_toys(ids: np.ndarray) -> bool:
-    """Whether any event came from `simulate`."""
-    return bool(np.any((ids >= TOY_IDS.start) & (ids < TOY_IDS.stop)))
+def are_toys(ids: np.ndarray, columns: Sequence[str]) -> bool:
+    """Whether events came from `simulate`, by their ids and the columns that those are from.
+
+    A real id or a hash may fall in the toys' range, but not most of a column called `EventId`.
+    """
+    marked = int(np.sum((ids >= TOY_IDS.start) & (ids < TOY_IDS.stop)))
+    return [name.casefold() for name in columns] == ["eventid"] and 2 * marked > len(ids)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+ENTRY = "Entry$"  # ROOT's name for a row's position in its file, which can stand as an id
 PRIME = 2**31 - 1
 _FACTORS = (1_000_003, 998_244_353)
 _LIMIT = 2.0**53
@@ -57,10 +58,19 @@ def hashed_folds(keys: Any, folds: int, repeat: int, seed: int) -> Any:
     return x % folds
 
 
-def fingerprints(features: np.ndarray) -> np.ndarray:
-    """64 bits for each row, to recognise an event whatever its id or file."""
-    total = np.zeros(len(features), np.uint64)
-    for column in features.T:
-        bits = np.where(np.isnan(column), np.float32("inf"), column + np.float32(0)).view(np.uint32)
+def mixed(*columns: np.ndarray) -> np.ndarray:
+    """64 bits for each row of some integer columns. Runs store these, so the rule is fixed."""
+    total = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        bits = column.astype(np.uint64)
         total = (total ^ (total >> np.uint64(29)) ^ bits) * np.uint64(0x9E3779B97F4A7C15)
     return total
+
+
+def fingerprints(features: np.ndarray) -> np.ndarray:
+    """64 bits for each row, to recognise an event whatever its id or file."""
+    marks = []
+    for part in np.array_split(features, len(features) // 65_536 + 1):
+        plain = np.where(np.isnan(part), np.float32("inf"), part + np.float32(0))
+        marks.append(mixed(*(column.view(np.uint32) for column in plain.T)))
+    return np.concatenate(marks)

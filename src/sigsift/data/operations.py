@@ -108,6 +108,20 @@ def undefined_as_nan(values: Any, missing: float) -> Any:
     return _where(_cast(values, np.float32) == np.float32(missing), np.float32("nan"), values)
 
 
+def undefined_as_stored(values: Any, stored: Any, missing: float) -> Any:
+    """The reverse of `undefined_as_nan`, for `values` that replace the column `stored`.
+
+    Where both are undefined, the stored value comes back exactly, be it `missing` or NaN.
+    """
+    blank: Any = np.float64(missing)
+    same_shape = values.ndim == stored.ndim and (
+        not is_jagged(values) or np.array_equal(_reduce("num", values), _reduce("num", stored))
+    )
+    if same_shape:
+        blank = _where(np.isnan(undefined_as_nan(stored, missing)), stored, blank)
+    return _where(values == values, values, blank)
+
+
 def _jagged(values: Any) -> Any:
     if not is_jagged(values):
         raise TypeError("only a column with a list for each event can be indexed or reduced")
@@ -154,6 +168,8 @@ def _reduce(name: str, values: Any) -> Any:
     ak, values = _awkward(), _jagged(values)
     if name in ("any", "all"):
         return ak.to_numpy(getattr(ak, name)(truth(values), axis=1))
+    if name in ("min", "max"):  # of nothing but undefined values, Awkward's is infinite
+        values = values[values == values]
     return flat(getattr(ak, name)(values, axis=1))
 
 

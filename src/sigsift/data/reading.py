@@ -8,7 +8,9 @@ import numpy as np
 from sigsift.data import higgsml
 from sigsift.data.analysis import CLASS_NAMES, Variation
 from sigsift.data.blocks import Block, BlockReader
+from sigsift.data.duplicates import Origins, check_duplicates
 from sigsift.data.events import Events
+from sigsift.data.ids import fingerprints
 from sigsift.data.limits import check_memory
 from sigsift.data.source import Source
 from sigsift.data.tables import Table, normal_text
@@ -32,6 +34,7 @@ class EventReader:
     """Reads the simulated samples of a source or, with `collisions`, its collision data.
 
     `variations` holds one for each varied sample; the key None stands for labelled files.
+    A control `region` is a selection in place of the analysis's.
     """
 
     def __init__(
@@ -40,8 +43,9 @@ class EventReader:
         keyed: bool,
         collisions: bool = False,
         variations: Mapping[str | None, Variation] | None = None,
+        region: str | None = None,
     ) -> None:
-        self._source, self._analysis = source, source.analysis
+        self._source, self._analysis, self._region = source, source.analysis, region
         samples = source.analysis.samples
         names = [name for name, sample in samples.items() if (sample.role == "data") == collisions]
         self.names = tuple(names) if samples else CLASS_NAMES
@@ -52,6 +56,7 @@ class EventReader:
                 labelled=True,
                 keyed=keyed,
                 variation=(variations or {}).get(item.sample),
+                region=region,
             )
             for item in source.inputs
             if item.sample in names or not samples
@@ -76,7 +81,7 @@ class EventReader:
         features = np.empty((known, width), np.float32, order="F")
         for part in self.parts(features if known else None):
             # Filled in place, the features are never held twice.
-            parts.append(replace(part, features=part.features[:, :0]) if known else part)
+            parts.append(part.without_features() if known else part)
             check_memory(count := count + len(part), width, self._source.name)
         if not parts:
             raise InputError(
@@ -84,12 +89,16 @@ class EventReader:
             )
         events = Events.joined(parts)
         events = replace(events, features=features) if known else events
-        self.check_ids(events)
+        self.check_duplicates(events, fingerprints(events.features))
         return events
 
     def _known_count(self) -> int:
         """The number of events if the files state it and all are kept, or else 0."""
-        selects = [self._analysis.select, *(s.select for s in self._analysis.samples.values())]
+        selects = [
+            self._region,
+            self._analysis.select,
+            *(s.select for s in self._analysis.samples.values()),
+        ]
         rows = [None if r.item.kaggle_set else r.item.table.rows for r in self._readers]
         return 0 if any(selects) or None in rows else sum(filter(None, rows))
 
@@ -119,7 +128,10 @@ class EventReader:
         self._totals += np.bincount(labels, np.nan_to_num(weights), 2)
         rows = start + block.rows
         ids = block.keys if block.ids else rows
-        events = Events(block.features, labels, weights, samples, ids, block.keys, rows, self.names)
+        identified = bool(block.ids) and self._analysis.has_candidates
+        events = Events(
+            block.features, labels, weights, samples, ids, block.keys, rows, self.names, identified
+        )
         return events if block.passed.all() else events[block.passed]
 
     def _labels(self, block: Block, table: Table) -> np.ndarray:
@@ -139,34 +151,15 @@ class EventReader:
         ]
         return np.array(is_signal, bool)[codes]
 
-    def check_ids(self, events: Events) -> None:
-        """An id may recur in another sample, but not in its own, nor anywhere in HiggsML."""
-        groups = np.zeros(len(events)) if self._source.is_higgsml else events.samples
-        order = np.lexsort((events.ids, groups))
-        repeats = (np.diff(events.ids[order]) == 0) & (np.diff(groups[order]) == 0)
-        suspects = np.union1d(order[:-1][repeats], order[1:][repeats])
-        seen: dict[object, int] = {}
-        for at, values in zip(suspects, self._exact_ids(events[suspects]), strict=True):
-            row = int(events.rows[at])
-            if (first := seen.setdefault((groups[at], values), row)) != row:
-                raise InputError(
-                    f"Duplicate id: {listed(self._analysis.id)} {listed(values)} is in "
-                    f"{self._place(first)} and in {self._place(row)}. "
-                    "Remove the repeated events, or name the columns that make the id unique."
-                )
+    def check_duplicates(self, events: Events, marks: np.ndarray) -> None:
+        """Refuse events that were read twice. `marks` are the fingerprints of their features."""
+        check_duplicates(self._source, events, marks, self.origins(events))
 
-    def _exact_ids(self, events: Events) -> Iterator[tuple[int, ...]]:
-        """Different ids of several columns can share a hash, so those are read again."""
-        if len(self._analysis.id) < 2:
-            yield from ((int(value),) for value in events.ids)
-            return
-        owners = np.searchsorted(self._starts, events.rows, "right") - 1
-        for at in np.unique(owners):
-            yield from self._readers[at].ids_at(events.rows[owners == at] - self._starts[at])
-
-    def _place(self, row: int) -> str:
-        index = int(np.searchsorted(self._starts, row, "right")) - 1
-        return self._readers[index].item.table.place(row - self._starts[index])
+    def origins(self, events: Events) -> Origins:
+        """Where each of the events that were last read stands."""
+        numbers = np.searchsorted(self._starts, events.rows, "right") - 1
+        entries = events.rows - np.array(self._starts, np.int64)[numbers]
+        return Origins([reader.item for reader in self._readers], numbers, entries)
 
 
 def _distinct(labels: np.ndarray) -> tuple[list[str], np.ndarray]:

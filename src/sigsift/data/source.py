@@ -1,5 +1,6 @@
 """From the DATA that a user names to open tables and a complete analysis."""
 
+import filecmp
 import logging
 import os
 from dataclasses import dataclass, replace
@@ -22,11 +23,16 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Input:
-    """One table, and the sample that it belongs to if the analysis has samples."""
+    """One table, and the sample that it belongs to if the analysis has samples.
+
+    Where simulation draws on collision data, rows that pass all cuts of any entry of `blind`
+    are not to be seen.
+    """
 
     table: Table
     sample: str | None = None
     kaggle_set: str | None = None
+    blind: tuple[tuple[str | None, ...], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -58,31 +64,65 @@ class Source:
 
     def scaled(self) -> Self:
         """With each cross-section turned into its sample's scale, which may read the files."""
-        samples = {
-            name: scaled_sample(
-                name, sample, self.analysis, [i.table for i in self.inputs if i.sample == name]
-            )
-            for name, sample in self.analysis.samples.items()
-        }
+        samples = {}
+        for name, sample in self.analysis.samples.items():
+            own = [item for item in self.inputs if item.sample == name]
+            if getattr(sample.sum_of_weights, "events", None) and any(i.blind for i in own):
+                raise InputError(
+                    f"The sample {name!r} draws on collision data, so a sum over all its events "
+                    "would count blind ones. Give it a `scale`."
+                )
+            samples[name] = scaled_sample(name, sample, self.analysis, [i.table for i in own])
         return self.changed(samples=samples)
+
+    def is_collisions(self, item: Input) -> bool:
+        """Whether an input is of a sample of collision data."""
+        return item.sample is not None and self.analysis.samples[item.sample].role == "data"
+
+    def blinded_by(self, other: "Source") -> Self:
+        """With the signal region of the collision data in `other` marked in the simulation."""
+        collisions = list(filter(other.is_collisions, other.inputs))
+
+        def marked(item: Input) -> Input:
+            cuts = tuple(
+                (other.analysis.select, other.analysis.samples[data.sample or ""].select)
+                for data in collisions
+                if _same_content(item.table, data.table)
+            )
+            return replace(item, blind=item.blind + cuts)
+
+        return replace(
+            self, inputs=[i if self.is_collisions(i) else marked(i) for i in self.inputs]
+        )
 
     def of_set(self, name: str) -> Self:
         """Only the events of one Kaggle set."""
         return replace(self, inputs=[replace(item, kaggle_set=name) for item in self.inputs])
 
 
-def open_source(data: Any, analysis: Analysis) -> Source:
+def _same_content(one: Table, other: Table) -> bool:
+    """The same tree of one file, or of a copy of it."""
+    trees = {(table.tree or "").partition(";")[0] for table in (one, other)}
+    if len(trees) > 1 or one.rows != other.rows or not (one.path and other.path):
+        return False
+    return one.path.samefile(other.path) or filecmp.cmp(one.path, other.path, shallow=False)
+
+
+def open_source(data: Any, analysis: Analysis, own_select: bool = False) -> Source:
     """Open a file, a glob, the word `higgsml`, a list of those, or a data frame.
 
-    Of an analysis.toml, this takes which events there are and how they are weighted. The
-    features, the selection and the id stay those of `analysis`.
+    Of an analysis.toml, this takes which events there are and how they are weighted and, with
+    `own_select`, its selection. What the model was trained with stays as in `analysis`.
     """
     if is_analysis_file(data):
         other = read_analysis(data)[0]
+        _warn_of_differences(str(data), other, analysis, own_select)
         own = {key: getattr(other, key) for key in ("files", "samples", "luminosity")}
         own |= {key: getattr(other, key) or getattr(analysis, key) for key in ("label", "signal")}
         analysis = analysis.changed(
-            **own, weight=other.weight or (None if other.samples else analysis.weight)
+            **own,
+            weight=other.weight or (None if other.samples else analysis.weight),
+            select=(other.select if own_select else None) or analysis.select,
         )
         return Source(analysis, open_inputs(analysis))
     if isinstance(data, str | os.PathLike | list | tuple):
@@ -90,6 +130,27 @@ def open_source(data: Any, analysis: Analysis) -> Source:
         analysis = analysis.changed(files=specs, samples={})
         return Source(analysis, open_inputs(analysis))
     return Source(analysis.changed(files=[], samples={}), [Input(FrameTable(data))])
+
+
+def _warn_of_differences(name: str, given: Analysis, own: Analysis, own_select: bool) -> None:
+    for key in ("select", "id", "missing"):
+        stated, trained = getattr(given, key), getattr(own, key)
+        if stated in (None, [], trained):
+            continue
+        outcome = (
+            "The file's selection applies. Unless you give --no-rescale, its events are still "
+            "scaled to the run's yields."
+            if key == "select" and own_select
+            else "The run's applies."
+        )
+        logger.warning(
+            "%s has %s = %r, but the run has %s. %s",
+            name, key, stated, repr(trained) if trained not in (None, []) else "none", outcome,
+        )  # fmt: skip
+    if new := [text for text in given.features if text not in own.features]:
+        logger.warning(
+            "%s has features that the run lacks, which go unused: %s.", name, listed(new)
+        )
 
 
 def open_inputs(analysis: Analysis) -> list[Input]:
@@ -100,7 +161,8 @@ def open_inputs(analysis: Analysis) -> list[Input]:
         raise InputError("There are no files to read. Name one, or list samples.")
     inputs = [item for spec, sample in specs for item in _open(spec, sample)]
     _check_listed_once(inputs, analysis)
-    return inputs
+    source = Source(analysis, inputs)
+    return source.blinded_by(source).inputs
 
 
 def _check_listed_once(inputs: list[Input], analysis: Analysis) -> None:
@@ -185,7 +247,7 @@ def _default_features(source: Source) -> list[str]:
         if (weight := (own and own.weight) or analysis.weight) and not (own and own.role == "data"):
             used = filter(None, map(table.find, Expression(weight, item.table).columns))
             reasons |= dict.fromkeys(used, "in the weight")
-    reasons |= {table.need(name): "the id" for name in analysis.id}
+    reasons |= {table.need(name): "the id" for name in analysis.id_columns}
     if analysis.label:
         reasons[table.need(analysis.label)] = "the label"
     for column in table.columns:

@@ -91,7 +91,7 @@ def score_submission(path: Path | str, solution: Path | str) -> dict[str, dict[s
     known, labels, weights, sets = _read_solution(item)
     _demand(np.isin(ids, known), ids, table, "EventId", f"an event of {item.table.name}")
     covered, selected = np.isin(known, ids), np.isin(known, ids[chosen])
-    if higgsml.are_toys(ids):
+    if higgsml.are_toys(ids, ["EventId"]):
         logger.info("These are simulated toy events from `sigsift simulate`.")
 
     results = {}

@@ -10,6 +10,8 @@ from typing import Any
 from sigsift.data.analysis import Analysis
 from sigsift.data.files import split_suffix
 from sigsift.data.guards import suspicion
+from sigsift.data.id_guards import looks_like_candidates
+from sigsift.data.ids import ENTRY
 from sigsift.data.source import open_inputs
 from sigsift.data.tables import Table
 from sigsift.errors import InputError
@@ -18,6 +20,7 @@ from sigsift.storage.atomic import check_target, write_bytes
 _LABELS = ("label", "class", "target", "is_signal", "issignal", "signal", "y")
 _WEIGHTS = ("weight", "eventweight", "event_weight", "genweight", "mcweight", "mc_weight", "w")
 _IDS = (("run", "luminosityblock", "event"), ("runnumber", "eventnumber"), ("run", "event"), ("eventnumber",),
+        ("__experiment__", "__run__", "__event__"),
         ("eventid",), ("event_id",), ("event",), ("id",))  # fmt: skip
 _COMPONENTS = ("pt", "eta", "phi", "px", "py", "pz")
 _PARTICLE = re.compile("jet|lep|el|mu|tau|photon|met")
@@ -60,11 +63,12 @@ def _lines(specs: Sequence[str], groups: list[list[Table]], folder: Path) -> Ite
     if label:
         yield f"files = {_text(paths)}\nlabel = {_text(label)}\n# signal = 1  # the label's value for signal"
     yield f"weight = {_text(weight)}" if weight else '# weight = "genWeight * pileupWeight"'
-    yield (
-        f"id = {_text(ids)}"
-        if ids
-        else '# id = "event"  # without one, a hash of the features decides the fold'
-    )
+    if ids:
+        yield f"id = {_text(ids)}"
+    elif any(looks_like_candidates(group[0]) for group in groups):
+        yield '# id = ["run", "event"]  # rows look like candidates: name what an event\'s rows share'
+    else:
+        yield f"id = {_text(ENTRY)}  # the entry number, as the files have no event number"
     yield '# select = "nJet >= 2 && MET_pt > 40"  # the signal region'
     yield "# missing = -999  # a value that stands for undefined"
     yield "# luminosity = 140000  # in the inverse of the cross-sections' unit\n"

@@ -6,23 +6,23 @@ from typing import Any
 import numpy as np
 
 from sigsift.stats.cuts import MIN_EFFECTIVE_EVENTS
+from sigsift.stats.histograms import merged_variances
 
-Region = Mapping[str, Any]  # "edges", "sums", "squares", "is_signal", "data" and "variations"
+Region = Mapping[str, Any]  # "edges", "sums", "covariances", "is_signal", "data" and "variations"
 
 STRENGTH = "mu"
 BACKGROUND_NORMALISATION = "background_uncertainty"
+_LEAST_BOUND = 100.0
+_BOUND_IN_DEVIATIONS = 20  # the limit's +2σ band lies near 4
 
 
-def is_usable(
-    region: Region, start: int, stop: int | None, least: float = MIN_EFFECTIVE_EVENTS
-) -> bool:
-    """Whether these fine bins make one with well-known background, and nothing negative in any variation."""
-    background = ~region["is_signal"]
+def is_usable(region: Region, start: int, stop: int | None) -> bool:
+    """Whether these fine bins make one whose background is well known, and positive in every variation."""
+    background, bins = ~region["is_signal"], slice(start, stop)
     sides = [sums for sides in region["variations"].values() for sums in sides.values()]
-    totals = np.array([sums[:, start:stop].sum(1) for sums in (region["sums"], *sides)])
-    b = totals[:, background].sum(1)
-    known = b[0] ** 2 >= least * region["squares"][background, start:stop].sum()
-    return bool(known and (b > 0).all() and (totals >= 0).all())
+    b = np.array([sums[background, bins].sum() for sums in (region["sums"], *sides)])
+    known = b[0] ** 2 >= MIN_EFFECTIVE_EVENTS * region["covariances"][background, bins, bins].sum()
+    return bool(known and (b > 0).all())
 
 
 def bin_starts(region: Region, most: int) -> list[int]:
@@ -42,6 +42,23 @@ def bin_starts(region: Region, most: int) -> list[int]:
     return [0, *reversed(starts)]
 
 
+def without_negatives(sums: np.ndarray, is_signal: np.ndarray) -> np.ndarray:
+    """Yields of shape (samples, bins) that a fit can take, with each class's total kept in every bin.
+
+    A negative yield becomes 0, and comes off the other samples of its class in proportion.
+    """
+    result = sums.clip(0)
+    for own in (is_signal, ~is_signal):
+        wanted, present = sums[own].sum(0).clip(0), result[own].sum(0)
+        result[own] *= np.divide(wanted, present, out=np.ones_like(wanted), where=present > 0)
+    return result
+
+
+def _parameter(prefix: str, name: str) -> str:
+    """pyhf splits a modifier's name at a slash."""
+    return f"{prefix}_{name.replace('/', '%2F')}"
+
+
 def channel(
     name: str,
     region: Region,
@@ -55,28 +72,35 @@ def channel(
     def binned(values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values, starts, axis=-1)
 
-    sums, errors, entries = binned(region["sums"]).clip(0), np.sqrt(binned(region["squares"])), []
+    def fitted(values: np.ndarray) -> np.ndarray:
+        return without_negatives(values, region["is_signal"])
+
+    signed, entries = binned(region["sums"]), []
+    sums, errors = fitted(signed), np.sqrt(merged_variances(region["covariances"], starts))
+    shifts = {}
+    for systematic, sides in region["variations"].items():
+        up = binned(sides["up"])
+        down = binned(sides["down"]) if "down" in sides else 2 * signed - up
+        shifts[systematic] = fitted(up), fitted(down)
     for number, sample in enumerate(samples):
         is_signal, nominal = region["is_signal"][number], sums[number]
-        if not nominal.any() and not is_signal:
+        varied = any(side[number].any() for sides in shifts.values() for side in sides)
+        if not (is_signal or errors[number].any() or varied):
             continue
         modifiers: list[tuple[str, str, Any]] = (
             [(STRENGTH, "normfactor", None)] if is_signal else []
         )
         if uncertainties:
-            modifiers.append((f"staterror_{name}", "staterror", errors[number].tolist()))
+            modifiers.append((_parameter("staterror", name), "staterror", errors[number].tolist()))
             if background_uncertainty and not is_signal:
                 factors = {"hi": 1 + background_uncertainty, "lo": 1 / (1 + background_uncertainty)}
                 modifiers.append((BACKGROUND_NORMALISATION, "normsys", factors))
-            for systematic, sides in region["variations"].items():
-                up = binned(sides["up"][number]).clip(0)
-                down = (
-                    binned(sides["down"][number]) if "down" in sides else 2 * nominal - up
-                ).clip(0)
+            for systematic, both in shifts.items():
+                up, down = (side[number] for side in both)
                 if not (np.allclose(up, nominal, 1e-9, 0) and np.allclose(down, nominal, 1e-9, 0)):
                     modifiers.append(
                         (
-                            f"alpha_{systematic}",
+                            _parameter("alpha", systematic),
                             "histosys",
                             {"hi_data": up.tolist(), "lo_data": down.tolist()},
                         )
@@ -89,9 +113,34 @@ def channel(
     return {"name": name, "samples": entries}, {"name": name, "data": observed.tolist()}
 
 
+def _strength_bound(spec: dict[str, Any], observation: dict[str, Any]) -> float:
+    """A strength far past the limit that the channel's best bin gives alone, with all its uncertainties."""
+    s, b, variance = np.zeros((3, len(observation["data"])))
+    shifts: dict[str, Any] = {}
+    for sample in spec["samples"]:
+        nominal = np.array(sample["data"])
+        if any(modifier["name"] == STRENGTH for modifier in sample["modifiers"]):
+            s += nominal
+            continue
+        b += nominal
+        for name, kind, data in (modifier.values() for modifier in sample["modifiers"]):
+            if kind == "staterror":
+                variance += np.square(data)
+            elif kind == "normsys":
+                shifts[name] = shifts.get(name, 0) + nominal * (data["hi"] - 1)
+            else:
+                sides = np.abs(np.array([data["hi_data"], data["lo_data"]]) - nominal)
+                shifts[name] = shifts.get(name, 0) + sides.max(0)
+    deviation = np.sqrt(1 + b + variance + sum(map(np.square, shifts.values())))
+    events = _BOUND_IN_DEVIATIONS * deviation + 2 * (observation["data"] - b).clip(0)
+    return float(np.min(events[s > 0] / s[s > 0], initial=np.inf))
+
+
 def workspace(channels: Sequence[tuple[dict[str, Any], dict[str, Any]]]) -> dict[str, Any]:
     """The whole document."""
-    strength = {"name": STRENGTH, "bounds": [[0.0, 100.0]], "inits": [1.0]}
+    bound = min(_strength_bound(*channel) for channel in channels)
+    bound = max(_LEAST_BOUND, float(f"{bound:.2g}")) if np.isfinite(bound) else _LEAST_BOUND
+    strength = {"name": STRENGTH, "bounds": [[0.0, bound]], "inits": [1.0]}
     return {
         "version": "1.0.0",
         "channels": [spec for spec, _ in channels],

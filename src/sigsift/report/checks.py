@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from sigsift.report.style import CLASSES, COLOURS, NEUTRAL, plain, single
+from sigsift.stats.histograms import histograms
 
 Shapes = Mapping[str, Any]  # "edges", and "sums" and "squares" of shape (2, bins)
 
@@ -68,7 +69,9 @@ def sculpting_figure(name: str, before: Shapes, after: Shapes) -> Figure:
     return _with_legend(figure, axes)
 
 
-def calibration_figure(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> Figure:
+def calibration_figure(
+    scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, groups: np.ndarray | None = None
+) -> Figure:
     """The signal's share in bins of the score, under balanced weights."""
     figure, axes = single("Mean score", "Signal share, classes balanced")
     bins = np.minimum((scores * 10).astype(int), 9)
@@ -78,11 +81,9 @@ def calibration_figure(scores: np.ndarray, labels: np.ndarray, weights: np.ndarr
         return np.bincount(bins, values, 10)[filled]
 
     total = sums(weights)
-    share, signal, background = (
-        sums(weights * labels) / total,
-        sums(weights**2 * labels),
-        sums(weights**2 * ~labels),
-    )
+    share = sums(weights * labels) / total
+    _, squares = histograms(bins * 1.0, weights, labels, 2, np.arange(11) - 0.5, groups)
+    background, signal = squares[:, filled]
     error = np.sqrt(signal * (1 - share) ** 2 + background * share**2) / total
     axes.plot([0, 1], [0, 1], color=NEUTRAL, ls="--", lw=1, label="Calibrated")
     axes.errorbar(sums(weights * scores) / total, share, error, fmt="o", ms=4, label="Measured")

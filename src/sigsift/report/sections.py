@@ -12,7 +12,7 @@ from sigsift.report.federation import map_figure
 from sigsift.report.findings import Findings
 from sigsift.report.style import BACKGROUND, CLASSES, SIGNAL, amount
 from sigsift.stats.cuts import curve_of, passes
-from sigsift.stats.histograms import PLOT_EDGES, histograms, merged
+from sigsift.stats.histograms import PLOT_EDGES, histograms, merged, merged_variances
 from sigsift.stats.weights import renormalise
 
 _SHOWN_INPUTS = 60
@@ -52,7 +52,7 @@ def _performance(findings: Findings) -> Iterator[Panel]:
     figure = performance.roc_figure({f"AUC {metrics['auc']:.4f}": events.roc()}, point)
     yield Panel("roc", "The ROC curve, with signed weights.", figure)
     sums, squares = histograms(
-        events.scores, events.weights, events.samples, len(names), PLOT_EDGES
+        events.scores, events.weights, events.samples, len(names), PLOT_EDGES, events.groups
     )
     is_signal = np.array([metrics["samples"][name]["role"] == "signal" for name in names])
     figure = performance.scores_figure(PLOT_EDGES, sums, squares, names, is_signal, findings.cut)
@@ -77,9 +77,9 @@ def _regions(findings: Findings) -> Iterator[Panel]:
     for number, (name, region) in enumerate(findings.diagnostics["regions"].items()):
         if name == SIGNAL_REGION and region["data"] is None:
             continue
-        sums, squares = (
-            merged(region[key], region["edges"], PLOT_EDGES) for key in ("sums", "squares")
-        )
+        sums = merged(region["sums"], region["edges"], PLOT_EDGES)
+        starts = np.searchsorted(region["edges"], PLOT_EDGES[:-1])
+        squares = merged_variances(region["covariances"], starts)
         data = (
             None if region["data"] is None else merged(region["data"], region["edges"], PLOT_EDGES)
         )
@@ -114,7 +114,7 @@ def _checks(findings: Findings) -> Iterator[Panel]:
         checks.overtraining_figure(found["overtraining"]),
     )
     weights = renormalise(events.weights, events.labels, np.ones(2))
-    figure = checks.calibration_figure(events.scores, events.labels, weights)
+    figure = checks.calibration_figure(events.scores, events.labels, weights, events.groups)
     yield Panel(
         "calibration",
         "On the diagonal, a score is the probability of signal with balanced classes.",

@@ -2,11 +2,13 @@
 
 Events of one sample, on one side of the cut and within 5% in weight form a cell. The sum
 of a cell's Poisson counts is one Poisson count, so a resample costs a draw for each cell,
-scaled to keep the cell's mean and variance.
+scaled to keep the cell's mean and variance. An event with several candidates may lie partly
+on each side; its cell then holds events with about the same share above the cut.
 """
 
 import numpy as np
 
+from sigsift.stats.candidates import by_event, first_rows
 from sigsift.stats.cuts import typical_weights
 from sigsift.stats.scored import Scored
 from sigsift.stats.significance import Significance
@@ -16,6 +18,7 @@ RESAMPLES = 10_000
 # can't see: toys with a flat peak were covered 87 to 90% of the time. This was set on toys.
 _WIDENING = 1.2
 _BAND = np.log(1.05)
+_SHARES = 8
 _DRAWS_AT_ONCE = 2_000_000
 
 
@@ -28,23 +31,31 @@ def resampled_yields(
     a sample is scaled back to the sample's yield, as the events themselves were.
     """
     used = events.weights != 0
-    weights, samples, chosen = events.weights[used], events.samples[used], selections[:, used]
-    key = np.floor(np.log(np.abs(weights).max() / np.abs(weights)) / _BAND).astype(np.int64)
+    events, chosen = events[used], selections[:, used]
+    sizes = by_event(np.abs(events.weights), events.groups)
+    weights = by_event(events.weights, events.groups)
+    kept = np.array([by_event(events.weights * rows, events.groups) for rows in chosen])
+    heads = first_rows(len(events.weights), events.groups)
+    samples, labels = events.samples[heads], events.labels[heads]
+
+    key = np.floor(np.log(sizes.max() / sizes) / _BAND).astype(np.int64)
     key = key * (samples.max() + 1) + samples
-    for bit in (weights > 0, *chosen):
-        key = 2 * key + bit
+    for part in (weights, *(kept * np.where(weights < 0, -1, 1))):
+        key = key * (2 * _SHARES + 1) + np.round(part / sizes * _SHARES).astype(np.int64)
     _, first, cell = np.unique(key, return_index=True, return_inverse=True)
-    sums, squares = np.bincount(cell, weights), np.bincount(cell, weights**2)
+    effective = np.bincount(cell, sizes) ** 2 / np.bincount(cell, sizes**2)
+    sums = np.bincount(cell, weights)
     member = np.equal.outer(samples[first], np.unique(samples)).astype(float)
-    sides = [(chosen[:, first] & (events.labels[used][first] == side)).T for side in (True, False)]
+    selected = np.array([np.bincount(cell, part) for part in kept])
+    sides = [(selected * (labels[first] == side)).T for side in (True, False)]
 
     generator, step = np.random.default_rng(seed), max(1, _DRAWS_AT_ONCE // len(sums))
     signal, background = [], []
     for start in range(0, resamples, step):
         shape = (min(step, resamples - start), len(sums))
-        drawn = generator.poisson(sums**2 / squares, shape) * (squares / sums)
+        drawn = generator.poisson(effective, shape) / effective
         if fixed_totals:
-            totals = drawn @ member
+            totals = (drawn * sums) @ member
             factors = np.divide(sums @ member, totals, np.ones_like(totals), where=totals > 0)
             drawn *= factors @ member.T
         signal.append(drawn @ sides[0])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sigsift.stats.bootstrap import resampled_yields
+from sigsift.stats.candidates import event_numbers
 from sigsift.stats.scored import Scored
 from sigsift.stats.significance import Significance
 from sigsift.tasks import progress
@@ -45,9 +46,10 @@ def paired_differences(
 ) -> list[dict[str, Difference]]:
     """The AUC and log loss of each classifier after the first, against the first."""
     generator, weights = np.random.default_rng(0), scored[0].weights
+    numbers = event_numbers(len(weights), scored[0].groups)
     values = np.empty((resamples + 1, len(scored), 2))
     for number, row in enumerate(values):
-        drawn = weights * generator.poisson(size=len(weights)) if number else weights
+        drawn = weights * generator.poisson(size=numbers.max() + 1)[numbers] if number else weights
         with np.errstate(
             invalid="ignore", divide="ignore"
         ):  # a tiny class can vanish from a resample

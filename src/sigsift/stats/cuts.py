@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sigsift.stats.candidates import by_event, first_rows
 from sigsift.stats.scored import Scored
 from sigsift.stats.significance import CHALLENGE_REGULARISER, Significance
 
@@ -82,7 +83,8 @@ def curve_of(events: Scored, significance: Significance) -> AMSCurve:
     # Halfway to the next score, so that rounding can't move an event across the cut.
     cuts = np.append((levels[:-1] + levels[1:]) / 2, min(levels[-1], 0.0))
     signal, background = events.weights * events.labels, events.weights * ~events.labels
-    s, b, s2, b2 = (events.above(w) for w in (signal, background, signal**2, background**2))
+    s, b = events.above(signal), events.above(background)
+    s2, b2 = events.variance_above(signal), events.variance_above(background)
     values = significance(s, b)
     slopes = [(significance(s * u, b * v) - values) / 1e-4 for u, v in ((1.0001, 1), (1, 1.0001))]
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -95,8 +97,9 @@ def curve_of(events: Scored, significance: Significance) -> AMSCurve:
 
 def typical_weights(events: Scored) -> np.ndarray:
     """Σw² / Σ|w| of each background sample: the weight of the events that carry its yield."""
-    sizes = np.abs(events.weights) * ~events.labels
-    sums, squares = np.bincount(events.samples, sizes), np.bincount(events.samples, sizes**2)
+    sizes = np.abs(by_event(events.weights * ~events.labels, events.groups))
+    samples = events.samples[first_rows(len(events.samples), events.groups)]
+    sums, squares = np.bincount(samples, sizes), np.bincount(samples, sizes**2)
     return np.divide(squares, sums, out=np.zeros(len(sums)), where=sums > 0)
 
 

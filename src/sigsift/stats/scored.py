@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sigsift.errors import InputError
+from sigsift.stats.candidates import variance, variance_steps
 from sigsift.stats.weights import checked_weights, renormalise
 
 _EPSILON = 1e-7  # a float32 score of 0 or 1 is a rounded one
@@ -15,12 +16,16 @@ _EPSILON = 1e-7  # a float32 score of 0 or 1 is a rounded one
 
 @dataclass(frozen=True)
 class Scored:
-    """Arrays of shape (events,). Weights are physical and signed; samples count from 0."""
+    """Arrays of shape (rows,). Weights are physical and signed; samples count from 0.
+
+    Rows that are equal in `groups` are the candidates of one event, in one sample.
+    """
 
     labels: np.ndarray
     scores: np.ndarray
     weights: np.ndarray
     samples: np.ndarray
+    groups: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -47,7 +52,10 @@ class Scored:
         return cls(truth.astype(bool), values, checked_weights(weights, len(truth), True), groups)
 
     def __getitem__(self, rows: np.ndarray) -> "Scored":
-        return Scored(self.labels[rows], self.scores[rows], self.weights[rows], self.samples[rows])
+        arrays = (self.labels, self.scores, self.weights, self.samples)
+        groups = None if self.groups is None else self.groups[rows]
+        labels, scores, weights, samples = (array[rows] for array in arrays)
+        return Scored(labels, scores, weights, samples, groups)
 
     @cached_property
     def ranking(self) -> tuple[np.ndarray, np.ndarray]:
@@ -59,6 +67,17 @@ class Scored:
         """The sum of `values` over the events at or above each distinct score."""
         order, ends = self.ranking
         return np.cumsum(values[order])[ends]
+
+    def variance_above(self, weights: np.ndarray) -> np.ndarray:
+        """The variance of `above(weights)`."""
+        order, ends = self.ranking
+        groups = None if self.groups is None else self.groups[order]
+        return np.cumsum(variance_steps(weights[order], groups))[ends].clip(0)
+
+    def variance(self, rows: np.ndarray) -> float:
+        """The variance of the yield in the mask `rows`."""
+        part = self[rows]
+        return variance(part.weights, part.groups)
 
     def part(self, rows: np.ndarray) -> "Scored":
         """Some of the events, with each sample scaled back up to its yield."""

@@ -119,7 +119,7 @@ def plan_on(
     events: Events, conclude: Callable[[dict[str, Any]], Outcome], trials: dict[str, Trial]
 ) -> Plan:
     """The plan of a study of events."""
-    return Plan(events.digest(), higgsml.are_toys(events.ids), conclude, trials)
+    return Plan(events.digest(), higgsml.are_toys(events.ids, ["EventId"]), conclude, trials)
 
 
 def operations(network: NetworkClassifier, inputs: int, events: float) -> float:

@@ -23,7 +23,6 @@ from sigsift.storage.atomic import check_target
 from sigsift.tasks import progress
 from sigsift.workflow import folder as files
 from sigsift.workflow.metrics import SIMULATED, without_nan
-from sigsift.workflow.model import seen_warning
 from sigsift.workflow.reporting import scored_of, significance_of
 from sigsift.workflow.run import Run
 
@@ -106,6 +105,9 @@ def compare(
         if page.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"The page is HTML, so end {page} in .html.")
     runs = [Run(path) for path in paths]
+    if page is not None:
+        for run in runs:
+            run.check_output(page)
     entries = [_stored(run) if data is None else _evaluated(run, data) for run in runs]
     for entry in entries[1:]:
         _check_same_events(entries[0], entry)
@@ -160,7 +162,7 @@ def _stored(run: Run) -> Entry:
 
 def _evaluated(run: Run, data: Any) -> Entry:
     events = run.read_labelled(data)
-    for warning in seen_warning(run.bag.count_seen(events.features), len(events)):
+    for warning in run.bag.leak_warnings(events):
         logger.warning("%s: %s", run.path, warning)
     scores = run.bag.score(events.features, events.keys)
     return Entry(

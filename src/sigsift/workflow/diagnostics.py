@@ -13,6 +13,7 @@ from sigsift.ensembles.members import Member, member_outputs
 from sigsift.features.base import last_step
 from sigsift.federation.estimators import FederationClassifier
 from sigsift.federation.routers import UMAPRouter
+from sigsift.stats.candidates import event_numbers
 from sigsift.stats.cuts import passes
 from sigsift.stats.histograms import PLOT_EDGES, histograms, shape_edges
 from sigsift.stats.overtraining import efficiency, weighted_ks
@@ -23,7 +24,6 @@ from sigsift.workflow.job import Job
 
 _JUDGED_EVENTS = 20_000
 _SHOWN_EVENTS = 100_000
-_PROBE_EVENTS = 5000
 _SHUFFLED_ROWS = 33_000  # events times features, for the importance; more in a large run
 _CORRELATED = 60  # features
 _MAPPED_EVENTS = 6000
@@ -43,18 +43,20 @@ def diagnose(
         _scored(first, own, members[0].own, own_rows, ~held),
         _scored(first, unseen, members[0].held_out if held.any() else None, unseen_rows, held),
     ]
+    groups = shown.groups
     found: dict[str, Any] = {
         "learning_curves": [learning_curve(member.estimator) for member in members]
         if learning_curve(first)
         else [_boosting_curve(first, own, unseen)],
         "overtraining": [_overtraining(scored, label, cut) for label in (False, True)],
-        "inputs": [_shapes(column, shown.weights, shown.labels) for column in shown.features.T],
+        "inputs": [
+            _shapes(column, shown.weights, shown.labels, groups) for column in shown.features.T
+        ],
         "correlations": [
             _correlations(shown.features[np.flatnonzero(shown.labels == label)[:_JUDGED_EVENTS]])
             for label in (False, True)
         ],
         "importance": _importance(first, unseen),
-        "probe": shown.features[:_PROBE_EVENTS],  # what an export is checked on
     }
     if "validation" in job.others:  # `scores` are theirs, so take the first member's
         judged = scored[1]
@@ -64,7 +66,9 @@ def diagnose(
         values = job.regions.sculpt_values(shown, shown_rows)
     if values is not None and cut is not None:
         passed = judged.weights * passes(judged.scores, cut)
-        before, after = (_shapes(values, w, judged.labels) for w in (judged.weights, passed))
+        before, after = (
+            _shapes(values, w, judged.labels, judged.groups) for w in (judged.weights, passed)
+        )
         found["sculpting"] = {"name": job.regions.sculpted, "before": before, "after": after}
     if isinstance(first, FederationClassifier):
         found["federation"] = _federation(first, unseen.features, scored[1])
@@ -87,10 +91,14 @@ def _scored(
 
 
 def _shapes(
-    values: np.ndarray, weights: np.ndarray, groups: np.ndarray, edges: Any = None
+    values: np.ndarray,
+    weights: np.ndarray,
+    kinds: np.ndarray,
+    groups: np.ndarray | None,
+    edges: Any = None,
 ) -> dict[str, np.ndarray]:
     edges = shape_edges(values) if edges is None else edges
-    sums, squares = histograms(values, weights, groups, 2, edges)
+    sums, squares = histograms(values, weights, kinds, 2, edges, groups)
     return {"edges": edges, "sums": sums, "squares": squares}
 
 
@@ -103,11 +111,16 @@ def _overtraining(parts: list[Scored], label: bool, cut: float | None) -> dict[s
     # Validation events have weights on another scale, which would tell the groups apart.
     weights = np.append(own.weights / own.weights.mean(), unseen.weights / unseen.weights.mean())
     is_unseen = np.arange(len(scores)) >= len(own.scores)
-    found: dict[str, Any] = {**_shapes(scores, weights, is_unseen, PLOT_EDGES)}
-    found["ks"], found["p_value"] = weighted_ks(scores, weights, is_unseen)
+    groups = None
+    if own.groups is not None or unseen.groups is not None:
+        numbers = [event_numbers(len(part.scores), part.groups) for part in (own, unseen)]
+        groups = np.append(numbers[0], numbers[1] + len(own.scores))
+    found: dict[str, Any] = {**_shapes(scores, weights, is_unseen, groups, PLOT_EDGES)}
+    found["ks"], found["p_value"] = weighted_ks(scores, weights, is_unseen, groups)
     if cut is not None:
         found["efficiencies"] = [
-            efficiency(passes(part.scores, cut), part.weights) for part in (own, unseen)
+            efficiency(passes(part.scores, cut), part.weights, part.groups)
+            for part in (own, unseen)
         ]
     return found
 

@@ -24,6 +24,10 @@ logger = logging.getLogger(__name__)
 _TOLERANCE = 1e-4
 _AGREEING = 0.999  # a near tie in an LWTA block or at a tree's split may flip in float32
 _STRONGLY_CONSTRAINED = 0.5
+_UNKNOWN_OVERLAP = (
+    "This run is of format 1, which doesn't say whether its control regions overlap. If they do, "
+    "the workspace counts those events twice."
+)
 _OWN_EVENTS = (
     "With one fold and systematics, the signal region's histograms are of training events, "
     "whose scores are too good. Train with at least 2 folds."
@@ -55,7 +59,7 @@ def export_onnx(run: "Run", output: Path) -> dict[str, Any]:
         metadata,
     )
 
-    features = objects.load(run.folder / files.DIAGNOSTICS)["probe"]
+    features = bag.seen.probe
     event_ids = np.random.default_rng(0).integers(
         -(2**63), 2**63, (len(features), len(analysis.id))
     )
@@ -94,7 +98,10 @@ def export_pyhf(run: "Run", output: Path, bins: int, uncertainties: bool) -> dic
         )
     channels, edges, warnings = [], {}, []
     samples, share = list(run.metrics.samples), run.settings.background_uncertainty
-    for name, region in objects.load(run.folder / files.DIAGNOSTICS)["regions"].items():
+    found = run.folder.diagnostics()
+    if "channels" not in found and len(found["regions"]) > 2:
+        warnings.append(_UNKNOWN_OVERLAP)
+    for name, region in found.get("channels", found["regions"]).items():
         counting = bins == 1 and name == SIGNAL_REGION
         starts = (
             [int(np.searchsorted(region["edges"], cut))]
@@ -106,14 +113,14 @@ def export_pyhf(run: "Run", output: Path, bins: int, uncertainties: bool) -> dic
                 raise InputError(
                     "No background is left above the cut, so one bin can't be fitted. Use more --bins."
                 )
-            warnings.append(f"The region {name!r} has no background, and is left out.")
+            warnings.append(f"The region {name!r} has no background of its own, and is left out.")
             continue
         edges[name] = [*region["edges"][starts].tolist(), 1.0]
         channels.append(workspace.channel(name, region, samples, starts, uncertainties, share))
         lowest = np.add.reduceat(region["sums"], starts, axis=1).min(1)
         warnings += [
             f"The sample {sample!r} has a negative yield in {name!r}, which a fit can't take, "
-            "so it counts as 0 there. Merge it with another sample, or simulate more."
+            "so it counts as 0 there, and the others of its class give up as much."
             for sample, value in zip(samples, lowest, strict=True)
             if value < 0
         ]

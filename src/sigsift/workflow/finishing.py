@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sigsift.data import higgsml
 from sigsift.data.analysis import SIGNAL_REGION
 from sigsift.data.events import Events
 from sigsift.data.ids import fingerprints
@@ -22,11 +23,13 @@ from sigsift.workflow import folder as files
 from sigsift.workflow.diagnostics import diagnose
 from sigsift.workflow.job import Job
 from sigsift.workflow.metrics import Metrics
-from sigsift.workflow.model import Bag, announce, judge, seen_warning
+from sigsift.workflow.model import Bag, announce, judge
 from sigsift.workflow.regions import systematics_table
 from sigsift.workflow.reporting import write_report
+from sigsift.workflow.seen import Seen
 
 _VALIDATION_FOLDS = 5
+_PROBE_EVENTS = 5000
 _USELESS_AUC = 0.6
 _NO_CUT = (
     "No cut keeps enough simulated background to be trusted, so everything is selected. "
@@ -47,10 +50,11 @@ def finish(job: Job, folder: files.RunFolder) -> None:
     """Write all results, and the completion marker last."""
     split, folds = job.problem.split, job.problem.folds
     members = folder.members(split.members)
-    marks = (
-        [] if split.routes else [fingerprints(chunk) for chunk in chunks_of(job.events.features)]
-    )
-    seen = np.sort(np.concatenate([np.zeros(0, np.uint64), *marks]))
+    job.check_unchanged(folder.manifest()["inputs"])
+    marks = np.concatenate([fingerprints(chunk) for chunk in chunks_of(job.events.features)])
+    keys = job.events.keys if split.routes else job.events.ids
+    probe = np.random.default_rng(0).permutation(len(marks))[:_PROBE_EVENTS]
+    seen = Seen.of(marks, keys, job.events.features[probe], keys[probe])
     bag = Bag([member.estimator for member in members], split, seen)
 
     validation = job.others.get("validation")
@@ -59,16 +63,15 @@ def finish(job: Job, folder: files.RunFolder) -> None:
         scores = out_of_fold(members, split, folds)[:, 1].astype(np.float32)
     else:
         events, scores = validation, bag.score(validation.features, validation.keys)
-        parts = stratified_folds(
-            weight_bands(events.weights, events.samples), _VALIDATION_FOLDS, 0, split.seed
-        )
+        strata, groups = weight_bands(events.weights, events.samples), events.groups
+        parts = stratified_folds(strata, _VALIDATION_FOLDS, 0, split.seed, groups)
     scored = events.scored(scores)
     choice = _choose(job, scored, parts)
     metrics = _metrics(job, members, bag, events, scored, choice)
     regions = job.regions.histograms(_held_out_scorer(job, bag), scored, choice.cut)
     if choice.cut is not None:
         metrics.systematics = systematics_table(
-            regions[SIGNAL_REGION], choice.cut, job.yardstick.significance
+            regions["regions"][SIGNAL_REGION], choice.cut, job.yardstick.significance
         )
 
     if validation is None or split.folds == 1:
@@ -82,6 +85,7 @@ def finish(job: Job, folder: files.RunFolder) -> None:
         "scores": scores,
         "weights": scored.weights,
         "samples": scored.samples,
+        "groups": scored.groups,
     }
     selected = choice.crossed
     if selected is None and choice.cut is not None:
@@ -93,28 +97,32 @@ def finish(job: Job, folder: files.RunFolder) -> None:
         "sample_names": events.sample_names,
     }
     objects.save(folder / files.ASSESSED, {**assessed, **rest})
-    objects.save(folder / files.SEEN, seen)
+    objects.save(folder / files.SEEN, vars(seen))
     objects.save(
         folder / files.DIAGNOSTICS,
-        diagnose(job, members, scores, choice.cut) | {"regions": regions},
+        diagnose(job, members, scores, choice.cut) | regions,
     )
     write_json(folder / files.METRICS, metrics.as_dict())
     write_report(folder)
-    folder.finish(split.members)
+    folder.finish()
     announce(metrics, job.warnings)
 
 
 def _held_out_scorer(job: Job, bag: Bag) -> Callable[[Events, bool], np.ndarray]:
     """Scores for other readings of the input, in which a training event keeps its nominal fold."""
-    split, rows = bag.split, job.events.rows
+    split, rows, ids = bag.split, job.events.rows, job.events.ids
 
     def score(events: Events, simulated: bool) -> np.ndarray:
         if split.routes or split.folds == 1:
             return bag.score(events.features, events.keys)
         # Any other event gets folds too, so that its score is spread like an out-of-fold one.
-        folds, at = split.by_key(events.rows), np.searchsorted(rows, events.rows) % len(rows)
-        trained = (rows[at] == events.rows) & simulated
-        folds[:, trained] = job.problem.folds[:, at[trained]]
+        has_id = bool(job.source.analysis.id)
+        folds = split.by_key(events.ids if has_id else events.rows)
+        if simulated:
+            for known, own in [(ids, events.ids)] * has_id + [(rows, events.rows)]:
+                order = np.argsort(known, kind="stable")
+                at = order[np.searchsorted(known, own, sorter=order) % len(known)]
+                folds[:, known[at] == own] = job.problem.folds[:, at[known[at] == own]]
         return bag_outputs(bag.estimators, split, events.features, 2, folds, -1)[:, 1].astype(
             np.float32
         )
@@ -143,6 +151,7 @@ def _metrics(
         events,
         scored,
         "out-of-fold" if by_folds else "validation",
+        job.simulated or higgsml.are_toys(events.ids, job.source.analysis.id),
         yardstick,
         choice.cut,
         choice.crossed,
@@ -154,7 +163,7 @@ def _metrics(
             "The model hardly separates the classes. Check the features, or train longer."
         )
     if not by_folds:
-        metrics.warnings += seen_warning(bag.count_seen(events.features), len(events))
+        metrics.warnings += bag.leak_warnings(events)
     elif split.repeats == 1:
         metrics.bag_growth = [{"members": split.members, "auc": metrics.auc, "ams": metrics.ams}]
     else:
@@ -169,7 +178,7 @@ def _metrics(
         if name != "validation" and metrics.cut is not None:
             own = other.scored(bag.score(other.features, other.keys))
             values = judge(
-                other, own, name, replace(yardstick, fixed_totals=True), metrics.cut
+                other, own, name, job.simulated, replace(yardstick, fixed_totals=True), metrics.cut
             ).as_dict()
             metrics.sets[name] = {
                 key: values[key]

@@ -5,23 +5,31 @@
 
 import json
 import logging
+import os
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from sigsift.data.analysis import Analysis
+from sigsift.data.ids import fingerprints, keys_of
 from sigsift.ensembles.members import Member
 from sigsift.errors import InputError, listed
 from sigsift.storage import objects
 from sigsift.storage.atomic import PARTIAL_PREFIX, checksum, write_json
 from sigsift.storage.locks import locked
+from sigsift.workflow.seen import Seen
+from sigsift.workflow.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, METRICS, SCORES, COMPLETE = "run.json", "metrics.json", "scores.parquet", "complete.json"
 ASSESSED, DIAGNOSTICS, SEEN = "assessed.safetensors", "diagnostics.safetensors", "seen.safetensors"
+_RESULTS = (MANIFEST, METRICS, SCORES, ASSESSED, DIAGNOSTICS, SEEN)
 CHECKPOINTS, _LOCKS = "checkpoints", ".locks"
 
 
@@ -80,13 +88,18 @@ class RunFolder:
             self.check_free(may_continue)
             if self.is_started:
                 self._check_same(json.loads(json.dumps(manifest)))
-            else:
-                write_json(self / MANIFEST, {"format_version": FORMAT_VERSION, **manifest})
+            if not self.is_complete:
+                earlier = {"versions": self.manifest()["versions"]} if self.is_started else {}
+                base = os.path.relpath(Path.cwd(), self.path.resolve())
+                own = {"format_version": FORMAT_VERSION, "working_folder": base}
+                whole = json.loads(json.dumps(own | manifest | earlier))
+                if not self.is_started or whole != self.manifest():
+                    write_json(self / MANIFEST, whole)
         (self / "members").mkdir(exist_ok=True)
 
     def _check_same(self, new: dict[str, Any]) -> None:
         old = self.manifest()
-        if changes := list(_differences(old["identity"], new["identity"])):
+        if changes := list(_differences(_with_defaults(old["identity"]), new["identity"])):
             raise InputError(
                 f"{self.path} was started differently: {'; '.join(changes[:6])}{_altered(old, new)}. "
                 "Use the same data and settings, or name a new folder."
@@ -102,6 +115,7 @@ class RunFolder:
 
     def members(self, count: int) -> list[Member]:
         """Load all members."""
+        import sigsift.ensembles.bagging
         import sigsift.workflow.presets  # noqa: F401  (defines every class that a member may hold)
 
         return [self._member(self.member_path(number)) for number in range(count)]
@@ -136,20 +150,53 @@ class RunFolder:
                 f"{self.path} has format version {version}, but this sigsift reads up to "
                 f"version {FORMAT_VERSION}. Upgrade sigsift."
             )
-        if version != FORMAT_VERSION or "identity" not in manifest:
+        if version not in (1, FORMAT_VERSION) or "identity" not in manifest:
             raise self._damaged(MANIFEST, "it has no valid format version or settings")
-        return manifest
+        return {"working_folder": None, "folds_by_event": False} | manifest
 
-    def finish(self, members: int) -> None:
+    def as_typed(self, name: str) -> Path:
+        """A path that the manifest holds, from the folder in which the run was started."""
+        base = self.manifest()["working_folder"]
+        return Path(name) if base is None else self.path / base / name
+
+    def diagnostics(self) -> dict[str, Any]:
+        """What the report draws."""
+        found = objects.load(self / DIAGNOSTICS)
+        if self.manifest()["format_version"] == 1:
+            for region in found["regions"].values():
+                squares = region.pop("squares")
+                region["covariances"] = squares[:, :, None] * np.eye(squares.shape[1])
+        return found
+
+    def seen(self) -> Seen:
+        """What recognises the training events."""
+        stored = objects.load(self / SEEN)
+        if self.manifest()["format_version"] > 1:
+            return Seen(**stored)
+        probe = self.diagnostics()["probe"]
+        if len(stored):
+            return Seen.of(stored, np.arange(len(stored)), probe, np.arange(len(probe)))
+        keys = keys_of(probe)
+        if self.manifest()["analysis"]["id"]:
+            import pyarrow.parquet as pq
+
+            ids = pq.read_table(self / SCORES, columns=["event_id"])[0].to_numpy()
+            drawn = np.random.default_rng(0).choice(len(ids), min(100_000, len(ids)), False)
+            keys = ids[drawn[: len(probe)]]
+        return Seen.of(fingerprints(probe), keys, probe, keys)
+
+    def finish(self) -> None:
         """Clear away what killed jobs left, and mark the run complete."""
-        shutil.rmtree(self / CHECKPOINTS, ignore_errors=True)
+        self._clear_checkpoints()
         for leftover in self.path.rglob(f"{PARTIAL_PREFIX}*"):
             leftover.unlink(missing_ok=True)
-        paths = [self / name for name in (MANIFEST, METRICS, SCORES, ASSESSED, DIAGNOSTICS, SEEN)]
-        paths += map(self.member_path, range(members))
-        write_json(
-            self / COMPLETE, {p.relative_to(self.path).as_posix(): checksum(p) for p in paths}
-        )
+        write_json(self / COMPLETE, {name: checksum(self / name) for name in self._checked()})
+
+    def _checked(self) -> list[str]:
+        """The files that `complete.json` has a checksum for."""
+        settings = self.manifest()["identity"]["settings"]
+        members = map(self.member_path, range(settings["folds"] * settings["repeats"]))
+        return [*_RESULTS, *(path.relative_to(self.path).as_posix() for path in members)]
 
     def verify(self) -> None:
         """Refuse a run that is incomplete, or whose files have changed since."""
@@ -158,29 +205,68 @@ class RunFolder:
             raise InputError(
                 f"{self.path} is an incomplete run. Finish it: repeat its train command with --resume."
             )
-        for name, expected in self.read_json(COMPLETE).items():
+        checksums = self.read_json(COMPLETE)
+        if checksums.get(MANIFEST, checksum(self / MANIFEST)) != checksum(self / MANIFEST):
+            raise self._damaged(MANIFEST, "its checksum has changed")
+        for name in self._checked():
+            if name not in checksums:
+                raise self._damaged(COMPLETE, f"it has no checksum for {name}")
             if not (self / name).is_file():
                 raise self._damaged(name, "it is missing")
-            if checksum(self / name) != expected:
+            if checksum(self / name) != checksums[name]:
                 raise self._damaged(name, "its checksum has changed")
 
-    def check_not_own(self, path: Path) -> None:
-        """Refuse to write over one of a complete run's files."""
-        if path.resolve() in {
-            (self / name).resolve() for name in (COMPLETE, *self.read_json(COMPLETE))
-        }:
-            raise InputError(f"{path} is part of the run, and would be lost. Choose another name.")
-
     def discard(self) -> None:
-        """Remove a run that has no member, so that other settings can use its name."""
-        if not any((self / "members").glob("[0-9]*")):
-            for path in list(self.path.iterdir()) if self._existed else [self.path]:
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+        """Remove a run that has no member, so that other settings can use its name.
+
+        Whatever else the folder holds stays. The locks must have been released.
+        """
+        if any((self / "members").glob("[0-9]*")) or not self.is_started:
+            return
+        self._clear_checkpoints()
+        shutil.rmtree(self / _LOCKS, ignore_errors=True)
+        (self / MANIFEST).unlink()
+        for folder in [self / "members"] if self._existed else [self / "members", self.path]:
+            with suppress(OSError):  # it isn't empty
+                folder.rmdir()
+
+    def _clear_checkpoints(self) -> None:
+        for member in (self / CHECKPOINTS).glob("*"):
+            if member.name.isdigit():
+                shutil.rmtree(member, ignore_errors=True)
+        with suppress(OSError):
+            (self / CHECKPOINTS).rmdir()
 
     def _damaged(self, name: str, reason: str) -> InputError:
         return InputError(
             f"{self / name} is damaged ({reason}). Restore it from a copy, or train again."
         )
+
+
+def check_not_of_a_run(path: Path) -> None:
+    """Refuse to write over a file of any run."""
+    real = path.expanduser().resolve()
+    for folder in real.parents[:2]:
+        name = real.relative_to(folder).as_posix()
+        own = name in (*_RESULTS, COMPLETE, "report.html") or name.startswith("members/")
+        if own and (folder / MANIFEST).exists() and (folder / "members").is_dir():
+            raise InputError(f"{path} is part of the run, and would be lost. Choose another name.")
+
+
+def _with_defaults(identity: dict[str, Any]) -> dict[str, Any]:
+    """A setting that came after the run began has its default there."""
+    samples = identity["analysis"]["samples"]
+    placed = {name: sample | {"files": "x"} for name, sample in samples.items()}
+    analysis = Analysis.checked(identity["analysis"] | {"files": [], "samples": placed}, MANIFEST)
+    settings = Settings.checked(identity["settings"], MANIFEST)
+    return identity | {"analysis": unplaced(analysis), "settings": settings.model_dump(mode="json")}
+
+
+def unplaced(analysis: Analysis) -> dict[str, Any]:
+    """An analysis without the names of its files, which may move."""
+    values = analysis.model_dump(mode="json")
+    samples = {name: sample | {"files": None} for name, sample in values["samples"].items()}
+    return values | {"files": None, "samples": samples}
 
 
 def _altered(old: dict[str, Any], new: dict[str, Any]) -> str:

@@ -16,7 +16,8 @@ from sigsift.data import higgsml
 from sigsift.data.analysis import Analysis
 from sigsift.data.analysis_file import is_analysis_file, read_analysis
 from sigsift.data.events import Events
-from sigsift.data.guards import check_collision_data, leak_warnings
+from sigsift.data.guards import check_collision_data, leak_warnings, outlier_warnings
+from sigsift.data.id_guards import crowding_warnings, id_warnings
 from sigsift.data.limits import MEMORY_VARIABLE
 from sigsift.data.reading import EventReader, check_classes
 from sigsift.data.source import Source, completed, open_inputs, open_source
@@ -28,9 +29,10 @@ from sigsift.storage import objects
 from sigsift.storage.atomic import checksum
 from sigsift.storage.disk_rows import chunks_of
 from sigsift.workflow import presets
+from sigsift.workflow.folder import unplaced
 from sigsift.workflow.metrics import Yardstick
 from sigsift.workflow.model import read_like_run
-from sigsift.workflow.regions import Regions
+from sigsift.workflow.regions import Regions, changed_inputs
 from sigsift.workflow.settings import Settings
 from sigsift.workflow.streaming import check_streamable, most_loaded, spill
 
@@ -55,11 +57,25 @@ class Job:
     others: dict[str, Events]
     regions: Regions
     warnings: list[str]
+    stamps: dict[Path, tuple[int, int]]  # each input's size and time, from before it was read
+    folds_by_event: bool  # format 1 dealt out rows
 
     @cached_property
     def most_loaded(self) -> int | None:
         """In a stream, the events that one expert may load. It decides the scores."""
         return most_loaded(*self.events.features.shape) if self.settings.stream else None
+
+    @property
+    def simulated(self) -> bool:
+        return higgsml.are_toys(self.events.ids, self.source.analysis.id)
+
+    def check_unchanged(self, checksums: dict[str, str]) -> None:
+        """Refuse inputs that have been written to since the events were read."""
+        for path, stamp in self.stamps.items():
+            if _stamp(path) != stamp and not (
+                path.exists() and checksum(path) == checksums[str(path)]
+            ):
+                raise changed_inputs(str(path))
 
     @property
     def yardstick(self) -> Yardstick:
@@ -78,17 +94,12 @@ class Job:
     def manifest(self) -> dict[str, Any]:
         """What `run.json` holds. A resumed run must have the same `identity`."""
         analysis = self.source.analysis.model_dump(mode="json")
-        unplaced = analysis | {
-            "files": None,
-            "samples": {n: s | {"files": None} for n, s in analysis["samples"].items()},
-        }
-        paths = dict.fromkeys(item.table.path for item in self.source.inputs if item.table.path)
         limit = {f"an expert's load under {MEMORY_VARIABLE}": self.most_loaded}
         return {
             "identity": {
                 "settings": self.settings.model_dump(mode="json")
                 | {"parameters": _texts(self.settings.parameters)},
-                "analysis": unplaced,
+                "analysis": unplaced(self.source.analysis),
                 "events": _digest(self.events),
                 **{f"{name} events": events.digest() for name, events in self.others.items()},
                 **(limit if self.settings.stream else {}),
@@ -96,9 +107,14 @@ class Job:
             "analysis": analysis,
             "regulariser": self.yardstick.significance.regulariser,
             "yields": self.events.yields,
-            "inputs": {str(path): checksum(path) for path in paths},
+            "inputs": {str(path): checksum(path) for path in self.stamps},
+            "folds_by_event": self.folds_by_event,
             "versions": _versions(),
         }
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    return (path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else (0, 0)
 
 
 def _digest(events: Events) -> str:
@@ -122,8 +138,17 @@ def _versions() -> dict[str, str]:
     return {"python": platform.python_version(), **found}
 
 
-def prepare(data: Any, options: dict[str, Any], validation: Any, scratch: Path) -> Job:
-    """Check the options, then the model, and only then read the events."""
+def prepare(
+    data: Any,
+    options: dict[str, Any],
+    validation: Any,
+    scratch: Path,
+    started: dict[str, Any] | None = None,
+) -> Job:
+    """Check the options, then the model, and only then read the events.
+
+    `started` is the manifest of the run that is being resumed.
+    """
     options = {key: value for key, value in options.items() if value is not None}
     custom = None if isinstance(options.get("model", ""), str) else options.pop("model")
     source, settings = _describe(data, options)
@@ -134,6 +159,11 @@ def prepare(data: Any, options: dict[str, Any], validation: Any, scratch: Path) 
 
     if settings.stream:
         check_streamable(estimator)
+    other = None
+    if validation is not None:
+        other = open_source(validation, source.analysis, own_select=True).blinded_by(source)
+    inputs = [*source.inputs, *(other.inputs if other else ())]
+    stamps = {item.table.path: _stamp(item.table.path) for item in inputs if item.table.path}
     source = source.scaled()
     reader, regions = (
         EventReader(source, split.routes),
@@ -146,7 +176,10 @@ def prepare(data: Any, options: dict[str, Any], validation: Any, scratch: Path) 
     check_classes(events, source)
     factors = reader.class_factors(events)
     events = events.scaled(factors)
-    regions.rehearse(factors)
+    warnings = regions.rehearse(factors)
+    warnings += id_warnings(source, events, reader.origins(events))
+    if split.routes and not source.analysis.id:
+        warnings += crowding_warnings(events, may_refuse=started is None)
     logger.info(
         "Read %s events with %d features from %s.",
         f"{len(events):,}",
@@ -157,12 +190,12 @@ def prepare(data: Any, options: dict[str, Any], validation: Any, scratch: Path) 
         name: read_like_run(source.of_set(name), split.routes, events.yields)
         for name in kaggle_sets
     }
-    if validation is not None:
-        others["validation"] = read_like_run(
-            open_source(validation, source.analysis), split.routes, events.yields
-        )
+    if other is not None:
+        others["validation"] = read_like_run(other, split.routes, events.yields)
 
-    folds = split.assign(weight_bands(events.weights, events.samples), events.keys)
+    by_event = started is None or started["folds_by_event"]
+    groups = events.ids if source.analysis.id and by_event else None
+    folds = split.assign(weight_bands(events.weights, events.samples), events.keys, groups)
     _check_folds(events, split, folds)
     score_own = not split.routes and validation is None
     problem = Problem(
@@ -174,17 +207,19 @@ def prepare(data: Any, options: dict[str, Any], validation: Any, scratch: Path) 
         folds,
         2,
         score_own=score_own,
+        groups=groups,
     )
     problem.check()
-    warnings = [NO_YIELDS] * (not source.is_weighted) + leak_warnings(
-        events, source.analysis.features
-    )
+    if not source.is_weighted:
+        warnings.insert(0, NO_YIELDS)
+    warnings += leak_warnings(events, source.analysis.features)
+    warnings += outlier_warnings(events, source.analysis.features)
     warnings += [
         f"The sample {name!r} has no events." for name, total in events.yields.items() if not total
     ]
     for warning in warnings:
         logger.warning("%s", warning)
-    return Job(source, settings, events, problem, others, regions, warnings)
+    return Job(source, settings, events, problem, others, regions, warnings, stamps, by_event)
 
 
 def _describe(data: Any, options: dict[str, Any]) -> tuple[Source, Settings]:
@@ -252,8 +287,9 @@ def _filled(settings: Settings, source: Source, custom: Any, has_validation: boo
 
 
 def _check_folds(events: Events, split: Split, folds: np.ndarray) -> None:
+    numbers = events.ids if events.identified else events.rows
     for label, name in enumerate(("background", "signal")):
-        if (count := np.count_nonzero(events.labels == label)) < split.folds:
+        if (count := len(np.unique(numbers[events.labels == label]))) < split.folds:
             raise InputError(
                 f"There are {count} {name} events, too few for {split.folds} folds. Use more events or fewer folds."
             )

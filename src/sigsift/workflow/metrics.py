@@ -135,7 +135,7 @@ class Yardstick:
             values[f"{name}_interval"] = ams_interval(
                 events, selected, formula, self.resamples, self.fixed_totals, cross_selected
             )
-        variance = np.square(events.weights[selected & ~events.labels]).sum()
+        variance = events.variance(selected & ~events.labels)
         values["ams_with_simulation_statistics"] = float(self.significance(s, b, variance))
         return without_nan(
             values | {"background_uncertainty": self.significance.background_uncertainty}
@@ -159,7 +159,7 @@ def sample_table(
         if passed is not None:
             kept = events.weights[own & passed]
             row |= {"selected_events": len(kept), "selected_yield": float(kept.sum())}
-            row["selected_error"] = float(np.sqrt(np.square(kept).sum()))
+            row["selected_error"] = float(np.sqrt(events.variance(own & passed)))
         table[name] = row
     return table
 

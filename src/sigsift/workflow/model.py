@@ -10,7 +10,6 @@ import numpy as np
 from sigsift.data import higgsml
 from sigsift.data.analysis import Analysis
 from sigsift.data.events import Events
-from sigsift.data.ids import fingerprints
 from sigsift.data.reading import EventReader, check_classes
 from sigsift.data.source import Source
 from sigsift.ensembles.members import Split, bag_outputs
@@ -25,17 +24,18 @@ from sigsift.workflow.metrics import (
     sample_table,
     thin_sample_warnings,
 )
+from sigsift.workflow.seen import LeakCheck, Seen
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Bag:
-    """Fitted members. `seen` holds the sorted fingerprints of their training events."""
+    """Fitted members, and what they were trained on."""
 
     estimators: list[Any]
     split: Split
-    seen: np.ndarray
+    seen: Seen
 
     def score(self, features: np.ndarray, keys: np.ndarray, jobs: int | None = -1) -> np.ndarray:
         """Each event's score, in float32."""
@@ -44,23 +44,13 @@ class Bag:
             np.float32
         )
 
-    def count_seen(self, features: np.ndarray) -> int:
-        """How many of these events would be scored by a member that trained on them."""
-        if not len(self.seen):
-            return 0
-        marks = fingerprints(features)
-        return int(
-            np.count_nonzero(self.seen[np.searchsorted(self.seen, marks) % len(self.seen)] == marks)
-        )
+    def leak_check(self) -> LeakCheck:
+        """A fresh watch for training events among those that get scored."""
+        return LeakCheck(self.seen, self.split.routes)
 
-
-def seen_warning(count: int, total: int) -> list[str]:
-    """The warning for training events among those scored, if there are any."""
-    text = (
-        f"{count:,} of these {total:,} events are training events, so their scores are too good. "
-        "Their honest scores are in the run's scores.parquet."
-    )
-    return [text] if count else []
+    def leak_warnings(self, events: Events) -> list[str]:
+        """A warning if some of these events would be scored by a member that trained on them."""
+        return self.leak_check().add(events.features, events.keys).warnings()
 
 
 def read_like_run(source: Source, keyed: bool, yields: dict[str, float] | None) -> Events:
@@ -117,6 +107,7 @@ def judge(
     events: Events,
     scored: Scored,
     measured_on: str,
+    simulated: bool,
     yardstick: Yardstick,
     cut: float | None,
     selected: np.ndarray | None = None,
@@ -125,7 +116,7 @@ def judge(
     passed = None if cut is None else passes(scored.scores, cut)
     samples = sample_table(scored, events.sample_names, passed)
     metrics = Metrics(
-        len(events), measured_on, higgsml.are_toys(events.ids), scored.auc(), scored.log_loss(),
+        len(events), measured_on, simulated, scored.auc(), scored.log_loss(),
         negative_share=negative_share(events.weights), samples=samples, warnings=thin_sample_warnings(samples),
     )  # fmt: skip
     if passed is None:

@@ -12,6 +12,7 @@ import numpy as np
 from sigsift.data import higgsml
 from sigsift.data.analysis import Analysis
 from sigsift.data.blocks import Block, BlockReader
+from sigsift.data.ids import ENTRY
 from sigsift.data.source import Input, Source
 from sigsift.data.submission import check_unique, submission
 from sigsift.data.writers import write_table
@@ -19,9 +20,8 @@ from sigsift.errors import InputError
 from sigsift.stats.cuts import passes
 from sigsift.tasks import progress
 from sigsift.tasks.runners import Runner, in_order
-from sigsift.workflow.folder import SCORES
 from sigsift.workflow.metrics import SIMULATED
-from sigsift.workflow.model import Bag, seen_warning
+from sigsift.workflow.model import Bag
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class Predictor:
 
     def chunks(self, readers: list[BlockReader], may_be_empty: bool = False) -> Iterator[Columns]:
         """One row for each input row, in order."""
-        rows = seen = 0
+        rows, leaks = 0, self.bag.leak_check()
         names: list[str] = []
         toys = False
         for number, reader in enumerate(readers):
@@ -57,8 +57,9 @@ class Predictor:
                     raise InputError(
                         f"Only some of the files have the id, as {table.name} shows. Score them apart."
                     )
-                rows, seen = rows + len(block.rows), seen + self.bag.count_seen(block.features)
-                toys = toys or (len(block.ids) == 1 and higgsml.are_toys(block.keys))
+                rows += len(block.rows)
+                leaks.add(block.features[block.passed], block.keys[block.passed])
+                toys = toys or higgsml.are_toys(block.keys, list(block.ids))
                 yield columns
                 progress.report(
                     (number + block.rows.max(initial=0) / (table.rows or np.inf)) / len(readers)
@@ -70,7 +71,7 @@ class Predictor:
             )
         if toys:
             logger.info(SIMULATED)
-        for warning in seen_warning(seen, rows):
+        for warning in leaks.warnings():
             logger.warning("%s", warning)
 
     def _columns(self, block: Block) -> Columns:
@@ -78,11 +79,20 @@ class Predictor:
         scores[rows] = self.bag.score(block.features[rows], block.keys[rows], self.jobs)
         # Without a cut, `selected` can only say whether the event passed the analysis's selection.
         selected = rows if self.cut is None else passes(scores, self.cut)
-        columns = block.ids | {"score": scores, "selected": selected}
+        columns = {_output_name(name): values for name, values in block.ids.items()}
+        columns |= {"score": scores, "selected": selected}
         has_selection = self.analysis.select or any(
             s.select for s in self.analysis.samples.values()
         )
         return columns | {"preselected": rows} if has_selection else columns
+
+
+def _output_name(id_column: str) -> str:
+    """An id keeps its name, unless that is one of the output's own or no name for a branch."""
+    if id_column == ENTRY:
+        return "entry"
+    taken = id_column in ("score", "selected", "preselected")
+    return f"id_{id_column}" if taken else id_column
 
 
 def joined(chunks: Iterable[Columns]) -> Columns:
@@ -130,7 +140,7 @@ def kaggle_columns(predictor: Predictor, source: Source, fraction: float | None)
     )
     predictor = Predictor(predictor.bag, analysis, predictor.cut, predictor.jobs)
     columns = joined(predictor.chunks(predictor.readers(source.inputs)))
-    if name not in columns:
+    if (name := _output_name(name)) not in columns:
         raise InputError(
             "This run was trained without ids, and splits by its features. Train it with --id."
         )
@@ -138,8 +148,8 @@ def kaggle_columns(predictor: Predictor, source: Source, fraction: float | None)
     return submission(columns[name], columns["score"], fraction)
 
 
-def plan_outputs(output: Path, source: Source, run: Path) -> list[tuple[Path, Source]]:
-    """Each file to write with its inputs. None may be an input, or one of the run's own files."""
+def plan_outputs(output: Path, source: Source) -> list[tuple[Path, Source]]:
+    """Each file to write, with its inputs."""
     outputs = [(output, source)]
     if "{stem}" in output.name:
         stems = [
@@ -154,12 +164,4 @@ def plan_outputs(output: Path, source: Source, run: Path) -> list[tuple[Path, So
             (output.with_name(output.name.replace("{stem}", stem)), replace(source, inputs=[item]))
             for stem, item in zip(stems, source.inputs, strict=True)
         ]
-    taken = {item.table.path.resolve() for item in source.inputs if item.table.path} | {
-        (run / SCORES).resolve()
-    }
-    for path, _ in outputs:
-        if path.resolve() in taken:
-            raise InputError(
-                f"{path} is an input or part of the run, and would be lost. Choose another name."
-            )
     return outputs

@@ -19,7 +19,8 @@ def significance_of(manifest: dict[str, Any]) -> Significance:
 
 def scored_of(assessed: dict[str, Any]) -> Scored:
     """The events that a run's metrics were measured on."""
-    return Scored(*(assessed[key] for key in ("labels", "scores", "weights", "samples")))
+    labels, scores, weights = (assessed[key] for key in ("labels", "scores", "weights"))
+    return Scored(labels, scores, weights, assessed["samples"], assessed.get("groups"))
 
 
 def write_report(folder: files.RunFolder) -> Path:
@@ -38,6 +39,6 @@ def write_report(folder: files.RunFolder) -> Path:
         sample_names=assessed["sample_names"],
         cut=assessed["cut"],
         significance=significance_of(manifest),
-        diagnostics=objects.load(folder / files.DIAGNOSTICS),
+        diagnostics=folder.diagnostics(),
     )
     return write_page(findings, folder.path)

@@ -1,23 +1,25 @@
 """A finished run, opened from its folder."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from sigsift.data import higgsml
 from sigsift.data.analysis import Analysis
+from sigsift.data.analysis_file import is_analysis_file
 from sigsift.data.files import split_suffix
 from sigsift.data.source import Source, open_source
 from sigsift.data.writers import check_output, write_table
 from sigsift.ensembles.members import Split
-from sigsift.errors import check_choice
-from sigsift.storage import objects
-from sigsift.storage.atomic import check_target
+from sigsift.errors import InputError, check_choice
+from sigsift.storage.atomic import check_target, checksum
 from sigsift.tasks import progress
 from sigsift.tasks.dask_runner import connected
 from sigsift.workflow import folder as files
 from sigsift.workflow import prediction
 from sigsift.workflow.metrics import Metrics, Yardstick
-from sigsift.workflow.model import Bag, announce, judge, read_like_run, seen_warning
+from sigsift.workflow.model import Bag, announce, judge, read_like_run
 from sigsift.workflow.reporting import significance_of, write_report
 from sigsift.workflow.settings import Settings
 
@@ -59,13 +61,14 @@ class Run:
         given = self.settings
         split = Split(given.split or "", given.folds or 0, given.repeats or 0, given.seed)
         estimators = [member.estimator for member in self.folder.members(split.members)]
-        return Bag(estimators, split, objects.load(self.folder / files.SEEN))
+        return Bag(estimators, split, self.folder.seen())
 
     def predict(self, data: Any, *, kaggle: bool = False, jobs: int | None = -1) -> Any:
         """A data frame with each event's id, `score` and `selected`, or a submission."""
         import pandas as pd
 
-        return pd.DataFrame(prediction.joined(self._chunks(self._open(data), kaggle, jobs)))
+        columns = prediction.joined(self._chunks(self._open(data), kaggle, jobs))
+        return pd.DataFrame(columns, index=data.index if isinstance(data, pd.DataFrame) else None)
 
     def write_predictions(
         self,
@@ -88,7 +91,9 @@ class Run:
         ):
             data = Path(data).expanduser().absolute()
         source = self._open(data)
-        outputs = prediction.plan_outputs(Path(output), source, self.path)
+        outputs = prediction.plan_outputs(Path(output), source)
+        for path, _ in outputs:
+            self.check_output(path, [item.table.path for item in source.inputs if item.table.path])
         predictor = prediction.Predictor(self.bag, source.analysis, self.cut, jobs)
         readers = predictor.readers(source.inputs)
         with progress.bar("Scoring"):
@@ -107,17 +112,17 @@ class Run:
             significance_of(self.manifest), resamples or self.settings.resamples, rescale
         )
         scored = events.scored(self.bag.score(events.features, events.keys))
-        metrics = judge(events, scored, "evaluated", yardstick, self.cut)
-        metrics.simulated |= self.metrics.simulated
-        metrics.warnings += seen_warning(self.bag.count_seen(events.features), len(events))
+        simulated = self.metrics.simulated or higgsml.are_toys(events.ids, self.analysis.id)
+        metrics = judge(events, scored, "evaluated", simulated, yardstick, self.cut)
+        metrics.warnings += self.bag.leak_warnings(events)
         announce(metrics)
         return metrics
 
     def read_labelled(self, data: Any, rescale: bool = True) -> Any:
         """Other events, read as the run read its own."""
-        source = self._open(data)
+        source = open_source(data, self.analysis, own_select=True)
         if not self.bag.split.routes and not all(
-            item.table.find(name) for item in source.inputs for name in self.analysis.id
+            item.table.find(name) for item in source.inputs for name in self.analysis.id_columns
         ):
             source = source.changed(id=[])
         return read_like_run(
@@ -136,12 +141,24 @@ class Run:
 
         check_choice("The format", to, ("onnx", "pyhf"))
         check_target(output := Path(output))
-        self.folder.check_not_own(output)
+        self.check_output(output)
         return (
             export_onnx(self, output)
             if to == "onnx"
             else export_pyhf(self, output, bins, uncertainties)
         )
+
+    def check_output(self, path: Path, inputs: Sequence[Path] = ()) -> None:
+        """Refuse to write over a run's file, one of this run's inputs, or any of `inputs`."""
+        files.check_not_of_a_run(path)
+        if not path.is_file():
+            return
+        known = self.manifest["inputs"]
+        places = [*inputs, *map(Path, known), *map(self.folder.as_typed, known)]
+        is_input = any(place.exists() and place.samefile(path) for place in places)
+        # A file that has moved, or is named from another folder, still has its checksum.
+        if is_input or is_analysis_file(path) or checksum(path) in known.values():
+            raise InputError(f"{path} is an input, and would be lost. Choose another name.")
 
     def _open(self, data: Any) -> Source:
         return open_source(data, self.analysis)

@@ -15,6 +15,7 @@ import numpy as np
 from sklearn.base import clone
 
 from sigsift.data.events import Events
+from sigsift.data.ids import fingerprints
 from sigsift.data.limits import MEMORY_VARIABLE, memory_limit
 from sigsift.data.reading import EventReader
 from sigsift.ensembles.members import Member, Problem, as_member_of_run, member_outputs
@@ -49,14 +50,15 @@ def check_streamable(estimator: Any) -> None:
 def spill(reader: EventReader, width: int, folder: Path) -> Events:
     """Read the events, with their features going to a file in `folder`."""
     features: Any = DiskRows(folder / "features", width)
-    parts = []
+    parts, marks = [], []
     for part in reader.parts():
         features.append(part.features)
-        parts.append(replace(part, features=np.zeros((len(part), 0), np.float32)))
+        parts.append(part.without_features())
+        marks.append(fingerprints(part.features))
     if not parts:
         raise InputError("The files hold no events. Check that they were written in full.")
     events = Events.joined(parts)
-    reader.check_ids(events)
+    reader.check_duplicates(events, np.concatenate(marks))
     return replace(events, features=features)
 
 

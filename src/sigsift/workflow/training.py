@@ -49,21 +49,28 @@ def train(
     share, folder = _share(shard), RunFolder(output)
     may_continue = resume or shard is not None
     folder.check_free(may_continue)
-    if folder.is_started:
-        folder.manifest()  # a damaged or newer one is refused before the events are read
+    # A damaged or newer manifest is refused before the events are read.
+    started = folder.manifest() if folder.is_started else None
     with ExitStack() as stack:
         stack.enter_context(meter.visible(progress))
         cluster = None if scheduler is None else stack.enter_context(connected(scheduler))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sigsift-")))
-        job = prepare(data, options, validation, scratch)
+        job = prepare(data, options, validation, scratch, started)
         runner = cluster or local_runner(job.problem.estimator, -1 if jobs is None else jobs)
         numbers = range(job.problem.split.members)[share]
-        stack.enter_context(folder.claiming(None if shard is None else numbers))
-        folder.start(job.manifest(), may_continue)
-        if folder.is_complete:
-            logger.info("%s is complete, so there is nothing to train.", folder.path)
-        else:
-            _complete(job, folder, runner, numbers, alone=shard is None)
+        claimed = False
+        try:
+            with folder.claiming(None if shard is None else numbers):
+                folder.start(job.manifest(), may_continue)
+                claimed = True
+                if folder.is_complete:
+                    logger.info("%s is complete, so there is nothing to train.", folder.path)
+                else:
+                    _complete(job, folder, runner, numbers, alone=shard is None)
+        except (DivergenceError, InputError):
+            if claimed and shard is None:
+                folder.discard()
+            raise
     return load(folder.path) if shard is None else None
 
 
@@ -85,10 +92,6 @@ def _complete(job: Job, folder: RunFolder, runner: Runner, numbers: range, alone
         _train_missing(job, folder, runner, numbers)
         if alone:
             finish(job, folder)
-    except (DivergenceError, InputError):
-        if alone:
-            folder.discard()
-        raise
     except (KeyboardInterrupt, OSError):
         logger.info(
             "Stopped, with %d of the %d members saved in %s. To go on, repeat the command%s.",

@@ -1,0 +1,40 @@
+"""Errors where an event has several rows, its candidates: they fluctuate as one.
+
+`groups` has one integer for each row, equal within an event. None means one row an event.
+"""
+
+import numpy as np
+
+
+def by_event(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """The sum of `values` over each event's rows."""
+    if groups is None:
+        return values
+    return np.bincount(np.unique(groups, return_inverse=True)[1], values)
+
+
+def variance(weights: np.ndarray, groups: np.ndarray | None) -> float:
+    """Σw² over the events: the variance of their yield."""
+    return float(np.square(by_event(weights, groups)).sum())
+
+
+def variance_steps(weights: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """What each row adds to the `variance` of the rows before it."""
+    if groups is None:
+        return np.square(weights)
+    order = np.argsort(groups, kind="stable")
+    _, starts, counts = np.unique(groups[order], return_index=True, return_counts=True)
+    running = np.cumsum(weights[order]) - weights[order]
+    earlier = np.empty(len(weights))
+    earlier[order] = running - running[starts].repeat(counts)
+    return weights * (weights + 2 * earlier)
+
+
+def first_rows(count: int, groups: np.ndarray | None) -> np.ndarray:
+    """The position of each event's first row, in the order of `by_event`."""
+    return np.arange(count) if groups is None else np.unique(groups, return_index=True)[1]
+
+
+def event_numbers(count: int, groups: np.ndarray | None) -> np.ndarray:
+    """Each row's event, counted from 0 in the order of `by_event`."""
+    return np.arange(count) if groups is None else np.unique(groups, return_inverse=True)[1]
