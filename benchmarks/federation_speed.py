@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier
 
 from sigsift import FederationClassifier, UMAPRouter
-from sigsift.data.simulation import simulate
+from sigsift.higgsml.toys import simulate
 from sigsift.kinematics import HIGGSML_FEATURES, HIGGSML_UNDEFINED
 from sigsift.stats.weights import balanced
 

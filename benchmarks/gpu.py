@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 
 from sigsift import CVBaggingClassifier, MelisFeatures
-from sigsift.data.simulation import simulate
+from sigsift.higgsml.toys import simulate
 from sigsift.kinematics import HIGGSML_FEATURES
 from sigsift.networks.devices import find_device, jax
 from sigsift.workflow.presets import melis_network

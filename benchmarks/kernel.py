@@ -16,7 +16,7 @@ from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
 from sigsift import CVBaggingClassifier, MelisFeatures, WeightedScaler
-from sigsift.data.simulation import simulate
+from sigsift.higgsml.toys import simulate
 from sigsift.stats.weights import balanced
 from sigsift.workflow.presets import melis_network
 

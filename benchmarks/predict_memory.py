@@ -16,8 +16,8 @@ from pathlib import Path
 
 import uproot
 
-from sigsift.data.simulation import simulate
-from sigsift.data.writers import write_table
+from sigsift.higgsml.toys import simulate
+from sigsift.tables.writers import write_table
 
 TRAINING = "--model xgboost --set n_estimators=10 --folds 2 --split event-id --resamples 100"
 # A child starts with its parent's peak, so a small process stands between the two.

@@ -18,11 +18,11 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import uproot
 
-from sigsift.data.analysis import Analysis
-from sigsift.data.reading import read_events
-from sigsift.data.simulation import simulate
-from sigsift.data.source import completed, open_source
-from sigsift.data.writers import write_table
+from sigsift.analysis.schema import Analysis
+from sigsift.higgsml.toys import simulate
+from sigsift.reading.reader import read_events
+from sigsift.reading.source import completed, open_source
+from sigsift.tables.writers import write_table
 
 
 def toys(events):

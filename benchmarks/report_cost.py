@@ -10,8 +10,8 @@ from collections import Counter
 from pathlib import Path
 
 import sigsift
-from sigsift.data.simulation import simulate
-from sigsift.data.writers import write_table
+from sigsift.higgsml.toys import simulate
+from sigsift.tables.writers import write_table
 from sigsift.workflow import finishing, regions
 
 PARTS = [(regions.Regions, "histograms"), (finishing, "diagnose"), (finishing, "write_report")]

@@ -18,8 +18,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sigsift.data.simulation import simulate
-from sigsift.data.writers import write_table
+from sigsift.higgsml.toys import simulate
+from sigsift.tables.writers import write_table
 
 SIZES = (80_000, 800_000, 8_000_000)
 COMMAND = [sys.executable, "-c", "from sigsift.cli.main import main; main()", "train"]

@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 import sigsift
-from sigsift.data.simulation import simulate
+from sigsift.higgsml.toys import simulate
 from sigsift.storage import atomic
 
 MEMBERS, EPOCHS = 4, 6

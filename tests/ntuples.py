@@ -4,10 +4,10 @@ import awkward as ak
 import numpy as np
 import uproot
 
-from sigsift.data.analysis import Analysis
-from sigsift.data.analysis_file import read_analysis
-from sigsift.data.reading import read_events
-from sigsift.data.source import Source, completed, open_inputs
+from sigsift.analysis.schema import Analysis
+from sigsift.analysis.toml_file import read_analysis
+from sigsift.reading.reader import read_events
+from sigsift.reading.source import Source, completed, open_inputs
 
 QUICK = {"model": "xgboost", "parameters": {"n_estimators": 8, "max_depth": 3}, "folds": 2}
 QUICK |= {"jobs": 1, "resamples": 100, "progress": False}

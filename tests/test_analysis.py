@@ -10,10 +10,12 @@ import pandas as pd
 import pytest
 
 import sigsift
-from sigsift.data import analysis, limits, operations
-from sigsift.data.template import write_template
+from sigsift.analysis import limits
+from sigsift.analysis import schema as analysis
+from sigsift.analysis.settings import Settings
 from sigsift.errors import InputError
-from sigsift.workflow.settings import Settings
+from sigsift.expressions import operations
+from sigsift.reading.template import write_template
 
 PAGE = Path(__file__).parents[1] / "docs" / "analysis.md"
 CLEAN = ntuples.ANALYSIS

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sigsift.data import csv_table
-from sigsift.data.analysis import Analysis
-from sigsift.data.blocks import BlockReader
-from sigsift.data.csv_table import CsvTable
-from sigsift.data.reading import read_events
-from sigsift.data.source import Input, completed, open_source
+from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError
+from sigsift.reading.blocks import BlockReader
+from sigsift.reading.reader import read_events
+from sigsift.reading.source import Input, completed, open_source
+from sigsift.tables import csv_table
+from sigsift.tables.csv_table import CsvTable
 
 CLEAN = """id,mass,pt,w,label
 11,125.5,30.25,0.5,s

@@ -11,8 +11,8 @@ from small_runs import TREES, held_out, saved, train
 
 from sigsift import InputError
 from sigsift.cli.main import main
-from sigsift.data.simulation import simulate
 from sigsift.errors import SigsiftError
+from sigsift.higgsml.toys import simulate
 from sigsift.tasks import progress
 from sigsift.tasks.dask_runner import DaskRunner
 from sigsift.tasks.runners import gather

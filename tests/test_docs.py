@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sigsift.data import ids
-from sigsift.workflow.metrics import Metrics
+from sigsift.folds import hashed_folds, keys_of, reduce_ids
+from sigsift.inference.metrics import Metrics
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -68,7 +68,7 @@ def test_the_documented_hash_is_the_real_one(rng):
     fold, absorb, P, A, B = (names[name] for name in ("fold", "absorb", "P", "A", "B"))
     columns = rng.integers(-(2**63), 2**63, (2, 50))
     keys = [absorb(row, A) * P + absorb(row, B) for row in columns.T.tolist()]
-    folds = ids.hashed_folds(ids.reduce_ids(list(columns)), 5, 3, 7)
+    folds = hashed_folds(reduce_ids(list(columns)), 5, 3, 7)
     assert folds.tolist() == [fold(key, 5, 3, 7) for key in keys]
     parts = [-2, 3 * 2**58, 2**53, 0]
-    assert ids.keys_of(np.float32([[-1.25, np.nan]]))[0] == absorb(parts, A)
+    assert keys_of(np.float32([[-1.25, np.nan]]))[0] == absorb(parts, A)

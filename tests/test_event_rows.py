@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sigsift import InputError
-from sigsift.data.template import write_template
+from sigsift.reading.template import write_template
 from sigsift.stats import candidates
 from sigsift.stats.bootstrap import ams_interval
 from sigsift.stats.cuts import curve_of

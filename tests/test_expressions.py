@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sigsift.data.arrow_tables import ParquetTable
-from sigsift.data.expressions import Expression
 from sigsift.errors import InputError
+from sigsift.expressions.parsing import Expression
+from sigsift.tables.arrow_tables import ParquetTable
 
 NAN = np.nan
 

@@ -16,8 +16,8 @@ import psutil
 import pytest
 
 import sigsift
+from sigsift.analysis.limits import MEMORY_VARIABLE, memory_limit
 from sigsift.cleanup import on_termination, scratch_folder
-from sigsift.data.limits import MEMORY_VARIABLE, memory_limit
 from sigsift.tasks import progress, resources
 from sigsift.tasks.runners import LocalRunner, gather, job_count
 
@@ -167,7 +167,7 @@ def stop(arguments, folder, sign, number=signal.SIGTERM, group=False):
 
 WRITING = """
 import itertools, pathlib, numpy
-from sigsift.data.writers import write_table
+from sigsift.tables.writers import write_table
 write_table(pathlib.Path("out.csv"), itertools.repeat({"x": numpy.zeros(1)}))
 """
 WORKING = """

@@ -4,8 +4,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from sigsift.data.fetch import Download, fetch
 from sigsift.errors import InputError
+from sigsift.higgsml.download import Download, fetch
 
 CONTENT = bytes(range(256)) * 2000
 

@@ -4,9 +4,9 @@ import ntuples
 import numpy as np
 import pytest
 
-from sigsift.data.events import Events
-from sigsift.data.guards import check_collision_data, leak_warnings
 from sigsift.errors import InputError
+from sigsift.events import Events
+from sigsift.reading.guards import check_collision_data, leak_warnings
 
 ROWS = np.arange(2000)
 LABELS = ROWS % 2 == 1

@@ -2,14 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sigsift.data.analysis import Analysis
-from sigsift.data.higgsml import BACKGROUND_YIELD, SIGNAL_YIELD
-from sigsift.data.reading import read_events
-from sigsift.data.source import completed, open_source
-from sigsift.data.submission import score_submission, submission
-from sigsift.data.writers import write_table
+from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError
+from sigsift.higgsml.layout import BACKGROUND_YIELD, SIGNAL_YIELD
+from sigsift.higgsml.submission import submission
 from sigsift.kinematics import HIGGSML_FEATURES
+from sigsift.reading.reader import read_events
+from sigsift.reading.source import completed, open_source
+from sigsift.tables.writers import write_table
+from sigsift.workflow.contest import score_submission
 
 YIELDS = {"signal": SIGNAL_YIELD, "background": BACKGROUND_YIELD}
 FORMATS = pytest.mark.parametrize("suffix", [".csv", ".csv.gz", ".parquet"])

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import sigsift
-from sigsift.data import ids
 from sigsift.errors import InputError
+from sigsift.folds import PRIME, hashed_folds
 
 
 def read(tmp_path, suffix="root", **columns):
@@ -34,7 +34,7 @@ def test_an_id_that_may_have_been_rounded_is_refused(event, tmp_path):
 
 
 def test_an_id_repeats_only_if_all_its_columns_do(tmp_path):
-    run, event = [1, 2, 1, 1], [7, 7, 7 + ids.PRIME, 8]  # the first and third share a hash
+    run, event = [1, 2, 1, 1], [7, 7, 7 + PRIME, 8]  # the first and third share a hash
     assert len(read(tmp_path, run=run, event=event)) == 4
     with pytest.raises(InputError, match="Duplicate event.*entry 0 and .*entry 4"):
         read(tmp_path, run=[*run, 1], event=[*event, 7])
@@ -43,7 +43,7 @@ def test_an_id_repeats_only_if_all_its_columns_do(tmp_path):
 @pytest.mark.parametrize("step", [1, 2, 10, 2**32])
 def test_regular_ids_fill_the_folds_evenly(step):
     keys = ntuples.FIRST_EVENT + step * np.arange(20_000)
-    first, second = (ids.hashed_folds(keys, 5, repeat, seed=0) for repeat in (0, 1))
+    first, second = (hashed_folds(keys, 5, repeat, seed=0) for repeat in (0, 1))
     np.testing.assert_allclose(np.bincount(5 * first + second), 800, rtol=0.15)
 
 

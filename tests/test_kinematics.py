@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sigsift import kinematics as kin
-from sigsift.data.derived import derived_columns
+from sigsift.higgsml.derived import derived_columns
 
 particles = st.builds(kin.Particle, st.floats(1, 500), st.floats(-4, 4), st.floats(-np.pi, np.pi))
 

@@ -13,9 +13,9 @@ import uproot
 
 import sigsift
 from sigsift.cli.main import main
-from sigsift.data.blocks import BlockReader
-from sigsift.data.template import write_template
 from sigsift.errors import InputError
+from sigsift.reading.blocks import BlockReader
+from sigsift.reading.template import write_template
 from sigsift.workflow.comparison import compare
 
 FAST = [

@@ -11,7 +11,7 @@ from events_in_files import describe, toy, train, warned, write
 
 import sigsift
 from sigsift import DivergenceError, InputError
-from sigsift.data import higgsml
+from sigsift.higgsml import layout as higgsml
 from sigsift.workflow.comparison import compare
 
 

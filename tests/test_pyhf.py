@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from toy_analysis import REGIONS, SYSTEMATICS, collisions, draw, train, write_analysis
 
 import sigsift
-from sigsift.data.analysis import SIGNAL_REGION
+from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.errors import InputError
-from sigsift.export import workspace
+from sigsift.inference import workspace
 
 with warnings.catch_warnings(action="ignore"):
     pyhf = pytest.importorskip("pyhf")

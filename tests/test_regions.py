@@ -10,7 +10,7 @@ import pytest
 from toy_analysis import REGIONS, SYSTEMATICS, collisions, draw, train, write_analysis
 
 import sigsift
-from sigsift.data.analysis import SIGNAL_REGION
+from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.errors import InputError
 from sigsift.report.performance import region_figure
 from sigsift.stats.histograms import PLOT_EDGES, merged

@@ -8,11 +8,11 @@ import pyarrow.parquet as pq
 import pytest
 import uproot
 
-from sigsift.data import root_table
-from sigsift.data.analysis import Analysis
-from sigsift.data.blocks import BlockReader
-from sigsift.data.source import open_source
+from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError
+from sigsift.reading.blocks import BlockReader
+from sigsift.reading.source import open_source
+from sigsift.tables import root_table
 
 KINDS = pytest.mark.parametrize("kind", ["TTree", "RNTuple"])
 COLUMNS = ntuples.branches(1200)

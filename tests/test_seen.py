@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from events_in_files import describe, toy, train, write
 
-from sigsift.data.ids import fingerprints
-from sigsift.workflow.seen import LeakCheck, Seen
+from sigsift.ensembles.seen import LeakCheck, Seen
+from sigsift.stats.fingerprints import fingerprints
 
 S, B = toy(1500, 0.5), toy(1500, 0)
 

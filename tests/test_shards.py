@@ -8,7 +8,7 @@ from small_runs import command, held_out, saved, train
 
 import sigsift
 from sigsift import InputError
-from sigsift.workflow.folder import RunFolder
+from sigsift.runs.folder import RunFolder
 
 HOLDER = """
 import pathlib, sys

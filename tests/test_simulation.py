@@ -4,9 +4,9 @@ import pytest
 import xgboost
 from sklearn.metrics import roc_auc_score
 
-from sigsift.data import higgsml
-from sigsift.data.simulation import simulate
 from sigsift.errors import InputError
+from sigsift.higgsml import layout as higgsml
+from sigsift.higgsml.toys import simulate
 from sigsift.kinematics import HIGGSML_FEATURES
 from sigsift.stats.weights import balanced
 

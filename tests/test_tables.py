@@ -14,9 +14,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from sigsift.data.arrow_tables import FrameTable, ParquetTable
-from sigsift.data.failures import reading
 from sigsift.errors import InputError
+from sigsift.tables.arrow_tables import FrameTable, ParquetTable
+from sigsift.tables.failures import reading
 
 IDS = [2**62 + 1, 2**53 + 1, -(2**60) - 1, 0]
 
@@ -89,7 +89,7 @@ def test_only_damage_is_called_damage(error, kind, message, tmp_path):
 SHORT_OF_MEMORY = """
 import os, resource, sys
 from pathlib import Path
-from sigsift.data.files import open_table
+from sigsift.analysis.paths import open_table
 
 table = open_table(Path(sys.argv[1]))
 used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()

@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sigsift import InputError
-from sigsift.data.analysis import Analysis, Variation
-from sigsift.data.reading import EventReader
-from sigsift.data.source import open_source
+from sigsift.analysis.schema import Analysis, Variation
+from sigsift.reading.reader import EventReader
+from sigsift.reading.source import open_source
 from sigsift.tasks import progress
 
 with warnings.catch_warnings(action="ignore"):

@@ -8,7 +8,7 @@ from scipy.special import softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from sigsift.errors import check_choice
-from sigsift.features.base import Classifier, Estimator, resolve_seed
+from sigsift.estimator import Classifier, Estimator, resolve_seed
 from sigsift.stats.splits import checked_groups, held_out_share
 from sigsift.stats.weights import checked_weights, unit_mean
 from sigsift.storage.objects import storable

@@ -19,9 +19,9 @@ def simulate(
     as_json: Json = False,
 ) -> None:
     """Write toy H→ττ events in the HiggsML layout."""
-    from sigsift.data.simulation import simulate as draw
-    from sigsift.data.writers import write_table
-    from sigsift.workflow.folder import check_not_of_a_run
+    from sigsift.higgsml.toys import simulate as draw
+    from sigsift.runs.folder import check_not_of_a_run
+    from sigsift.tables.writers import write_table
 
     check_not_of_a_run(output)
     write_table(output, draw(events, seed, sets))
@@ -35,7 +35,7 @@ def fetch(
     as_json: Json = False,
 ) -> None:
     """Download, verify and cache the HiggsML open data, and print its path."""
-    from sigsift.data.fetch import fetch_higgsml
+    from sigsift.higgsml.download import fetch_higgsml
 
     check_choice("The data set", name, ["higgsml"])
     path = fetch_higgsml(url)
@@ -51,7 +51,7 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Look at some files, and write an analysis.toml to edit."""
-    from sigsift.data.template import write_template
+    from sigsift.reading.template import write_template
 
     write_template(files, output)
     show(
@@ -65,7 +65,7 @@ def score(
     as_json: Json = False,
 ) -> None:
     """Score a submission as the challenge did."""
-    from sigsift.data.submission import score_submission
+    from sigsift.workflow.contest import score_submission
 
     results = score_submission(submission, solution)
     lines = [

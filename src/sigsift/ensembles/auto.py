@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 from sigsift.ensembles.blending import Ingredient, blended_margins, fit_blend
 from sigsift.errors import check_choice
-from sigsift.features.base import Classifier, in_chunks, resolve_seed
+from sigsift.estimator import Classifier, in_chunks, resolve_seed
 from sigsift.features.conditioning import Conditioner
 from sigsift.features.objects import ObjectFeatures
 from sigsift.networks.guided import GuidedNetworkClassifier

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin, RegressorMixin
 from sklearn.utils import get_tags
 
-from sigsift.data import ids
 from sigsift.ensembles import members as bag
 from sigsift.errors import InputError, check_choice
-from sigsift.features.base import Classifier, Estimator, resolve_seed, with_configured_output
+from sigsift.estimator import Classifier, Estimator, resolve_seed, with_configured_output
+from sigsift.folds import Split, keys_of, reduce_ids
 from sigsift.networks.estimators import NetworkClassifier, NetworkRegressor
 from sigsift.stats.cuts import cross_select
 from sigsift.stats.scored import Scored
@@ -54,9 +54,7 @@ class _CVBagging(MetaEstimatorMixin, Estimator):
             raise InputError(
                 f"A bag needs at least 2 folds and 1 repeat, not {self.folds} and {self.repeats}."
             )
-        self.split_ = bag.Split(
-            self.split, self.folds, self.repeats, resolve_seed(self.random_state)
-        )
+        self.split_ = Split(self.split, self.folds, self.repeats, resolve_seed(self.random_state))
         bands = y if classes else weight_bands(y, np.zeros(len(y)))
         keys, groups = self._keys(X, event_id), _event_groups(event_id, groups, len(X))
         if groups is not None:
@@ -94,8 +92,8 @@ class _CVBagging(MetaEstimatorMixin, Estimator):
         if not self.split_.routes:
             return np.zeros(len(X), np.int64)
         if event_id is None:
-            return ids.keys_of(X)
-        return ids.reduce_ids(list(_checked_ids(event_id, len(X)).T))
+            return keys_of(X)
+        return reduce_ids(list(_checked_ids(event_id, len(X)).T))
 
     def _outputs(self, X: Any, event_id: Any, classes: int | None) -> np.ndarray:
         X = self._inputs(X)
@@ -204,7 +202,7 @@ class CVBaggingRegressor(RegressorMixin, _CVBagging):
 
 def growth(
     members: list[bag.Member],
-    split: bag.Split,
+    split: Split,
     folds: np.ndarray,
     events: Scored,
     significance: Significance | None,

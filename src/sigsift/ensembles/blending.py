@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from sigsift.features.base import child_seed, default_config, fit_weighted, fresh, probabilities
+from sigsift.estimator import child_seed, default_config, fit_weighted, fresh, probabilities
 from sigsift.stats.splits import groups_of, stratified_folds
 from sigsift.stats.weights import weight_bands
 from sigsift.storage.objects import storable

@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from sigsift.data.ids import hashed_folds
 from sigsift.ensembles.signs import unsigned
 from sigsift.errors import InputError, listed
-from sigsift.features.base import child_seed, fit_weighted, fresh, outputs, take
-from sigsift.features.routing import resampled_kinds
-from sigsift.stats.splits import groups_of, stratified_folds
+from sigsift.estimator import child_seed, fit_weighted, fresh, outputs, take
+from sigsift.folds import Split
+from sigsift.stats.splits import groups_of
+from sigsift.stats.weight_routing import resampled_kinds
 from sigsift.stats.weights import balanced, unit_mean
 from sigsift.storage import checkpoints
 from sigsift.storage.objects import storable
@@ -32,54 +32,6 @@ from sigsift.tasks.runners import Legacy, LocalRunner, Runner, job_count, leavin
 logger = logging.getLogger(__name__)
 
 _SCORED_AT_ONCE = 25_000
-
-
-@storable("Split")
-@dataclass(frozen=True)
-class Split:
-    """How events fall into folds. It never depends on the model."""
-
-    kind: str  # "stratified" or "event-id"
-    folds: int
-    repeats: int
-    seed: int
-
-    @property
-    def members(self) -> int:
-        return self.folds * self.repeats
-
-    @property
-    def routes(self) -> bool:
-        """Whether a new event is scored only by the members that leave its fold out."""
-        return self.kind == "event-id" and self.folds > 1
-
-    def assign(
-        self, strata: np.ndarray, keys: np.ndarray, groups: np.ndarray | None = None
-    ) -> np.ndarray:
-        """The folds of training rows, of shape (repeats, rows); -1 with a single fold.
-
-        The rows of one event have equal `groups` and equal `keys`, and share a fold.
-        """
-        if self.folds == 1:
-            return np.full((self.repeats, len(strata)), -1, np.int16)
-        if self.routes:
-            return self.by_key(keys)
-        return np.array(
-            [
-                stratified_folds(strata, self.folds, r, self.seed, groups)
-                for r in range(self.repeats)
-            ]
-        )
-
-    def by_key(self, keys: np.ndarray) -> np.ndarray:
-        """The folds that the events' keys decide, of shape (repeats, events)."""
-        return np.array(
-            [hashed_folds(keys, self.folds, r, self.seed) for r in range(self.repeats)], np.int16
-        )
-
-    def held_out(self, folds: np.ndarray, member: int) -> np.ndarray:
-        """A mask of the events that a member leaves out."""
-        return folds[member // self.folds] == member % self.folds
 
 
 @dataclass(frozen=True)

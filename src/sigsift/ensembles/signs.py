@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sigsift.features.base import default_config
+from sigsift.estimator import default_config
 from sigsift.stats.splits import groups_of, stratified_folds
 
 _LEAST_SIGN = 0.01  # where the weights cancel, a class is rare but not impossible

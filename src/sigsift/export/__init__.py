@@ -1,1 +1,1 @@
-"""A model as an ONNX graph, and score histograms as a pyhf workspace."""
+"""A model as one traced graph, written as ONNX."""

@@ -9,8 +9,8 @@ from sklearn.pipeline import Pipeline
 
 from sigsift.ensembles.auto import AutoClassifier
 from sigsift.errors import InputError
+from sigsift.estimator import Derivation
 from sigsift.export.tracing import Value
-from sigsift.features.base import Derivation
 from sigsift.features.scaling import WeightedScaler
 from sigsift.federation import experts
 from sigsift.federation.estimators import FederationClassifier

@@ -8,10 +8,9 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper
 
-from sigsift.data import ids
-from sigsift.ensembles.members import Split
 from sigsift.export.estimators import columns_of, traced
 from sigsift.export.tracing import Graph, Value
+from sigsift.folds import Split, feature_key, hashed_folds, reduce_ids
 from sigsift.tasks.resources import usable_cores
 
 _OPSETS = {"": 18, "ai.onnx.ml": 3}
@@ -44,11 +43,11 @@ def build(
                 helper.make_tensor_value_info("event_id", TensorProto.INT64, ["rows", *shape])
             )
             given = Value(graph, "event_id", np.ones((_EXAMPLE_ROWS, *shape), np.int64))
-            keys = ids.reduce_ids([given[:, n] for n in range(id_columns)]) if shape else given
+            keys = reduce_ids([given[:, n] for n in range(id_columns)]) if shape else given
         else:
-            keys = ids.feature_key(columns_of(x))
+            keys = feature_key(columns_of(x))
         for number, score in enumerate(scores):
-            folds = ids.hashed_folds(keys, split.folds, number // split.folds, split.seed)
+            folds = hashed_folds(keys, split.folds, number // split.folds, split.seed)
             scores[number] = np.where(folds == number % split.folds, score, 0.0)
     total: Any = sum(scores)
     mean = (total / (split.repeats if split.routes else len(scores))).astype(np.float32)

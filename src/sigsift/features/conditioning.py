@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from sigsift.features.base import Derivation
+from sigsift.estimator import Derivation
 from sigsift.features.scaling import add_limits, limited, seen_limits
 from sigsift.storage.objects import storable
 

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sigsift import kinematics as kin
 from sigsift.errors import InputError, listed
-from sigsift.features.base import Derivation
+from sigsift.estimator import Derivation
 from sigsift.features.scaling import add_limits, limited, seen_limits
 from sigsift.storage.objects import State, if_fitted, storable
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from sigsift import kinematics as kin
 from sigsift.errors import InputError, suggest
-from sigsift.features.base import Derivation
+from sigsift.estimator import Derivation
 from sigsift.storage.objects import if_fitted, storable
 
 MAX_PAIRED = 8  # later objects have their momenta, but no pairs: 8 already make 28

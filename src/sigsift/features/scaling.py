@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 
 from sigsift import kinematics as kin
-from sigsift.features.base import Transformer, in_chunks
+from sigsift.estimator import Transformer, in_chunks
 from sigsift.stats.weights import checked_weights
 from sigsift.storage.objects import State, if_fitted, storable
 

@@ -12,7 +12,7 @@ from sklearn.base import ClassifierMixin, MetaEstimatorMixin, RegressorMixin, cl
 from sklearn.utils import check_consistent_length, get_tags
 
 from sigsift.errors import InputError, check_choice
-from sigsift.features.base import (
+from sigsift.estimator import (
     Classifier,
     Estimator,
     child_seed,

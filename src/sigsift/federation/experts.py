@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sigsift.features.base import fit_weighted, fresh, outputs, take
+from sigsift.estimator import fit_weighted, fresh, outputs, take
 from sigsift.stats.splits import groups_of
 from sigsift.storage.objects import storable
 

@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin, MetaEstimatorMixin
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import get_tags
 
-from sigsift.features.base import (
+from sigsift.estimator import (
     Classifier,
     Estimator,
     child_seed,

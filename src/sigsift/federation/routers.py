@@ -9,7 +9,7 @@ from sklearn.utils import check_consistent_length
 from sklearn.utils.multiclass import type_of_target
 
 from sigsift.errors import InputError, suggest
-from sigsift.features.base import Transformer, in_chunks, resolve_seed
+from sigsift.estimator import Transformer, in_chunks, resolve_seed
 from sigsift.features.scaling import WeightedScaler
 from sigsift.federation.clustering import outline, search_clusters
 from sigsift.federation.graph import fuzzy_graph

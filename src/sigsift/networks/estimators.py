@@ -9,7 +9,7 @@ from scipy.special import softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from sigsift.errors import InputError, check_choice
-from sigsift.features.base import (
+from sigsift.estimator import (
     Classifier,
     Estimator,
     default_config,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sigsift.features.base import in_chunks
+from sigsift.estimator import in_chunks
 from sigsift.networks.batched import run_together
 from sigsift.networks.devices import find_device, jax
 from sigsift.networks.jax_steps import Job, take_step

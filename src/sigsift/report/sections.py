@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from sigsift.data.analysis import SIGNAL_REGION
+from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.report import checks, inputs, performance
 from sigsift.report.federation import map_figure
 from sigsift.report.findings import Findings

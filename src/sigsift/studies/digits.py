@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sigsift.data.files import expand
+from sigsift.analysis.paths import expand
 from sigsift.errors import InputError
 
 _IDX_IMAGES = re.compile(r"images([-.])idx3")

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from sigsift import FederationClassifier, UMAPRouter
-from sigsift.data.analysis import Analysis
-from sigsift.data.events import Events
-from sigsift.features.base import fit_weighted, fresh
+from sigsift.analysis.schema import Analysis
+from sigsift.analysis.settings import Settings
+from sigsift.estimator import fit_weighted, fresh
+from sigsift.events import Events
 from sigsift.kinematics import HIGGSML_FEATURES
 from sigsift.report.federation import map_figure
 from sigsift.report.style import BACKGROUND, SIGNAL, single
@@ -26,7 +27,6 @@ from sigsift.studies.common import with_differences
 from sigsift.studies.mnist import digits
 from sigsift.studies.plans import Outcome, Plan, Setup, Trial, plan_on, subset
 from sigsift.workflow.presets import build
-from sigsift.workflow.settings import Settings
 
 _SHARES = np.array([250, 350]) / 800  # where the validation and the test events begin
 _RESAMPLES = 100_000

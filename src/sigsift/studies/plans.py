@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from sigsift.data import higgsml
-from sigsift.data.analysis import Analysis
-from sigsift.data.events import Events
-from sigsift.data.reading import read_events
-from sigsift.data.source import completed, open_source
+from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError
+from sigsift.events import Events
+from sigsift.higgsml import layout as higgsml
 from sigsift.networks.estimators import NetworkClassifier
 from sigsift.networks.spec import Network
+from sigsift.reading.reader import read_events
+from sigsift.reading.source import completed, open_source
 from sigsift.stats.weights import scale_factors
 
 Rows = list[dict[str, Any]]

@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 import sigsift
 from sigsift.errors import InputError, check_choice
+from sigsift.inference.metrics import SIMULATED, without_nan
 from sigsift.report.style import render, styled
 from sigsift.storage import objects
 from sigsift.storage.atomic import PARTIAL_PREFIX, write_bytes, write_json
@@ -22,7 +23,6 @@ from sigsift.studies import bagging, federation, mnist, variants
 from sigsift.studies.plans import Budget, Plan, Setup, Trial
 from sigsift.tasks import progress
 from sigsift.tasks.runners import job_count
-from sigsift.workflow.metrics import SIMULATED, without_nan
 from sigsift.workflow.parameters import Parameters
 
 logger = logging.getLogger(__name__)

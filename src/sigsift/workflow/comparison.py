@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from sigsift.errors import InputError
+from sigsift.inference.metrics import SIMULATED, without_nan
+from sigsift.runs import folder as files
 from sigsift.stats.comparison import (
     PAIRED_RESAMPLES,
     Difference,
@@ -21,8 +23,6 @@ from sigsift.stats.significance import Significance
 from sigsift.storage import objects
 from sigsift.storage.atomic import check_target
 from sigsift.tasks import progress
-from sigsift.workflow import folder as files
-from sigsift.workflow.metrics import SIMULATED, without_nan
 from sigsift.workflow.reporting import scored_of, significance_of
 from sigsift.workflow.run import Run
 

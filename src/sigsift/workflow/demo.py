@@ -4,8 +4,8 @@ import itertools
 import tempfile
 from pathlib import Path
 
-from sigsift.data.simulation import simulate
-from sigsift.data.writers import write_table
+from sigsift.higgsml.toys import simulate
+from sigsift.tables.writers import write_table
 from sigsift.workflow.run import Run, load
 from sigsift.workflow.training import train
 

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from sigsift.data.events import Events
 from sigsift.ensembles.members import Member, member_outputs
-from sigsift.features.base import last_step
+from sigsift.estimator import last_step
+from sigsift.events import Events
 from sigsift.federation.estimators import FederationClassifier
 from sigsift.federation.routers import UMAPRouter
 from sigsift.stats.candidates import event_numbers

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sigsift.data import ids
-from sigsift.data.analysis import SIGNAL_REGION
+from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.errors import InputError, SigsiftError, require
-from sigsift.export import workspace
+from sigsift.folds import keys_of, reduce_ids
+from sigsift.inference import workspace
+from sigsift.inference.metrics import SIMULATED, Metrics
+from sigsift.runs import folder as files
 from sigsift.storage import objects
 from sigsift.storage.atomic import write_bytes, write_json
-from sigsift.workflow import folder as files
-from sigsift.workflow.metrics import SIMULATED, Metrics
 
 if TYPE_CHECKING:
     from sigsift.workflow.run import Run
@@ -64,7 +64,7 @@ def export_onnx(run: "Run", output: Path) -> dict[str, Any]:
         -(2**63), 2**63, (len(features), len(analysis.id))
     )
     expected = bag.score(
-        features, ids.reduce_ids(list(event_ids.T)) if analysis.id else ids.keys_of(features)
+        features, reduce_ids(list(event_ids.T)) if analysis.id else keys_of(features)
     )
     raw = features if analysis.missing is None else np.nan_to_num(features, nan=analysis.missing)
     gaps = np.nan_to_num(np.abs(onnx_model.run(model, raw, event_ids) - expected), nan=1.0)
@@ -89,7 +89,7 @@ def export_onnx(run: "Run", output: Path) -> dict[str, Any]:
 def export_pyhf(run: "Run", output: Path, bins: int, uncertainties: bool) -> dict[str, Any]:
     """Write a workspace with a channel for each region, once pyhf has fitted it."""
     require("pyhf", "export")
-    from sigsift.export.fit import expectations
+    from sigsift.inference.expectations import expectations
 
     cut = objects.load(run.folder / files.ASSESSED)["cut"]
     if cut is None:

@@ -5,28 +5,28 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sigsift.data import higgsml
-from sigsift.data.analysis import SIGNAL_REGION
-from sigsift.data.events import Events
-from sigsift.data.ids import fingerprints
-from sigsift.data.writers import write_table
+from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.ensembles.bagging import growth
 from sigsift.ensembles.members import Member, bag_outputs, out_of_fold, whole_bag
+from sigsift.ensembles.seen import Seen
+from sigsift.events import Events
+from sigsift.higgsml import layout as higgsml
+from sigsift.inference.metrics import Metrics
+from sigsift.runs import folder as files
 from sigsift.stats import cuts
+from sigsift.stats.fingerprints import fingerprints
 from sigsift.stats.scored import Scored
 from sigsift.stats.splits import stratified_folds
 from sigsift.stats.weights import weight_bands
 from sigsift.storage import objects
 from sigsift.storage.atomic import write_json
 from sigsift.storage.disk_rows import chunks_of
-from sigsift.workflow import folder as files
+from sigsift.tables.writers import write_table
 from sigsift.workflow.diagnostics import diagnose
 from sigsift.workflow.job import Job
-from sigsift.workflow.metrics import Metrics
 from sigsift.workflow.model import Bag, announce, judge
 from sigsift.workflow.regions import systematics_table
 from sigsift.workflow.reporting import write_report
-from sigsift.workflow.seen import Seen
 
 _VALIDATION_FOLDS = 5
 _PROBE_EVENTS = 5000

@@ -12,28 +12,29 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from sigsift.data import higgsml
-from sigsift.data.analysis import Analysis
-from sigsift.data.analysis_file import is_analysis_file, read_analysis
-from sigsift.data.events import Events
-from sigsift.data.guards import check_collision_data, leak_warnings, outlier_warnings
-from sigsift.data.id_guards import crowding_warnings, id_warnings
-from sigsift.data.limits import MEMORY_VARIABLE
-from sigsift.data.reading import EventReader, check_classes
-from sigsift.data.source import Source, completed, open_inputs, open_source
-from sigsift.ensembles.members import Problem, Split
+from sigsift.analysis.limits import MEMORY_VARIABLE
+from sigsift.analysis.schema import Analysis
+from sigsift.analysis.settings import Settings
+from sigsift.analysis.toml_file import is_analysis_file, read_analysis
+from sigsift.ensembles.members import Problem
 from sigsift.errors import InputError, suggest
+from sigsift.events import Events
+from sigsift.folds import Split
+from sigsift.higgsml import layout as higgsml
+from sigsift.inference.metrics import Yardstick
+from sigsift.reading.guards import check_collision_data, leak_warnings, outlier_warnings
+from sigsift.reading.id_guards import crowding_warnings, id_warnings
+from sigsift.reading.reader import EventReader, check_classes
+from sigsift.reading.source import Source, completed, open_inputs, open_source
+from sigsift.runs.folder import unplaced
 from sigsift.stats.significance import CHALLENGE_REGULARISER, Significance
 from sigsift.stats.weights import weight_bands
 from sigsift.storage import objects
 from sigsift.storage.atomic import checksum
 from sigsift.storage.disk_rows import chunks_of
 from sigsift.workflow import presets
-from sigsift.workflow.folder import unplaced
-from sigsift.workflow.metrics import Yardstick
 from sigsift.workflow.model import read_like_run
 from sigsift.workflow.regions import Regions, changed_inputs
-from sigsift.workflow.settings import Settings
 from sigsift.workflow.streaming import check_streamable, most_loaded, spill
 
 logger = logging.getLogger(__name__)

@@ -7,24 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from sigsift.data import higgsml
-from sigsift.data.analysis import Analysis
-from sigsift.data.events import Events
-from sigsift.data.reading import EventReader, check_classes
-from sigsift.data.source import Source
-from sigsift.ensembles.members import Split, bag_outputs
+from sigsift.analysis.schema import Analysis
+from sigsift.ensembles.members import bag_outputs
+from sigsift.ensembles.seen import LeakCheck, Seen
 from sigsift.errors import InputError, listed
-from sigsift.stats.cuts import passes
-from sigsift.stats.scored import Scored
-from sigsift.stats.weights import scale_factors
-from sigsift.workflow.metrics import (
+from sigsift.events import Events
+from sigsift.folds import Split
+from sigsift.higgsml import layout as higgsml
+from sigsift.inference.metrics import (
     Metrics,
     Yardstick,
     negative_share,
     sample_table,
     thin_sample_warnings,
 )
-from sigsift.workflow.seen import LeakCheck, Seen
+from sigsift.reading.reader import EventReader, check_classes
+from sigsift.reading.source import Source
+from sigsift.stats.cuts import passes
+from sigsift.stats.scored import Scored
+from sigsift.stats.weights import scale_factors
 
 logger = logging.getLogger(__name__)
 

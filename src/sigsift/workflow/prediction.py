@@ -9,18 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from sigsift.data import higgsml
-from sigsift.data.analysis import Analysis
-from sigsift.data.blocks import Block, BlockReader
-from sigsift.data.ids import ENTRY
-from sigsift.data.source import Input, Source
-from sigsift.data.submission import check_unique, submission
-from sigsift.data.writers import write_table
+from sigsift.analysis.schema import ENTRY, Analysis
 from sigsift.errors import InputError
+from sigsift.higgsml import layout as higgsml
+from sigsift.higgsml.submission import check_unique, submission
+from sigsift.inference.metrics import SIMULATED
+from sigsift.reading.blocks import Block, BlockReader
+from sigsift.reading.source import Input, Source
 from sigsift.stats.cuts import passes
+from sigsift.tables.writers import write_table
 from sigsift.tasks import progress
 from sigsift.tasks.runners import Runner, in_order
-from sigsift.workflow.metrics import SIMULATED
 from sigsift.workflow.model import Bag
 
 logger = logging.getLogger(__name__)

@@ -7,7 +7,8 @@ from typing import Any
 
 from sklearn.pipeline import make_pipeline
 
-from sigsift.data.analysis import Analysis
+from sigsift.analysis.schema import Analysis
+from sigsift.analysis.settings import Settings
 from sigsift.ensembles.auto import AutoClassifier
 from sigsift.errors import InputError, check_choice
 from sigsift.features.melis import MelisFeatures
@@ -23,7 +24,6 @@ from sigsift.kinematics import HIGGSML_FEATURES
 from sigsift.networks.estimators import NetworkClassifier
 from sigsift.trees import TreesClassifier
 from sigsift.workflow.parameters import Parameters
-from sigsift.workflow.settings import Settings
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from sigsift.data.analysis import SIGNAL_REGION
-from sigsift.data.events import Events
-from sigsift.data.ids import fingerprints
-from sigsift.data.reading import EventReader
-from sigsift.data.source import Source
+from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.errors import InputError, listed
+from sigsift.events import Events
+from sigsift.reading.reader import EventReader
+from sigsift.reading.source import Source
+from sigsift.stats.fingerprints import fingerprints
 from sigsift.stats.histograms import PLOT_EDGES, covaried
 from sigsift.stats.scored import Scored
 from sigsift.stats.significance import Significance

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+from sigsift.inference.metrics import Metrics
+from sigsift.runs import folder as files
 from sigsift.stats.scored import Scored
 from sigsift.stats.significance import Significance
 from sigsift.storage import objects
-from sigsift.workflow import folder as files
-from sigsift.workflow.metrics import Metrics
 
 
 def significance_of(manifest: dict[str, Any]) -> Significance:

@@ -5,23 +5,23 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from sigsift.data import higgsml
-from sigsift.data.analysis import Analysis
-from sigsift.data.analysis_file import is_analysis_file
-from sigsift.data.files import split_suffix
-from sigsift.data.source import Source, open_source
-from sigsift.data.writers import check_output, write_table
-from sigsift.ensembles.members import Split
+from sigsift.analysis.paths import split_suffix
+from sigsift.analysis.schema import Analysis
+from sigsift.analysis.settings import Settings
+from sigsift.analysis.toml_file import is_analysis_file
 from sigsift.errors import InputError, check_choice
+from sigsift.folds import Split
+from sigsift.higgsml import layout as higgsml
+from sigsift.inference.metrics import Metrics, Yardstick
+from sigsift.reading.source import Source, open_source
+from sigsift.runs import folder as files
 from sigsift.storage.atomic import check_target, checksum
+from sigsift.tables.writers import check_output, write_table
 from sigsift.tasks import progress
 from sigsift.tasks.dask_runner import connected
-from sigsift.workflow import folder as files
 from sigsift.workflow import prediction
-from sigsift.workflow.metrics import Metrics, Yardstick
 from sigsift.workflow.model import Bag, announce, judge, read_like_run
 from sigsift.workflow.reporting import significance_of, write_report
-from sigsift.workflow.settings import Settings
 
 
 class Run:

@@ -14,16 +14,16 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from sigsift.data.events import Events
-from sigsift.data.ids import fingerprints
-from sigsift.data.limits import MEMORY_VARIABLE, memory_limit
-from sigsift.data.reading import EventReader
+from sigsift.analysis.limits import MEMORY_VARIABLE, memory_limit
 from sigsift.ensembles.members import Member, Problem, as_member_of_run, member_outputs
 from sigsift.ensembles.signs import unsigned
 from sigsift.errors import InputError
-from sigsift.features.base import child_seed, fresh
+from sigsift.estimator import child_seed, fresh
+from sigsift.events import Events
 from sigsift.federation.estimators import FederationClassifier
 from sigsift.federation.experts import Expert, Lesson, nearness
+from sigsift.reading.reader import EventReader
+from sigsift.stats.fingerprints import fingerprints
 from sigsift.stats.weights import renormalise, unit_mean
 from sigsift.storage.disk_rows import DiskRows
 from sigsift.tasks import progress

@@ -12,12 +12,12 @@ from typing import Any
 
 from sigsift.ensembles.members import fit_member, local_runner
 from sigsift.errors import DivergenceError, InputError
+from sigsift.runs.folder import CHECKPOINTS, RunFolder
 from sigsift.storage import checkpoints, objects
 from sigsift.tasks import progress as meter
 from sigsift.tasks.dask_runner import connected
 from sigsift.tasks.runners import Runner, Work, job_count
 from sigsift.workflow.finishing import finish
-from sigsift.workflow.folder import CHECKPOINTS, RunFolder
 from sigsift.workflow.job import Job, prepare
 from sigsift.workflow.run import Run, load
 from sigsift.workflow.streaming import fit_streamed_member

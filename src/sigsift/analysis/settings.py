@@ -1,0 +1,38 @@
+"""How a run is trained: all that changes its result, apart from the events."""
+
+from typing import Any, Literal
+
+from pydantic import Field, FiniteFloat
+
+from sigsift.analysis.schema import Section
+from sigsift.stats.bootstrap import RESAMPLES
+from sigsift.stats.cuts import CutRule
+
+
+class Settings(Section):
+    """The `[model]` table of an analysis.toml, where `model` is called `name`."""
+
+    model: str = "auto"
+    """The preset to train."""
+    parameters: dict[str, Any] = {}
+    """The model's own parameters, as `--set` gives them."""
+    folds: int | None = Field(None, ge=1, le=100)
+    """By default 5, and 2 for `melis`. A single fold needs validation events."""
+    repeats: int | None = Field(None, ge=1, le=100)
+    """By default 1, and 10 for `melis`."""
+    split: Literal["stratified", "event-id"] | None = None
+    """By default `stratified` for HiggsML, else `event-id`."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Decides the folds and all of training."""
+    device: Literal["cpu", "gpu"] = "cpu"
+    """Where networks train."""
+    stream: bool = False
+    """Keep the features on disk, for a Federation on more events than fit in memory."""
+    cut: CutRule = "smoothed"
+    """`peak` is the papers' rule, which is biased upward on the events that chose it."""
+    background_uncertainty: FiniteFloat = Field(0.0, ge=0, le=1)
+    """The background's relative uncertainty: 0.1 for 10%."""
+    unblind: bool = False
+    """Show collision data in the signal region. Only the command's flag can turn it on."""
+    resamples: int = Field(RESAMPLES, ge=100, le=10_000_000)
+    """Bootstrap resamples for the interval."""

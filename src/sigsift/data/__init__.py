@@ -1,1 +1,0 @@
-"""Events, and the files that they come from and go to."""

@@ -1,0 +1,139 @@
+"""Recognise training events among those that are scored, also under new ids or shifted."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from sigsift.stats.fingerprints import chance_of_agreeing, fingerprints, mixed
+
+_KEPT_ROWS = 10_000
+_NEAR = (0.02, 0.25)  # of the distance to the second nearest training event
+_LEAST_TWINS = 15
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What a run remembers of its training events.
+
+    `marks` are the sorted fingerprints that belong to one event alone, with that event's
+    key in `keys`. `chance` is how often a new event would match one. `probe` holds the
+    features of a few thousand events, and `probe_keys` their keys.
+    """
+
+    marks: np.ndarray
+    keys: np.ndarray
+    chance: float
+    probe: np.ndarray
+    probe_keys: np.ndarray
+
+    @classmethod
+    def of(
+        cls, marks: np.ndarray, keys: np.ndarray, probe: np.ndarray, probe_keys: np.ndarray
+    ) -> Self:
+        """From each training row's fingerprint and key. An event's equal rows count once."""
+        once = np.unique(mixed(marks, keys), return_index=True)[1]
+        distinct, firsts, counts = np.unique(marks[once], return_index=True, return_counts=True)
+        # Good and Turing: take one event of a pair away, and it matches a lone one.
+        chance = 2 * np.sum(counts == 2) / max(len(once), 1)
+        chance = max(chance, len(once) * np.prod([chance_of_agreeing(c) for c in probe.T]))
+        lone = counts == 1
+        return cls(distinct[lone], keys[once][firsts][lone], float(chance), probe, probe_keys)
+
+
+class LeakCheck:
+    """Collects scored events. With `routes`, an event that has kept its key is scored honestly."""
+
+    def __init__(self, seen: Seen, routes: bool) -> None:
+        self._seen, self._routes = seen, routes
+        self._rows = self._matches = 0
+        self._stride = 1
+        self._features, self._keys = seen.probe[:0], seen.probe_keys[:0]
+
+    def add(self, features: np.ndarray, keys: np.ndarray) -> Self:
+        """Take note of some events."""
+        seen = self._seen
+        self._rows += len(features)
+        if len(seen.marks):
+            marks = fingerprints(features)
+            at = np.searchsorted(seen.marks, marks) % len(seen.marks)
+            self._matches += np.sum((seen.marks[at] == marks) & self._leaks(keys, seen.keys[at]))
+        while self._rows > self._stride * _KEPT_ROWS:
+            self._stride *= 2
+            self._features, self._keys = self._features[::2], self._keys[::2]
+        self._features = np.vstack([self._features, features[:: self._stride]])
+        self._keys = np.append(self._keys, keys[:: self._stride])
+        return self
+
+    def warnings(self) -> list[str]:
+        """A warning if members scored events that they trained on."""
+        by_chance = _beyond(self._seen.chance, self._rows)
+        if self._matches > by_chance + (_LEAST_TWINS if by_chance > 0.01 else 0):
+            renumbered = " under other ids" if self._routes else ""
+            return [
+                f"{self._matches:,} of these {self._rows:,} events are training events{renumbered}, "
+                "so their scores are too good. Their honest scores are in the run's scores.parquet."
+            ]
+        if self._has_twins():
+            return [
+                "These events look like shifted copies of training events. Members that trained on "
+                "the originals score them, so the scores are too good. Train with the split "
+                'event-id and an id that the copies keep, such as id = "Entry$", or declare the '
+                "shift as a systematic."
+            ]
+        return []
+
+    def _leaks(self, keys: np.ndarray, trained_keys: np.ndarray) -> np.ndarray:
+        return keys != trained_keys if self._routes else np.ones(len(keys), bool)
+
+    def _has_twins(self) -> bool:
+        """Whether the events lie next to training events much more often than those do themselves.
+
+        A copy is near its original in all features, or equal to it in one that wasn't shifted.
+        """
+        probe, probe_keys = self._seen.probe, self._seen.probe_keys
+        if min(len(probe), len(self._keys)) < _LEAST_TWINS:
+            return False
+        points, known = _standardised(self._features, probe), _standardised(probe, probe)
+        distances, nearest = _nearest(known, points)
+        own = None
+        for share in _NEAR:
+            twins = (distances[:, 0] < share * distances[:, 1]) & self._leaks(
+                self._keys, probe_keys[nearest]
+            )
+            if len(np.unique(nearest[twins])) > _LEAST_TWINS:
+                own = _nearest(known, None)[0] if own is None else own
+                if self._too_many(nearest[twins], np.sum(own[:, 0] < share * own[:, 1])):
+                    return True
+        for column, trained in zip(self._features.T, probe.T, strict=True):
+            values, firsts, counts = np.unique(trained, return_index=True, return_counts=True)
+            at = np.searchsorted(values, column) % len(values)
+            twins = (values[at] == column) & (counts[at] == 1)
+            twins &= self._leaks(self._keys, probe_keys[firsts[at]])
+            if self._too_many(at[twins], 2 * np.sum(counts == 2)):
+                return True
+        return False
+
+    def _too_many(self, twins: np.ndarray, among_themselves: int) -> bool:
+        chance = (among_themselves + 0.5) / len(self._seen.probe)
+        return len(np.unique(twins)) > _beyond(chance, len(self._keys)) + _LEAST_TWINS
+
+
+def _beyond(chance: float, rows: int) -> float:
+    """More matches than chance gives, even in a sample that crowds where chance is likeliest."""
+    return rows * min(10 * chance, (1 + chance) / 2)
+
+
+def _standardised(features: np.ndarray, probe: np.ndarray) -> np.ndarray:
+    filled = np.nan_to_num(probe.astype(float), nan=0.0)
+    low, middle, high = np.quantile(filled, [0.05, 0.5, 0.95], axis=0)
+    scaled = (features - middle) / np.where(high > low, high - low, 1)
+    return np.nan_to_num(scaled.clip(-100, 100), nan=-2.0)
+
+
+def _nearest(known: np.ndarray, points: np.ndarray | None) -> tuple[Any, np.ndarray]:
+    """The distances to the two nearest known points, and which is first. None means each other."""
+    from sklearn.neighbors import NearestNeighbors
+
+    distances, positions = NearestNeighbors(n_neighbors=2).fit(known).kneighbors(points)
+    return distances, positions[:, 0]

@@ -1,0 +1,83 @@
+"""The HiggsML challenge's layouts, constants and Kaggle sets."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sigsift.analysis.columns import NamedColumns
+from sigsift.analysis.schema import Analysis, PhysicsObject
+from sigsift.errors import InputError, listed
+from sigsift.kinematics import HIGGSML_FEATURES, HIGGSML_OBJECTS, HIGGSML_UNDEFINED
+
+SIGNAL_YIELD, BACKGROUND_YIELD = 691.9886077, 410_999.8473
+SET_COLUMN = "KaggleSet"
+SETS = {"training": "t", "public": "b", "private": "v", "test": "bv", "all": "tbvu"}
+
+# Toy events carry ids from this range, so that they stay marked in any copy of their file.
+TOY_IDS = range(7_700_000_000_000, 7_800_000_000_000)
+
+
+def is_higgsml(table: NamedColumns) -> bool:
+    """Whether the table has all 30 features."""
+    return all(map(table.find, HIGGSML_FEATURES))
+
+
+def refuse_near_miss(table: NamedColumns) -> None:
+    """Name the columns that keep a file from being HiggsML's, if there are only a few."""
+    missing = [name for name in HIGGSML_FEATURES if not table.find(name)]
+    if 0 < len(missing) < 15:
+        raise InputError(
+            f"{table.name} looks like HiggsML data, but has no column {listed(missing)}. "
+            "Restore it, or describe the file with --label, --weight and --id."
+        )
+
+
+def weight_column(table: NamedColumns) -> str | None:
+    """`Weight` is right across sets, and within one set both are the same once renormalised."""
+    return next((name for name in ("Weight", "KaggleWeight") if table.find(name)), None)
+
+
+def with_defaults(analysis: Analysis, table: NamedColumns) -> Analysis:
+    """Fill in what the layout tells, around whatever the user set."""
+    ignored = {name.casefold() for name in analysis.ignore}
+    features = analysis.features or [n for n in HIGGSML_FEATURES if n.casefold() not in ignored]
+    objects = {
+        name: PhysicsObject(pt=pt, eta=eta, phi=phi)
+        for name, (pt, eta, phi) in HIGGSML_OBJECTS.items()
+        if {pt, eta or pt, phi} <= set(features)
+    }
+    return analysis.changed(
+        features=features,
+        objects=analysis.objects or objects,
+        label=analysis.label or (None if analysis.samples else "Label"),
+        weight=analysis.weight or weight_column(table),
+        id=analysis.id or (["EventId"] if table.find("EventId") else []),
+        missing=HIGGSML_UNDEFINED if analysis.missing is None else analysis.missing,
+    )
+
+
+def in_set(letters: np.ndarray, name: str, table: NamedColumns, start: int = 0) -> np.ndarray:
+    """Which rows of a `KaggleSet` column belong to the named set."""
+    known = np.isin(letters, list(SETS["all"]))
+    if not known.all():
+        raise table.bad_cell(
+            start + int(known.argmin()), SET_COLUMN, letters[known.argmin()], "t, b, v or u"
+        )
+    return np.isin(letters, list(SETS[name]))
+
+
+def sets_in(table: NamedColumns) -> set[str]:
+    """The letters of the Kaggle sets that a table holds."""
+    column = table.find(SET_COLUMN)
+    return (
+        set() if column is None else set(np.unique(table.read({column: "text"})[column]).tolist())
+    )
+
+
+def are_toys(ids: np.ndarray, columns: Sequence[str]) -> bool:
+    """Whether events came from `simulate`, by their ids and the columns that those are from.
+
+    A real id or a hash may fall in the toys' range, but not most of a column called `EventId`.
+    """
+    marked = int(np.sum((ids >= TOY_IDS.start) & (ids < TOY_IDS.stop)))
+    return [name.casefold() for name in columns] == ["eventid"] and 2 * marked > len(ids)

@@ -1,0 +1,1 @@
+"""From scored events to a cut, metrics, templates and a workspace."""

@@ -1,0 +1,1 @@
+"""From an analysis and its tables to events."""

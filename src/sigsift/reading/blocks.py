@@ -1,0 +1,219 @@
+"""One input as a stream of blocks: its features, selection, ids, labels and weights."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sigsift.analysis.columns import Kind
+from sigsift.analysis.schema import ENTRY, Analysis, Variation
+from sigsift.errors import InputError
+from sigsift.expressions.operations import truth, undefined_as_nan, undefined_as_stored
+from sigsift.expressions.parsing import Expression
+from sigsift.folds import keys_of, reduce_ids
+from sigsift.higgsml import layout as higgsml
+from sigsift.reading.source import Input
+from sigsift.tables.base import Chunk
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows of one input, whether or not they pass the selection."""
+
+    rows: np.ndarray  # positions in the table
+    features: np.ndarray
+    passed: np.ndarray
+    ids: dict[str, np.ndarray]
+    keys: np.ndarray
+    labels: np.ndarray | None  # as text, where a column holds them
+    weights: np.ndarray  # before the sample's scale
+
+
+class BlockReader:
+    """Checks every column and expression at once, and reads only when iterated.
+
+    Without `labelled`, neither labels nor weights are needed. Without `keyed`, the id is
+    read only if it is there. A `variation` shifts columns after the keys have been taken,
+    so that a varied event keeps its fold. A control `region` takes the place of `select`,
+    whose events it leaves out. Unless `checked`, a bad value in a selected event passes.
+    """
+
+    def __init__(
+        self,
+        item: Input,
+        analysis: Analysis,
+        *,
+        labelled: bool,
+        keyed: bool,
+        variation: Variation | None = None,
+        region: str | None = None,
+        checked: bool = True,
+    ) -> None:
+        self.item, self._table, self._missing = item, item.table, analysis.missing
+        self._labelled, self._keyed, self._checked = labelled, keyed, checked
+        sample = analysis.samples[item.sample] if item.sample else None
+        self._wanted: dict[str, Kind] = {}
+        self._features = [self._bind(text) for text in analysis.features]
+        self._cuts = self._bind_all(region or analysis.select, sample.select if sample else None)
+        self._veto = self._bind_all(analysis.select) if region else None
+        self._blind = [self._bind_all(*cuts) for cuts in item.blind if labelled]
+        shifts = variation.columns if variation else {}
+        self._shifts = {self._want(c, "number"): self._bind(text) for c, text in shifts.items()}
+        weight = (variation and variation.weight) or (sample and sample.weight) or analysis.weight
+        self._factor = self._bind(variation.factor) if variation and variation.factor else None
+        weighted = labelled and not (sample and sample.role == "data")
+        self._weight = self._bind(weight) if weight and weighted else None
+
+        has_ids = keyed or all(map(self._table.find, analysis.id_columns))
+        self._ids = {
+            name: None if name == ENTRY else self._want(name, "integer")
+            for name in analysis.id
+            if has_ids
+        }
+        self._label = self._table.need(analysis.label or "") if labelled and not sample else None
+        if self._label in self._wanted and any(self._label in f.columns for f in self._features):
+            raise InputError(
+                f"The label {self._label!r} can't be part of a feature. Remove that feature."
+            )
+        if self._label:
+            self._wanted.setdefault(self._label, "text")
+        self._set = (
+            self._want(higgsml.SET_COLUMN, "text") if item.kaggle_set not in (None, "all") else None
+        )
+
+    def _bind_all(self, *texts: str | None) -> list[Expression]:
+        return [self._bind(text) for text in texts if text]
+
+    def _bind(self, text: str) -> Expression:
+        expression = Expression(text, self._table)
+        self._wanted |= dict.fromkeys(sorted(expression.columns), "number")
+        return expression
+
+    def _want(self, name: str, kind: Kind) -> str:
+        self._wanted[column := self._table.need(name)] = kind
+        return column
+
+    def __iter__(self) -> Iterator[Block]:
+        return self.blocks()
+
+    def blocks(self, into: np.ndarray | None = None) -> Iterator[Block]:
+        """With `into`, of shape (the table's rows, features), their features are views of it."""
+        if not self._wanted:
+            raise InputError(f"No feature reads a column of {self._table.name}. List some that do.")
+        for chunk in self._table.chunks(self._wanted):
+            out = None if into is None else into[chunk.start : chunk.start + chunk.size]
+            yield self._block(chunk, out)
+        if self._table.tree and not self._table.rows and not self._labelled:
+            # A skim can leave a tree empty, and it still needs its friend.
+            none, features = np.zeros(0, np.int64), np.zeros((0, len(self._features)), np.float32)
+            yield Block(none, features, none > 0, dict.fromkeys(self._ids, none), none, None, none)
+
+    def _block(self, chunk: Chunk, out: np.ndarray | None) -> Block:
+        columns, size = chunk.columns, chunk.size
+        entries = np.arange(chunk.start, chunk.start + size)
+        id_columns = {name: columns[c] if c else entries for name, c in self._ids.items()}
+        features = self._evaluate(columns, size, out)
+        keys = self._keys(id_columns, features)
+        blind = np.zeros(size, bool)
+        for cuts in self._blind:
+            blind |= _passing(cuts, columns, size)
+        if self._shifts:
+            columns = columns | {c: self._shifted(c, columns) for c in self._shifts}
+            features = self._evaluate(columns, size, out)
+
+        kept = np.ones(size, bool)
+        if self._set:
+            kept = higgsml.in_set(
+                columns[self._set], self.item.kaggle_set or "", self._table, chunk.start
+            )
+        passed = kept & _passing(self._cuts, columns, size)
+        if self._veto is not None:
+            passed &= ~_passing(self._veto, columns, size)
+        if not self._shifts and (passed & blind).any():
+            raise InputError(
+                f"{self._table.name} holds collision data, and the sample {self.item.sample!r} would "
+                "take events of the blind signal region from it. Narrow that sample's `files`, or "
+                "give it and the data each a `select`, so that no event passes both."
+            )
+        passed &= ~blind
+        weights = (
+            np.ones(size) if self._weight is None else self._weight(columns, size).astype(float)
+        )
+        if self._factor:
+            weights = weights * self._factor(columns, size)
+        if self._checked:
+            self._check(chunk.start, features, weights, passed)
+
+        labels = None
+        if self._label:
+            labels = columns[self._label]
+            if self._wanted[self._label] != "text":
+                labels = self._table.convert(labels, self._label, "text", chunk.start)
+        rows: Any = slice(None) if kept.all() else kept
+        return Block(
+            entries[rows], features[rows], passed[rows],
+            {name: values[rows] for name, values in id_columns.items()}, keys[rows],
+            None if labels is None else labels[rows], weights[rows],
+        )  # fmt: skip
+
+    def _evaluate(
+        self, columns: Mapping[str, Any], size: int, out: np.ndarray | None
+    ) -> np.ndarray:
+        features = np.empty((len(self._features), size), np.float32) if out is None else out.T
+        defined = _Defined(columns, self._missing)
+        with np.errstate(over="ignore"):
+            for row, expression in zip(features, self._features, strict=True):
+                values = columns.get(expression.text)
+                if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind == "f":
+                    row[:] = values  # a plain column needs no copy in float64
+                    if self._missing is not None:
+                        np.putmask(row, row == np.float32(self._missing), np.nan)
+                else:
+                    row[:] = expression(defined, size)
+        return features.T
+
+    def _shifted(self, column: str, columns: Mapping[str, Any]) -> Any:
+        """An undefined value stays undefined, and is stored as the file would store it."""
+        values = self._shifts[column].whole(_Defined(columns, self._missing))
+        if self._missing is None:
+            return values
+        return undefined_as_stored(values, columns[column], self._missing)
+
+    def _keys(self, id_columns: dict[str, np.ndarray], features: np.ndarray) -> np.ndarray:
+        if id_columns:
+            return reduce_ids(list(id_columns.values()))
+        if not self._keyed:
+            return np.zeros(len(features), np.int64)
+        return keys_of(features)
+
+    def _check(
+        self, start: int, features: np.ndarray, weights: np.ndarray, passed: np.ndarray
+    ) -> None:
+        if np.isinf(features).any():
+            for row, column in np.argwhere(np.isinf(features) & passed[:, None])[:1]:
+                text, value = self._features[column].text, features[row, column]
+                raise self._table.bad_cell(
+                    start + row, text, value, "finite in float32, or undefined"
+                )
+        for row in np.flatnonzero(~np.isfinite(weights) & passed)[:1]:
+            text = " * ".join(part.text for part in (self._weight, self._factor) if part)
+            raise self._table.bad_cell(start + row, text, weights[row], "a finite weight")
+
+
+def _passing(cuts: list[Expression], columns: Mapping[str, Any], size: int) -> np.ndarray:
+    return np.logical_and.reduce([np.ones(size, bool), *(truth(c(columns, size)) for c in cuts)])
+
+
+class _Defined(dict[str, Any]):
+    """Columns with NaN in place of the value that stands for undefined, made when first read."""
+
+    def __init__(self, columns: Mapping[str, Any], missing: float | None) -> None:
+        self._columns, self._missing = columns, missing
+
+    def __missing__(self, name: str) -> Any:
+        values = self._columns[name]
+        if self._missing is not None:
+            values = undefined_as_nan(values, self._missing)
+        self[name] = values
+        return values

@@ -1,0 +1,69 @@
+"""A sample's scale: cross-section × luminosity / sum of generator weights."""
+
+import logging
+from collections.abc import Iterator
+
+import numpy as np
+
+from sigsift.analysis.paths import is_root
+from sigsift.analysis.schema import Analysis, Sample, WeightSum
+from sigsift.errors import InputError
+from sigsift.expressions.parsing import Expression
+from sigsift.tables.base import Table
+from sigsift.tables.formats import open_table
+
+logger = logging.getLogger(__name__)
+
+
+def scaled_sample(name: str, sample: Sample, analysis: Analysis, tables: list[Table]) -> Sample:
+    """The sample with its cross-section folded into `scale`."""
+    if sample.cross_section is None or analysis.luminosity is None or sample.sum_of_weights is None:
+        return sample
+    total = sample.sum_of_weights
+    if isinstance(total, WeightSum):
+        weight = sample.weight or analysis.weight
+        if not weight and total.branch and "sumw" in total.branch.casefold():
+            raise InputError(
+                f"The sample {name!r} is divided by {total.branch}, but its events have no weight. "
+                'Give the generator\'s, as in weight = "genWeight", or weight = 1.'
+            )
+        for text in filter(None, (*analysis.features, analysis.select, sample.select, weight)):
+            Expression(text, tables[0])  # a mistyped branch shouldn't wait for the sums
+        total = sum(_sums(total, weight, tables))
+    if not 0 < total < np.inf:
+        raise InputError(
+            f"The sum of generator weights of {name!r} is {total:g}, but must be positive. Check sum_of_weights."
+        )
+    scale = sample.scale * sample.cross_section * analysis.luminosity / total
+    logger.info(
+        "Sample %s: the generator weights add up to %.8g, so its scale is %.6g.", name, total, scale
+    )
+    return sample.changed(scale=scale, cross_section=None, sum_of_weights=None)
+
+
+def _sums(source: WeightSum, weight: str | None, tables: list[Table]) -> Iterator[float]:
+    if source.events is not None:
+        text = weight if source.events is True else source.events
+        yield from (total(table, text or "1") for table in tables)
+        return
+    from sigsift.tables.root_table import histogram_bin
+
+    # A file counts once, however many trees it gives.
+    for path in dict.fromkeys(table.path for table in tables):
+        if path is None or not is_root(path):
+            raise InputError(
+                f'{path} isn\'t a ROOT file, so give its sum_of_weights as a number or "events".'
+            )
+        if source.histogram is not None:
+            yield histogram_bin(path, source.histogram, source.bin or 0)
+        else:
+            tree, _, branch = (source.branch or "").partition(":")
+            yield total(open_table(path, tree), branch)
+
+
+def total(table: Table, text: str) -> float:
+    """The sum of an expression over all rows."""
+    expression = Expression(text, table)
+    columns = expression.columns or {next(filter(table.is_numeric, table.columns))}
+    chunks = table.chunks(dict.fromkeys(columns, "number"))
+    return float(sum(expression(chunk.columns, chunk.size).sum(dtype=float) for chunk in chunks))

@@ -1,0 +1,1 @@
+"""File formats, as named columns that are read and written in chunks."""
