@@ -5,6 +5,7 @@ In each fold a peer has as long to tune, with Optuna on a fifth of its training 
 """
 
 import argparse
+import math
 import time
 
 import numpy as np
@@ -21,6 +22,7 @@ from sigsift import CVBaggingClassifier
 from sigsift.ensembles.auto import AutoClassifier
 from sigsift.stats.splits import held_out_share
 from sigsift.stats.weights import balanced
+from sigsift.tasks.runners import job_count
 from sigsift.trees import TreesClassifier
 
 FIRST_GUESS = {"trees": 200, "length": 9.0, "depth": 6, "columns": 0.4, "leaf": 10, "l2": 3.0}
@@ -85,16 +87,16 @@ def main():
         print(
             f"| {name} | {figures(y, weights, bag.oof_proba_[:, 1], reference)} | {seconds:.0f} | |"
         )
-        return bag
+        return bag, seconds
 
-    auto = bagged("auto", AutoClassifier(OBJECTS))
+    auto, took = bagged("auto", AutoClassifier(OBJECTS))
+    budget = took / math.ceil(auto.folds / job_count(-1))  # of one member; they train in rounds
     ours, folds = auto.oof_proba_[:, 1], auto.folds_[0]
     bagged("XGBoost, plain", TreesClassifier(), ours)
     for name in ("XGBoost", "LightGBM", "scikit-learn"):
         start, scores = time.perf_counter(), np.empty(len(y))
         results = Parallel(-1)(
-            delayed(tuned_scores)(name, data, folds == fold, member.seconds)
-            for fold, member in enumerate(auto.members_)
+            delayed(tuned_scores)(name, data, folds == fold, budget) for fold in range(auto.folds)
         )
         seconds, trials = time.perf_counter() - start, np.mean([count for _, count in results])
         for fold, (values, _) in enumerate(results):

@@ -79,7 +79,7 @@ def test_a_released_model_keeps_the_released_constants(name, monkeypatch):
 def test_a_new_model_holds_its_constants(name, toy_frame, tmp_path, monkeypatch):
     X = toy_frame[FEATURES].to_numpy(np.float32)
     fitted = fresh(NEW[name], 0).fit(X, toy_frame.Label == "s")
-    objects.save(path := tmp_path / "member", Member(fitted, np.zeros(0), None, 0.0))
+    objects.save(path := tmp_path / "member", Member(fitted, np.zeros(0), None))
     check_unmoved(path, X[:200], monkeypatch)
 
 
@@ -104,5 +104,5 @@ def test_an_export_limits_absurd_values_as_predict_does(toy_frame, tmp_path, mon
     network = sigsift.NetworkClassifier(**NETWORK, random_state=0)
     model = make_pipeline(sigsift.MelisFeatures(), conditioning.Conditioner(), network)
     model.fit(X, toy_frame.Label == "s")
-    objects.save(path := tmp_path / "member", Member(model, np.zeros(0), None, 0.0))
+    objects.save(path := tmp_path / "member", Member(model, np.zeros(0), None))
     check_unmoved(path, X[:200], monkeypatch)

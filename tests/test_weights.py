@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import sigsift
-from sigsift.ensembles.signs import unsigned
 from sigsift.errors import InputError
+from sigsift.stats.signs import unsigned
 
 
 @pytest.fixture(scope="module")

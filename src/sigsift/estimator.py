@@ -1,10 +1,11 @@
 """What all of sigsift's estimators share: their inputs, and how one fits another."""
 
 import zlib
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from sklearn import config_context, get_config
+import pandas as pd
+from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.multiclass import check_classification_targets
@@ -12,13 +13,12 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validat
 
 from sigsift.errors import InputError
 from sigsift.stats.splits import groups_of
-from sigsift.stats.weight_routing import fit_with_weights, parts_of, weight_keyword
+from sigsift.stats.weight_routing import default_config, fit_with_weights, parts_of, weight_keyword
 
 CHUNK_ROWS = 8192  # keeps the temporaries of a long formula in the cache
 
-# A decorator for code that fits or runs an estimator's parts. scikit-learn's configuration is
-# neither saved with a model nor known to other threads, so those parts mustn't depend on it.
-default_config = config_context(transform_output="default", enable_metadata_routing=False)
+Matrix: TypeAlias = np.ndarray | pd.DataFrame  # of shape (events, features)
+Seed: TypeAlias = int | np.random.RandomState | None
 
 
 class Estimator(BaseEstimator):
@@ -49,8 +49,6 @@ class Estimator(BaseEstimator):
         """`X` with the column names seen in `fit`, for an inner estimator that goes by them."""
         if not hasattr(self, "feature_names_in_"):
             return X
-        import pandas as pd
-
         return pd.DataFrame(X, columns=self.feature_names_in_, copy=False)
 
 

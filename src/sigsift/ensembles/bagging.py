@@ -59,23 +59,14 @@ class _CVBagging(MetaEstimatorMixin, Estimator):
         keys, groups = self._keys(X, event_id), _event_groups(event_id, groups, len(X))
         if groups is not None:
             keys = keys[first_rows(groups)]
-        self.folds_ = self.split_.assign(weight_bands(weights, bands), keys, groups)
         self.uses_ids_ = self.split_.routes and event_id is not None
         default = NetworkClassifier() if classes else NetworkRegressor()
         estimator = with_configured_output(default if self.estimator is None else self.estimator)
-        balance = getattr(self, "balance", False)
-        problem = bag.Problem(
-            estimator,
-            self._named(X),
-            y,
-            weights,
-            self.split_,
-            self.folds_,
-            classes,
-            balance,
-            groups=groups,
-        )
-        problem.check()
+        problem = bag.set_up(
+            estimator, self._named(X), y, weights, self.split_, strata=bands, keys=keys,
+            groups=groups, classes=classes, balance=getattr(self, "balance", False),
+        )  # fmt: skip
+        self.folds_ = problem.folds
         self.members_ = gather(
             bag.local_runner(estimator, self.n_jobs),
             bag.fit_member,

@@ -4,7 +4,6 @@ Member number `repeat * folds + fold` leaves that fold of that repeat out.
 """
 
 import logging
-import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
@@ -14,17 +13,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from threadpoolctl import threadpool_limits
 
-from sigsift.ensembles.signs import unsigned
 from sigsift.errors import InputError, listed
-from sigsift.estimator import child_seed, fit_weighted, fresh, outputs, take
+from sigsift.estimator import Matrix, child_seed, fit_weighted, fresh, outputs, take
 from sigsift.folds import Split
+from sigsift.stats.signs import unsigned
 from sigsift.stats.splits import groups_of
 from sigsift.stats.weight_routing import resampled_kinds
-from sigsift.stats.weights import balanced, unit_mean
+from sigsift.stats.weights import balanced, renormalise, unit_mean, weight_bands
 from sigsift.storage import checkpoints
-from sigsift.storage.objects import storable
+from sigsift.storage.disk_rows import DiskRows
+from sigsift.storage.objects import State, storable
 from sigsift.tasks import progress
 from sigsift.tasks.lockstep import LockstepRunner
 from sigsift.tasks.runners import Legacy, LocalRunner, Runner, job_count, leaving
@@ -39,7 +40,7 @@ class Problem:
     """What all members share. `y` holds class numbers, or with `classes` None real targets."""
 
     estimator: Any
-    X: Any
+    X: Matrix | DiskRows
     y: np.ndarray
     weights: np.ndarray  # physical and signed
     split: Split
@@ -49,6 +50,7 @@ class Problem:
     score_own: bool = False  # each member scores its training part too
     checkpoints: Path | None = None
     groups: np.ndarray | None = field(default=None, kw_only=True)  # equal for an event's rows
+    most_loaded: int | None = field(default=None, kw_only=True)  # at once, of an X on disk
 
     def check(self) -> None:
         """Refuse folds that leave a member without one of two classes, and warn of resampling."""
@@ -67,7 +69,41 @@ class Problem:
                 )
 
 
-@storable("Member")
+def set_up(
+    estimator: BaseEstimator,
+    X: Matrix | DiskRows,
+    y: np.ndarray,
+    weights: np.ndarray,
+    split: Split,
+    *,
+    strata: np.ndarray,
+    keys: np.ndarray,
+    groups: np.ndarray | None,
+    classes: int | None,
+    balance: bool = True,
+    score_own: bool = False,
+    most_loaded: int | None = None,
+) -> Problem:
+    """Deal the rows into folds, and check that every member can train.
+
+    `strata` holds each row's sample, class or band of the target. The rows of one event have
+    equal `keys` and equal `groups`.
+    """
+    folds = split.assign(weight_bands(weights, strata), keys, groups)
+    problem = Problem(
+        estimator, X, y, weights, split, folds, classes, balance, score_own,
+        groups=groups, most_loaded=most_loaded,
+    )  # fmt: skip
+    problem.check()
+    return problem
+
+
+def _drop_seconds(state: State) -> State:
+    """Version 1 held the time that its training took."""
+    return {name: value for name, value in state.items() if name != "seconds"}
+
+
+@storable("Member", upgrades=[_drop_seconds])
 @dataclass(frozen=True)
 class Member:
     """A fitted estimator with its outputs, of shape (events, classes) in float32."""
@@ -75,7 +111,6 @@ class Member:
     estimator: Any
     held_out: np.ndarray
     own: np.ndarray | None
-    seconds: float
 
 
 def local_runner(estimator: Any, jobs: int | None) -> Runner:
@@ -95,15 +130,20 @@ def local_runner(estimator: Any, jobs: int | None) -> Runner:
 
 def fit_member(problem: Problem, number: int) -> Member:
     """Train one member. All that it learns comes from its own training part."""
-    start, seed = time.perf_counter(), child_seed(problem.split.seed, number)
-    held = problem.split.held_out(problem.folds, number)
-    X, y, groups = take(problem.X, ~held), problem.y[~held], groups_of(problem.groups, ~held)
-    weights = training_weights(X, y, problem.weights[~held], problem, seed, groups)
+    seed, held = (
+        child_seed(problem.split.seed, number),
+        problem.split.held_out(problem.folds, number),
+    )
+    X, y, groups = _rows(problem.X, ~held), problem.y[~held], groups_of(problem.groups, ~held)
+    if isinstance(X, DiskRows):
+        weights, more = _signed_weights(problem, ~held), {"most_loaded": problem.most_loaded}
+    else:
+        weights, more = training_weights(X, y, problem.weights[~held], problem, seed, groups), {}
     with progress.portion(0, 0.97), as_member_of_run(problem, number, X):
-        estimator = fit_weighted(fresh(problem.estimator, seed), X, y, weights, groups)
-    held_out = member_outputs(estimator, take(problem.X, held), problem.classes)
+        estimator = fit_weighted(fresh(problem.estimator, seed), X, y, weights, groups, **more)
+    held_out = member_outputs(estimator, _rows(problem.X, held), problem.classes)
     own = member_outputs(estimator, X, problem.classes) if problem.score_own else None
-    return Member(estimator, held_out, own, time.perf_counter() - start)
+    return Member(estimator, held_out, own)
 
 
 def as_member_of_run(problem: Problem, number: int, X: Any = None) -> AbstractContextManager[None]:
@@ -117,8 +157,20 @@ def as_member_of_run(problem: Problem, number: int, X: Any = None) -> AbstractCo
     return leaving(Legacy(context, X, None if X is None else partial(_own_events, number)))
 
 
-def _own_events(number: int, problem: Problem) -> Any:
-    return take(problem.X, ~problem.split.held_out(problem.folds, number))
+def _own_events(number: int, problem: Problem) -> Matrix | DiskRows:
+    return _rows(problem.X, ~problem.split.held_out(problem.folds, number))
+
+
+def _rows(X: Matrix | DiskRows, mask: np.ndarray) -> Matrix | DiskRows:
+    return X.view(mask) if isinstance(X, DiskRows) else take(X, mask)
+
+
+def _signed_weights(problem: Problem, own: np.ndarray) -> np.ndarray:
+    """`training_weights` for events on disk. They keep their signs until a part loads them."""
+    weights = problem.weights * own
+    if problem.classes and problem.balance:
+        weights = renormalise(weights, problem.y, np.ones(problem.classes))
+    return unit_mean(weights)[own]
 
 
 def training_weights(
@@ -138,6 +190,8 @@ def training_weights(
 
 def member_outputs(estimator: Any, X: Any, classes: int | None) -> np.ndarray:
     """One member's outputs. Probabilities are rounded to float32, as they are stored."""
+    if isinstance(X, DiskRows) and len(X):
+        return np.vstack([member_outputs(estimator, chunk, classes) for _, chunk in X.chunks()])
     result = outputs(estimator, X, classes) if len(X) else np.zeros((0, classes or 1))
     return result.astype(np.float32 if classes else float)
 

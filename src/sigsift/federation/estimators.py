@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin, RegressorMixin, clone
 from sklearn.utils import check_consistent_length, get_tags
@@ -15,25 +16,30 @@ from sigsift.errors import InputError, check_choice
 from sigsift.estimator import (
     Classifier,
     Estimator,
+    Matrix,
     child_seed,
     fresh,
     in_chunks,
     resolve_seed,
     take,
 )
-from sigsift.federation.experts import Expert, Lesson, can_train, fit_expert, nearness
-from sigsift.federation.routers import UMAPRouter
+from sigsift.federation.experts import Expert, TrainingSet, can_train, fit_expert, nearness
+from sigsift.federation.routers import Router, UMAPRouter
+from sigsift.federation.streaming import load_cluster, load_sample
 from sigsift.stats.cuts import curve_of
 from sigsift.stats.scored import Scored
 from sigsift.stats.significance import Significance
 from sigsift.stats.splits import checked_groups, held_out_share
 from sigsift.stats.weights import checked_weights, renormalise, unit_mean
+from sigsift.storage.disk_rows import DiskRows
 from sigsift.storage.objects import State, if_fitted, storable
 from sigsift.tasks import progress
 from sigsift.tasks.runners import gather, inner_runner
 from sigsift.trees import TreesClassifier, TreesRegressor
 
 logger = logging.getLogger(__name__)
+
+Validation = tuple[ArrayLike, ...]  # (X, y) or (X, y, weights)
 
 VARIANTS = ("best", "paper", "soft", "corrected", "averaged")
 LOCAL_SHARE = 1 / 3  # of the experts in "averaged"
@@ -86,12 +92,15 @@ class _Federation(MetaEstimatorMixin, Estimator):
                 "Only plain boosted trees can start from a global model's margin. With another "
                 "expert, or with resampling, use variant='averaged'."
             )
-        if (self.search_neighbors or self.search_min_dist) and not isinstance(
-            self.router, UMAPRouter | None
-        ):
+        if self.searches and not isinstance(self.router, UMAPRouter | None):
             raise InputError("Only a UMAP router has n_neighbors and min_dist to search.")
         for router in self._routers():
             getattr(router, "check", list)()
+
+    @property
+    def searches(self) -> bool:
+        """Whether `fit` tries several routers."""
+        return bool(self.search_neighbors or self.search_min_dist)
 
     @property
     def classes_count(self) -> int | None:
@@ -115,47 +124,87 @@ class _Federation(MetaEstimatorMixin, Estimator):
 
     def _routers(self) -> list[Any]:
         router = UMAPRouter() if self.router is None else self.router
-        if not (self.search_neighbors or self.search_min_dist):
+        if not self.searches:
             return [router]
         grid = itertools.product(
             self.search_neighbors or [router.n_neighbors], self.search_min_dist or [router.min_dist]
         )
         return [clone(router).set_params(n_neighbors=n, min_dist=d) for n, d in grid]
 
+    def _checked(
+        self, X: ArrayLike | DiskRows, y: ArrayLike, **checks: bool | int
+    ) -> tuple[Matrix | DiskRows, np.ndarray]:
+        if not isinstance(X, DiskRows):
+            return self._fit_inputs(X, y, **checks)
+        if self.searches:
+            raise InputError("A search needs its events in memory. Leave it out, or load them.")
+        check_consistent_length(X, y)
+        self.n_features_in_ = X.shape[1]
+        if hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+        return X, np.asarray(y)
+
     def _train(
-        self, X: np.ndarray, y: np.ndarray, sample_weight: Any, validation: Any, groups: Any
+        self,
+        X: np.ndarray | DiskRows,
+        y: np.ndarray,
+        sample_weight: ArrayLike | None,
+        validation: Validation | None,
+        groups: ArrayLike | None,
+        most_loaded: int | None,
     ) -> None:
         self.check()
-        seed, weights = (
-            resolve_seed(self.random_state),
-            unit_mean(checked_weights(sample_weight, len(X))),
-        )
-        routers = self._routers()
-        events = Lesson(X, y, weights, groups=checked_groups(groups, len(X)))
+        seed, routers = resolve_seed(self.random_state), self._routers()
+        weights = checked_weights(sample_weight, len(X), signed=isinstance(X, DiskRows))
+        if isinstance(X, DiskRows):  # each part scales the weights that it loads
+            events = TrainingSet(X, y, weights.astype(np.float32), checked_groups(groups, len(X)))
+        else:
+            events = TrainingSet(
+                self._named(X), y, unit_mean(weights), checked_groups(groups, len(X))
+            )
         self.search_: list[dict[str, float]] = []
         with progress.portion(0, 1 - 1 / len(routers)):
             best = self._search(routers, events, validation, seed) if len(routers) > 1 else 0
         with progress.portion(1 - 1 / len(routers), 1):
-            self._train_parts(routers[best], events, seed)
+            self._train_parts(routers[best], events, seed, most_loaded)
 
-    def _train_parts(self, router: Any, events: Lesson, seed: int) -> None:
-        events = replace(events, X=self._named(events.X))
-        with progress.portion(0, 0.5):
-            self.fit_router(router, events, seed)
-        shares = nearness(self.router_.distances(events.X), self.border)
-        self.global_, start = None, None
-        if self.mode in ("averaged", "corrected"):
-            with progress.portion(0.5, 0.75):
-                self.global_ = self.fit_part(events, -1, seed)
-            if self.mode == "corrected":
-                start = self.global_.margins(events.X, self.classes_count)
-        shared = (clone(self), replace(events, start=start), shares, seed)
+    def _train_parts(
+        self, router: Router, events: TrainingSet, seed: int, most_loaded: int | None = None
+    ) -> None:
+        most = most_loaded or len(events.y)
+        self._fit_common(router, events, seed, most)
+        corrected = self.global_ if self.mode == "corrected" else None
+        shared = _Shared(clone(self), events, corrected, self.classes_count, seed, most)
         with progress.portion(0.75 if self.global_ else 0.5, 1):
             self.experts_ = gather(
-                inner_runner(self.n_jobs), _fit_cluster, shared, range(shares.shape[1])
+                inner_runner(self.n_jobs), _fit_cluster, shared, self._clusters(events)
             )
 
-    def fit_router(self, router: Any, events: Lesson, seed: int) -> None:
+    def _fit_common(self, router: Router, events: TrainingSet, seed: int, most: int) -> None:
+        """The router and any global model."""
+        if isinstance(events.X, DiskRows):
+            events = load_sample(events, most, self.classes_count is not None, seed)
+        with progress.portion(0, 0.5):
+            self._fit_router(router, events, seed)
+        self.global_: Expert | None = None
+        if self.mode in ("averaged", "corrected"):
+            with progress.portion(0.5, 0.75):
+                self.global_ = self._fit_part(events, -1, seed)
+
+    def _clusters(self, events: TrainingSet) -> list["_Cluster"]:
+        """Route the events, in one pass."""
+        X, numbers = events.X, range(self.router_.n_clusters_)
+        rows: list[list[np.ndarray]] = [[] for _ in numbers]
+        weights: list[list[np.ndarray]] = [[] for _ in numbers]
+        for place, chunk in X.chunks() if isinstance(X, DiskRows) else [(slice(0, len(X)), X)]:
+            shares = nearness(self.router_.distances(chunk), self.border)
+            for number in numbers:
+                own = np.flatnonzero(shares[:, number])
+                rows[number].append(place.start + own)
+                weights[number].append(events.weights[place][own] * shares[own, number])
+        return [_Cluster(n, np.concatenate(rows[n]), np.concatenate(weights[n])) for n in numbers]
+
+    def _fit_router(self, router: Router, events: TrainingSet, seed: int) -> None:
         """Fit the common part, and dissolve the clusters that can't have an expert."""
         began = time.perf_counter()
         self.mode_, self.border_, self.local_share_ = self.mode, self.border, LOCAL_SHARE
@@ -180,21 +229,18 @@ class _Federation(MetaEstimatorMixin, Estimator):
         self.router_.keep(np.array(fit or [0]))
         self.router_seconds_ = time.perf_counter() - began
 
-    def fit_part(self, lesson: Lesson, cluster: int, seed: int) -> Expert:
+    def _fit_part(
+        self, events: TrainingSet, cluster: int, seed: int, start: np.ndarray | None = None
+    ) -> Expert:
         """Train one cluster's expert or, as cluster -1, the global model."""
-        classifies = isinstance(self, ClassifierMixin)
-        expert = (
-            self.expert
-            if self.expert is not None
-            else TreesClassifier()
-            if classifies
-            else TreesRegressor()
-        )
+        classifies, expert = isinstance(self, ClassifierMixin), self.expert
+        if expert is None:
+            expert = TreesClassifier() if classifies else TreesRegressor()
         if self.mode == "corrected":
-            expert = _half_of(expert, None if cluster < 0 else len(lesson.y))
-        return fit_expert(expert, lesson, classifies, child_seed(seed, 2 + cluster))
+            expert = _half_of(expert, None if cluster < 0 else len(events.y))
+        return fit_expert(expert, events, classifies, child_seed(seed, 2 + cluster), start)
 
-    def _search(self, routers: list[Any], events: Lesson, validation: Any, seed: int) -> int:
+    def _search(self, routers: list[Any], events: TrainingSet, validation: Any, seed: int) -> int:
         """The paper's grid search: the router whose Federation does best on validation events."""
         if validation is None:
             strata = events.y * (self.classes_count is not None)
@@ -205,22 +251,22 @@ class _Federation(MetaEstimatorMixin, Estimator):
         for number, router in enumerate(routers):
             with progress.portion(number / len(routers), (number + 1) / len(routers)):
                 self._train_parts(router, events, seed)
-            merit = _merit(self._outputs(self._named(other.X)), other, self.classes_count)
+            merit = _merit(self._outputs(other.X), other, self.classes_count)
             self.search_.append(
                 {"n_neighbors": router.n_neighbors, "min_dist": router.min_dist, "merit": merit}
             )
         return int(np.argmax([row["merit"] for row in self.search_]))
 
-    def _validation(self, X: Any, y: Any, sample_weight: Any = None) -> Lesson:
+    def _validation(self, X: Any, y: Any, sample_weight: Any = None) -> TrainingSet:
         check_consistent_length(X, y)
-        X, weights = self._inputs(X), checked_weights(sample_weight, len(y))
+        X, weights = self._named(self._inputs(X)), checked_weights(sample_weight, len(y))
         if self.classes_count is None:
-            return Lesson(X, np.asarray(y, float), weights)
+            return TrainingSet(X, np.asarray(y, float), weights)
         if len(unknown := np.setdiff1d(y, self.classes_)):
             raise InputError(
                 f"The validation events have the class {unknown[0]}, which the training events lack."
             )
-        return Lesson(X, np.searchsorted(self.classes_, y), weights)
+        return TrainingSet(X, np.searchsorted(self.classes_, y), weights)
 
     def _outputs(self, X: Any) -> np.ndarray:
         margins = in_chunks(self._margins, self._inputs(X), _SCORED_AT_ONCE)
@@ -260,14 +306,40 @@ def _half_of(trees: Any, local_events: int | None) -> Any:
     )
 
 
-def _fit_cluster(shared: Any, cluster: int) -> Expert:
-    federation, events, shares, seed = shared
-    own = np.flatnonzero(shares[:, cluster])
-    lesson = replace(events.part(own), weights=events.weights[own] * shares[own, cluster])
-    return federation.fit_part(lesson, cluster, seed)
+@dataclass(frozen=True)
+class _Cluster:
+    """An expert's rows, and their weights times their nearness to it."""
+
+    number: int
+    rows: np.ndarray
+    weights: np.ndarray
 
 
-def _merit(outputs: np.ndarray, events: Lesson, classes: int | None) -> float:
+@dataclass(frozen=True)
+class _Shared:
+    """What the training of every expert needs."""
+
+    federation: _Federation  # unfitted
+    events: TrainingSet
+    corrected: Expert | None  # the global model, if the experts start from its margins
+    classes: int | None
+    seed: int
+    most_loaded: int
+
+
+def _fit_cluster(shared: _Shared, cluster: _Cluster) -> Expert:
+    if isinstance(shared.events.X, DiskRows):
+        events = load_cluster(
+            shared.events, cluster.number, cluster.rows, cluster.weights, shared.most_loaded,
+            shared.classes is not None, shared.seed,
+        )  # fmt: skip
+    else:
+        events = replace(shared.events.part(cluster.rows), weights=cluster.weights)
+    start = shared.corrected.margins(events.X, shared.classes) if shared.corrected else None
+    return shared.federation._fit_part(events, cluster.number, shared.seed, start)
+
+
+def _merit(outputs: np.ndarray, events: TrainingSet, classes: int | None) -> float:
     """Higher is better. For two classes, the AMS of a small signal over that of no cut."""
     if classes is None:
         return -float(np.average(np.square(outputs[:, 0] - events.y), weights=events.weights))
@@ -302,11 +374,20 @@ class FederationClassifier(ClassifierMixin, Classifier, _Federation):
     """
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, validation: Any = None, groups: Any = None
+        self,
+        X: ArrayLike | DiskRows,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        validation: Validation | None = None,
+        groups: ArrayLike | None = None,
+        most_loaded: int | None = None,
     ) -> Self:
-        """`validation` is (X, y) or (X, y, weights) for the search; by default a quarter of X."""
-        X, y = self._fit_inputs(X, y)
-        self._train(X, self._encode(y), sample_weight, validation, groups)
+        """`validation` is (X, y) or (X, y, weights) for the search; by default a quarter of X.
+
+        Of an `X` that is on disk, no part loads over `most_loaded` rows, and weights may be signed.
+        """
+        X, y = self._checked(X, y)
+        self._train(X, self._encode(y), sample_weight, validation, groups, most_loaded)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -319,11 +400,17 @@ class FederationRegressor(RegressorMixin, _Federation):
     """`FederationClassifier` for a real target."""
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, validation: Any = None, groups: Any = None
+        self,
+        X: ArrayLike | DiskRows,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        validation: Validation | None = None,
+        groups: ArrayLike | None = None,
+        most_loaded: int | None = None,
     ) -> Self:
         """Train the router and the experts."""
-        X, y = self._fit_inputs(X, y, y_numeric=True, ensure_min_samples=2)
-        self._train(X, y.astype(float), sample_weight, validation, groups)
+        X, y = self._checked(X, y, y_numeric=True, ensure_min_samples=2)
+        self._train(X, y.astype(float), sample_weight, validation, groups, most_loaded)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

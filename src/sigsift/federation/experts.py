@@ -5,29 +5,32 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
-from sigsift.estimator import fit_weighted, fresh, outputs, take
+from sigsift.estimator import Matrix, fit_weighted, fresh, outputs, take
 from sigsift.stats.splits import groups_of
+from sigsift.storage.disk_rows import DiskRows
 from sigsift.storage.objects import storable
 
 LEAST_PROBABILITY = 1e-9
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """The events of one expert. `start` holds the global model's margins, if it corrects them."""
+class TrainingSet:
+    """The events that a Federation, or one of its parts, learns from."""
 
-    X: Any
+    X: Matrix | DiskRows
     y: np.ndarray
     weights: np.ndarray
-    start: np.ndarray | None = None
     groups: np.ndarray | None = None  # equal for the rows of one event
 
-    def part(self, rows: np.ndarray) -> "Lesson":
-        """Some of the rows."""
-        start = None if self.start is None else self.start[rows]
+    def part(self, rows: np.ndarray) -> "TrainingSet":
+        """Some of the rows, in memory."""
         groups = groups_of(self.groups, rows)
-        return Lesson(take(self.X, rows), self.y[rows], self.weights[rows], start, groups)
+        return TrainingSet(take(self.X, rows), self.y[rows], self.weights[rows], groups)
+
+
+Lesson = TrainingSet  # for workflow/streaming.py
 
 
 @storable("Expert", upgrades=[lambda state: state | {"least_probability": 1e-9}])
@@ -60,16 +63,25 @@ class Expert:
         return np.log(np.maximum(shares, self.least_probability))
 
 
-def fit_expert(estimator: Any, lesson: Lesson, classifies: bool, seed: int) -> Expert:
-    """Train on the weights as they are, so that all experts' scores share one scale."""
-    began, y, start, present, purity = time.perf_counter(), lesson.y, lesson.start, None, None
+def fit_expert(
+    estimator: BaseEstimator,
+    events: TrainingSet,
+    classifies: bool,
+    seed: int,
+    start: np.ndarray | None = None,
+) -> Expert:
+    """Train on the weights as they are, so that all experts' scores share one scale.
+
+    `start` holds the global model's margins, for an expert that corrects them.
+    """
+    began, y, present, purity = time.perf_counter(), events.y, None, None
     if classifies:
         present, y = np.unique(y, return_inverse=True)  # XGBoost's own classes want no gaps
-        purity = float(np.bincount(y, lesson.weights).max() / lesson.weights.sum())
+        purity = float(np.bincount(y, events.weights).max() / events.weights.sum())
         start = None if start is None else start[:, present]
     more = {} if start is None else {"base_margin": start}
-    weights = lesson.weights / lesson.weights.mean()
-    fitted = fit_weighted(fresh(estimator, seed), lesson.X, y, weights, lesson.groups, **more)
+    weights = events.weights / events.weights.mean()
+    fitted = fit_weighted(fresh(estimator, seed), events.X, y, weights, events.groups, **more)
     return Expert(fitted, len(y), purity, time.perf_counter() - began, present, LEAST_PROBABILITY)
 
 

@@ -15,6 +15,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
+# A decorator for code that fits or runs an estimator's parts. scikit-learn's configuration is
+# neither saved with a model nor known to other threads, so those parts mustn't depend on it.
+default_config = config_context(transform_output="default", enable_metadata_routing=False)
+
 
 def weight_keyword(estimator: Any) -> str | None:
     """The keyword of `fit` that takes weights to what predicts, or None if they can't get there."""

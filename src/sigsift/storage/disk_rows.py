@@ -1,11 +1,12 @@
 """A float32 matrix that stays on disk."""
 
+import copy
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from sigsift.errors import InputError
 from sigsift.storage.atomic import needing_room
 
 _CHUNK_BYTES = 1 << 24
@@ -16,6 +17,7 @@ class DiskRows:
 
     def __init__(self, path: Path, width: int) -> None:
         self.path, self.shape = path, (0, width)
+        self._visible: np.ndarray | None = None  # of a view: a mask over the file's rows
         path.write_bytes(b"")
 
     def __len__(self) -> int:
@@ -27,19 +29,34 @@ class DiskRows:
             file.write(np.ascontiguousarray(rows, np.float32).data)
         self.shape = len(self) + len(rows), self.shape[1]
 
+    def view(self, mask: np.ndarray) -> "DiskRows":
+        """The rows where `mask` holds, for reading. They stay on disk too."""
+        view = copy.copy(self)
+        view.shape = int(mask.sum()), self.shape[1]
+        view._visible = np.ones(len(self), bool) if self._visible is None else self._visible.copy()
+        view._visible[np.flatnonzero(view._visible)] = mask
+        return view
+
     def chunks(self) -> Iterator[tuple[slice, np.ndarray]]:
         """All rows in order, a few megabytes at a time, with their positions."""
-        width = self.shape[1]
-        step = _rows_at_once(width)
+        if not self.path.exists():
+            raise InputError(
+                f"This machine can't see {self.path}, where --stream keeps events. "
+                "Set TMPDIR to a folder that every worker shares, for the train command."
+            )
+        stored, width = len(self if self._visible is None else self._visible), self.shape[1]
+        step, done = _rows_at_once(width), 0
         with self.path.open("rb") as file:
-            for start in range(0, len(self), step):
-                count = min(step, len(self) - start)
-                yield (
-                    slice(start, start + count),
-                    np.fromfile(file, np.float32, count * width).reshape(count, width),
-                )
+            for start in range(0, stored, step):
+                count = min(step, stored - start)
+                chunk = np.fromfile(file, np.float32, count * width).reshape(count, width)
+                if self._visible is not None:
+                    chunk = chunk[self._visible[start : start + count]]
+                if len(chunk):
+                    yield slice(done, done + len(chunk)), chunk
+                done += len(chunk)
 
-    def __getitem__(self, index: Any) -> np.ndarray:
+    def __getitem__(self, index: np.ndarray | tuple[slice, int]) -> np.ndarray:
         """Rows by their positions, or `[:, column]`, in one pass over the file."""
         if isinstance(index, tuple):
             return np.concatenate([chunk[index].copy() for _, chunk in self.chunks()])
