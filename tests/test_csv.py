@@ -220,3 +220,21 @@ def test_skipped_rows_are_counted_and_the_others_keep_their_numbers(tmp_path, ca
 def test_a_bad_cell_below_an_empty_row_has_its_own_line(read):
     with pytest.raises(InputError, match="line 5.*'mass' is 'heavy'"):
         read(CLEAN.replace("13,80.75", ",,,,\n13,heavy"))
+
+
+def test_a_formatted_number_adds_no_row_to_a_file_of_one_column(tmp_path):
+    table = table_of("a\n1.5\n1 234.5\n2.5\n", tmp_path)
+    assert scored_features(table)[:, 0].tolist() == [1.5, 1234.5, 2.5]
+
+
+def test_padded_booleans_are_read_and_a_stray_word_among_them_is_named(tmp_path):
+    table = table_of("a, b\n1.5, True\n2.5, false\n", tmp_path)
+    assert table.read({"b": "number"})["b"].tolist() == [1, 0]
+    table = table_of("a,b\n" + "1.5,True\n" * 400 + "2.5,maybe\n", tmp_path)
+    with pytest.raises(InputError, match="line 402.*'b' is 'maybe'"):
+        table.read({"b": "number"})
+
+
+def test_a_column_that_is_not_used_need_not_be_utf_8(read):
+    text = CLEAN.replace("\n", ",µ\n").replace("µ", "note", 1)
+    np.testing.assert_array_equal(read(text.encode("latin-1")).features, FEATURES)

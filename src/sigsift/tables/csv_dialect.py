@@ -1,6 +1,7 @@
 """Find a CSV file's separator, header and decimal mark from its first lines."""
 
 import csv
+import math
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -23,6 +24,7 @@ class Dialect:
     header_lines: int  # the lines up to and including the header
     sample: list[list[str]]
     sample_lines: list[int]
+    blank_lines_are_rows: bool = False
 
 
 def is_number(cell: str) -> bool:
@@ -30,14 +32,23 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
-def plain_number(cell: str, mark: str) -> str | None:
-    """A number without a spreadsheet's formatting, or None if it isn't one or is ambiguous."""
+def looks_numeric(cell: str) -> bool:
+    """A number in any notation, even one that will be refused, such as `1 234,5` or `5%`."""
+    return is_number(cell) or bool(re.fullmatch(r"[-−+(]?[$€£]?\d[\d.,'\s]*[%)$€£]?", cell))
+
+
+def plain_number(cell: str, mark: str) -> float | None:
+    """The value of a number that a spreadsheet formatted. None if it isn't one or is ambiguous."""
+    if cell in UNDEFINED:
+        return math.nan
     other, cell = {".": ",", ",": "."}[mark], cell.replace("\u2212", "-")
     if re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}([{other}]\d{{3}})+[{mark}]\d+", cell):
         cell = cell.replace(other, "")
     elif re.fullmatch(rf"[+-]?[1-9]\d{{0,2}}({_GAP}\d{{3}})+([{mark}]\d+)?", cell):
         cell = re.sub(_GAP, "", cell)
-    return cell if cell.isascii() and is_number(cell) and other not in cell else None
+    if cell.isascii() and is_number(cell) and other not in cell:
+        return float(cell.replace(",", "."))
+    return None
 
 
 def sniff(lines: list[str], name: str) -> Dialect:
@@ -63,7 +74,9 @@ def sniff(lines: list[str], name: str) -> Dialect:
         raise InputError(
             f"{name}, line {dialect.header_lines}: the header isn't UTF-8. Save it as 'CSV UTF-8'."
         )
-    return replace(dialect, decimal=_decimal_mark(dialect, name))
+    # Python's csv module can end lines in CR CR LF on Windows, which reads as a blank line each.
+    blanks = len(dialect.header) == 1 and "\r\r\n" not in "".join(lines)
+    return replace(dialect, decimal=_decimal_mark(dialect, name), blank_lines_are_rows=blanks)
 
 
 def _plausibility(dialect: Dialect) -> tuple[float, int]:
