@@ -1,6 +1,7 @@
 """CSV files, plain or gzipped, as people save them. pyarrow splits them into cells."""
 
 import csv
+import gzip
 import io
 import logging
 import re
@@ -8,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import islice, tee
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -47,6 +49,11 @@ class CsvTable(Table):
         self._dialect = sniff(lines, str(path))
         self._longest_line = max(map(len, lines))
         super().__init__(str(path), path, self._dialect.header)
+        self._samples: dict[str, list[str]] = {column: [] for column in self.columns}
+        for row in self._dialect.sample:
+            for column, cell in zip(self.columns, row, strict=False):
+                if cell not in UNDEFINED:
+                    self._samples[column].append(cell)
         if not self._compression and not _ends_a_line(path):
             logger.warning("%s has no final line end. Check that it wasn't cut short.", path)
 
@@ -55,22 +62,17 @@ class CsvTable(Table):
 
     def is_numeric(self, column: str) -> bool:
         # One number is enough, so that text among numbers is an error and not a lost feature.
-        cells = self._sample(column)
+        cells = self._samples[column]
         return not cells or any(map(looks_numeric, cells)) or self._is_boolean(column)
 
     def is_index(self, column: str) -> bool:
         if column == self.columns[0] and column.casefold() in ("index", "x", "row"):
-            cells = self._sample(column)
+            cells = self._samples[column]
             return any(cells == [str(i + first) for i in range(len(cells))] for first in (0, 1))
         return super().is_index(column)
 
-    def _sample(self, column: str) -> list[str]:
-        at = self.columns.index(column)
-        cells = [row[at] for row in self._dialect.sample if at < len(row)]
-        return [cell for cell in cells if cell not in UNDEFINED]
-
     def _is_boolean(self, column: str) -> bool:
-        cells = self._sample(column)
+        cells = self._samples[column]
         return bool(cells) and all(cell.casefold() in _BOOLEANS for cell in cells)
 
     def chunks(self, wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
@@ -104,9 +106,9 @@ class CsvTable(Table):
             rows = "row" if skipped == 1 else "rows"
             logger.info("%s: skipped %d empty %s.", self.name, skipped, rows)
 
-    def _text(self) -> io.TextIOWrapper:
-        stream = pa.input_stream(self._path, self._compression)
-        return io.TextIOWrapper(stream, "utf-8-sig", errors="replace", newline="")
+    def _text(self) -> IO[str]:
+        opener = gzip.open if self._compression else open
+        return opener(self._path, "rt", encoding="utf-8-sig", errors="replace", newline="")
 
     def _batches(self) -> Iterator[tuple[int, pa.RecordBatch]]:
         """Each block's first row, and its cells as text. An empty cell is null."""
