@@ -72,7 +72,7 @@ class _Trees(Estimator):
         settings |= {
             "seed": seed,
             "nthread": 1,
-            "base_score": 0.5 * (task["objective"] == "binary:logistic"),
+            "base_score": 0.5 if task["objective"] == "binary:logistic" else 0.0,
         }
 
         def matrix(rows: Any, reference: Any = None) -> Any:
@@ -89,7 +89,8 @@ class _Trees(Estimator):
                 "evals": [(matrix(held, own), "validation")],
                 "early_stopping_rounds": self.patience,
             }
-            settings |= {"eval_metric": "aucpr"} if self.stop_metric == "auc-pr" else {}
+            if self.stop_metric == "auc-pr":
+                settings["eval_metric"] = "aucpr"
         booster = xgboost.train(
             settings, own, self.n_estimators, evals_result=history, verbose_eval=False,
             callbacks=[_reporter(self.n_estimators)], **stopping,
@@ -99,7 +100,7 @@ class _Trees(Estimator):
             f"validation {k}": np.array(v) for k, v in history.get("validation", {}).items()
         }
 
-    def _growth(self, X: np.ndarray) -> np.ndarray:
+    def _tree_sums(self, X: np.ndarray) -> np.ndarray:
         """The sum of the trees, of shape (events, outputs)."""
         sums = self.booster_.inplace_predict(X, predict_type="margin")
         return np.asarray(sums, float).reshape(len(X), -1)
@@ -132,7 +133,8 @@ class TreesClassifier(ClassifierMixin, Classifier, _Trees):
         X, y = self._fit_inputs(X, y)
         codes, count = self._encode(y), len(self.classes_)
         shares = np.bincount(codes, checked_weights(sample_weight, len(X)), count)
-        self.prior_ = np.log(np.maximum(shares / shares.sum(), 1e-9)) * (base_margin is None)
+        prior = np.log(np.maximum(shares / shares.sum(), 1e-9))
+        self.prior_ = prior if base_margin is None else np.zeros(count)
         start = np.broadcast_to(
             self.prior_ if base_margin is None else base_margin, (len(X), count)
         )
@@ -146,7 +148,7 @@ class TreesClassifier(ClassifierMixin, Classifier, _Trees):
 
     def predict_proba(self, X: Any, base_margin: Any = 0.0) -> np.ndarray:
         """Probabilities of shape (events, classes)."""
-        sums = self._growth(self._inputs(X))
+        sums = self._tree_sums(self._inputs(X))
         if len(self.classes_) == 2:
             sums = sums * [0.0, 1.0]
         return softmax(sums + self.prior_ + base_margin, axis=1)
@@ -170,4 +172,4 @@ class TreesRegressor(RegressorMixin, _Trees):
 
     def predict(self, X: Any, base_margin: Any = 0.0) -> np.ndarray:
         """Predictions of shape (events,)."""
-        return (self._growth(self._inputs(X)) + self.prior_ + base_margin)[:, 0]
+        return (self._tree_sums(self._inputs(X)) + self.prior_ + base_margin)[:, 0]

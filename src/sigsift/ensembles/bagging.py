@@ -15,7 +15,8 @@ from sigsift.networks.estimators import NetworkClassifier, NetworkRegressor
 from sigsift.stats.cuts import cross_select
 from sigsift.stats.scored import Scored
 from sigsift.stats.significance import CHALLENGE_REGULARISER, Significance
-from sigsift.stats.splits import checked_groups, first_rows
+from sigsift.stats.splits import checked_groups
+from sigsift.stats.candidates import first_row_of_event
 from sigsift.stats.weights import checked_weights, weight_bands
 from sigsift.storage.objects import storable
 from sigsift.tasks.runners import gather
@@ -58,7 +59,7 @@ class _CVBagging(MetaEstimatorMixin, Estimator):
         bands = y if classes else weight_bands(y, np.zeros(len(y)))
         keys, groups = self._keys(X, event_id), _event_groups(event_id, groups, len(X))
         if groups is not None:
-            keys = keys[first_rows(groups)]
+            keys = keys[first_row_of_event(groups)]
         self.uses_ids_ = self.split_.routes and event_id is not None
         default = NetworkClassifier() if classes else NetworkRegressor()
         estimator = with_configured_output(default if self.estimator is None else self.estimator)

@@ -71,9 +71,10 @@ def fit_blend(
         for copy in range(item.count):
             own = slices != copy % _SLICES
             estimator = fresh(item.estimator, child_seed(seed, item.name, copy))
-            with progress.portion(done / total, (done := done + 1) / total):
+            with progress.portion(done / total, (done + 1) / total):
                 fit_weighted(estimator, inputs[own], y[own], weights[own], groups_of(groups, own))
             estimators.append(estimator)
+            done += 1
             if not own.all():
                 held[number, ~own] = log_probabilities(
                     estimator, inputs[~own], classes, LEAST_PROBABILITY
@@ -92,7 +93,8 @@ def _slices(y: np.ndarray, weights: np.ndarray, seed: int, groups: np.ndarray) -
     """Each row's twentieth, or -1 in the events of a rare class, which is needed whole."""
     slices = stratified_folds(weight_bands(weights, y), _SLICES, 0, seed, groups)
     for label in np.unique(y):
-        if len(events := np.unique(groups[y == label])) < 2 * _SLICES:
+        events = np.unique(groups[y == label])
+        if len(events) < 2 * _SLICES:
             slices[np.isin(groups, events)] = -1
     return slices
 

@@ -28,7 +28,7 @@ from sigsift.storage.disk_rows import DiskRows
 from sigsift.storage.objects import State, storable
 from sigsift.tasks import progress
 from sigsift.tasks.lockstep import LockstepRunner
-from sigsift.tasks.runners import Legacy, LocalRunner, Runner, job_count, leaving
+from sigsift.tasks.runners import SubtaskContext, LocalRunner, Runner, job_count, passed_to_subtasks
 
 logger = logging.getLogger(__name__)
 
@@ -154,7 +154,9 @@ def as_member_of_run(problem: Problem, number: int, X: Any = None) -> AbstractCo
     if problem.checkpoints is None:
         return nullcontext()
     context = partial(checkpoints.kept_in, problem.checkpoints / str(number))
-    return leaving(Legacy(context, X, None if X is None else partial(_own_events, number)))
+    return passed_to_subtasks(
+        SubtaskContext(context, X, None if X is None else partial(_own_events, number))
+    )
 
 
 def _own_events(number: int, problem: Problem) -> Matrix | DiskRows:

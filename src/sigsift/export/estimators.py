@@ -134,7 +134,7 @@ def _federation(federation: FederationClassifier, x: Any) -> Any:
     shares = experts.nearness(federation.router_.cluster_distances(x), federation.border_)
     shares = shares / np.sum(shares, axis=1, keepdims=True)
     whole: Any = margins(federation.global_) if federation.global_ else None
-    start = [whole] * (federation.mode_ == "corrected")
+    start = [whole] if federation.mode_ == "corrected" else []
     local = sum(
         shares[:, [number]] * margins(expert, *start)
         for number, expert in enumerate(federation.experts_)

@@ -101,7 +101,8 @@ def _central(ordered: np.ndarray) -> tuple[float, float]:
 
 def _limits_and_moments(column: np.ndarray, weights: np.ndarray) -> tuple[float, ...]:
     defined = ~np.isnan(column) & (weights > 0)
-    limits = limits_of(values := column[defined])
+    values = column[defined]
+    limits = limits_of(values)
     return *limits, *_moments(np.clip(values.astype(float), *limits), weights[defined])
 
 

@@ -95,7 +95,8 @@ class _Federation(MetaEstimatorMixin, Estimator):
         if self.searches and not isinstance(self.router, UMAPRouter | None):
             raise InputError("Only a UMAP router has n_neighbors and min_dist to search.")
         for router in self._routers():
-            getattr(router, "check", list)()
+            if hasattr(router, "check"):
+                router.check()
 
     @property
     def searches(self) -> bool:
@@ -113,14 +114,16 @@ class _Federation(MetaEstimatorMixin, Estimator):
     @property
     def mode(self) -> str:
         """The variant, with "best" spelled out, for training. Prediction goes by `mode_`."""
-        return (
-            self.variant if self.variant != "best" else "corrected" if self._boosts else "averaged"
-        )
+        if self.variant != "best":
+            return self.variant
+        return "corrected" if self._boosts else "averaged"
 
     @property
     def border(self) -> float:
         """The width of the soft borders, on the router's map. Prediction goes by `border_`."""
-        return _SOFTNESS * (self.variant != "paper") if self.softness is None else self.softness
+        if self.softness is not None:
+            return self.softness
+        return 0.0 if self.variant == "paper" else _SOFTNESS
 
     def _routers(self) -> list[Any]:
         router = UMAPRouter() if self.router is None else self.router
@@ -243,7 +246,7 @@ class _Federation(MetaEstimatorMixin, Estimator):
     def _search(self, routers: list[Any], events: TrainingSet, validation: Any, seed: int) -> int:
         """The paper's grid search: the router whose Federation does best on validation events."""
         if validation is None:
-            strata = events.y * (self.classes_count is not None)
+            strata = np.zeros(len(events.y)) if self.classes_count is None else events.y
             held = held_out_share(strata, 0.25, seed, events.groups)
             events, other = events.part(~held), events.part(held)
         else:
@@ -282,11 +285,9 @@ class _Federation(MetaEstimatorMixin, Estimator):
             if len(own := np.flatnonzero(share)):
                 start = whole[own] if whole is not None and self.mode_ == "corrected" else None
                 local[own] += share[own, None] * expert.margins(take(X, own), classes, start)
-        return (
-            whole + self.local_share_ * (local - whole)
-            if whole is not None and self.mode_ == "averaged"
-            else local
-        )
+        if whole is not None and self.mode_ == "averaged":
+            return whole + self.local_share_ * (local - whole)
+        return local
 
 
 def _half_of(trees: Any, local_events: int | None) -> Any:

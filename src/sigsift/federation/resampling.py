@@ -105,7 +105,8 @@ class RWOSampler(_Resampler):
 def _step_sizes(X: np.ndarray) -> np.ndarray:
     sizes = np.zeros(X.shape, np.float32)
     for size, column in zip(sizes.T, X.T, strict=True):
-        if (defined := ~np.isnan(column)).any():
+        defined = ~np.isnan(column)
+        if defined.any():
             _, which, counts = np.unique(column[defined], return_inverse=True, return_counts=True)
             moves = counts[which] <= max(_RECURRING * len(X), 1)
             deviation = np.clip(column[defined].astype(float), *limits_of(column)).std()
@@ -163,9 +164,10 @@ def _condensed(points: np.ndarray, candidates: np.ndarray, others: np.ndarray) -
     points = points[candidates]
     to_others, to_kept = _nearest(others, points)[0], np.full(len(points), np.inf)
     kept, visible = np.zeros(len(points), bool), 1
-    while len(wrong := np.flatnonzero((~kept & (to_kept > to_others))[:visible])) or visible < len(
-        points
-    ):
+    while True:
+        wrong = np.flatnonzero((~kept & (to_kept > to_others))[:visible])
+        if not len(wrong) and visible >= len(points):
+            break
         kept[wrong], visible = True, int(1.5 * visible) + 1
         open_ = ~kept & (to_kept > to_others)
         if len(wrong) and open_.any():

@@ -24,7 +24,9 @@ def submission(ids: np.ndarray, scores: np.ndarray, fraction: float) -> dict[str
 def check_unique(ids: np.ndarray, table: NamedColumns) -> None:
     """Refuse an EventId that stands twice."""
     order = np.argsort(ids, kind="stable")
-    for at in np.flatnonzero(np.diff(ids[order]) == 0)[:1]:
+    repeated = np.diff(ids[order]) == 0
+    if repeated.any():
+        at = repeated.argmax()
         raise InputError(
             f"Duplicate id: EventId {ids[order[at]]} is in {table.place(order[at])} and in "
             f"{table.place(order[at + 1])}. Remove one of them."
@@ -38,7 +40,8 @@ def _read(table: NamedColumns, kinds: dict[str, Kind]) -> list[np.ndarray]:
 def _demand(
     valid: np.ndarray, values: np.ndarray, table: NamedColumns, column: str, rule: str
 ) -> None:
-    for row in np.flatnonzero(~valid)[:1]:
+    if not valid.all():
+        row = int(valid.argmin())
         raise table.bad_cell(row, column, values[row], rule)
 
 
@@ -96,7 +99,8 @@ def scores_by_set(
 
     results = {}
     for name, members in sets.items():
-        if not (rows := members & covered).any():
+        rows = members & covered
+        if not rows.any():
             continue
         if len(np.unique(labels[rows])) < 2:
             raise InputError(

@@ -6,19 +6,21 @@ from typing import Any
 import numpy as np
 
 from sigsift.networks.devices import jax
-from sigsift.networks.jax_steps import Job, take_step
+from sigsift.networks.jax_steps import EpochData, take_step
 from sigsift.networks.steps import Method
 
 jnp = jax.numpy
 
 
-def run_together(key: tuple[Any, ...], requests: list[tuple[Any, Job]]) -> list[tuple[Any, Any]]:
+def run_together(
+    key: tuple[Any, ...], requests: list[tuple[Any, EpochData]]
+) -> list[tuple[Any, Any]]:
     """Each member's state and summed loss after its epoch; all have the same method and padding."""
     count = len(requests)
     # Members that stop early would otherwise cost a compilation for every count.
     requests = requests + requests[:1] * (_rounded_up(count) - count)
-    states, jobs = jax.tree.map(_stacked, *requests)
-    states, losses = _run(key[0], states, jobs)
+    states, data = jax.tree.map(_stacked, *requests)
+    states, losses = _run(key[0], states, data)
     columns, structure = jax.tree.flatten(states)
     rows = zip(*map(_unstacked, columns), strict=True)
     return [
@@ -39,15 +41,15 @@ _stack_on_device, _unstacked = jax.jit(jnp.stack), jax.jit(jnp.unstack)
 
 
 @partial(jax.jit, static_argnums=0, donate_argnums=1)
-def _run(method: Method, states: Any, jobs: Job) -> tuple[Any, Any]:
-    def one(state: Any, job: Job, step: Any) -> Any:
-        stepped, loss = take_step(method, state, job, step)
-        return jax.tree.map(partial(jnp.where, step < job.steps), stepped, state), loss
+def _run(method: Method, states: Any, data: EpochData) -> tuple[Any, Any]:
+    def one(state: Any, data: EpochData, step: Any) -> Any:
+        stepped, loss = take_step(method, state, data, step)
+        return jax.tree.map(partial(jnp.where, step < data.steps), stepped, state), loss
 
     def advance(step: Any, carried: Any) -> Any:
-        states, losses = jax.vmap(one, (0, 0, None))(carried[0], jobs, step)
+        states, losses = jax.vmap(one, (0, 0, None))(carried[0], data, step)
         return states, carried[1] + losses
 
     return jax.lax.fori_loop(
-        0, jobs.steps.max(), advance, (states, jnp.zeros(len(jobs.steps), np.float32))
+        0, data.steps.max(), advance, (states, jnp.zeros(len(data.steps), np.float32))
     )

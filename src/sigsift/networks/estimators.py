@@ -115,17 +115,21 @@ class _Network(Estimator):
         return plain and self.optimizer == "sgd" and self.device == "cpu"
 
     def _method(self, network: spec.Network) -> Method:
-        reach = [1] + [self.penalised == "all"] * len(network.hidden)
-        l1, l2 = (tuple(float(size * on) for on in reach) for size in (self.l1, self.l2))
+        def by_layer(penalty: float) -> tuple[float, ...]:
+            later = float(penalty) if self.penalised == "all" else 0.0
+            return float(penalty), *[later] * len(network.hidden)
+
+        l1, l2 = by_layer(self.l1), by_layer(self.l2)
         return Method(network, self.batch_size, l1, l2, self.optimizer, self.weight_decay)
 
-    def _plan(self, seed: int) -> training.Plan:
-        sgd = self.optimizer == "sgd"
-        schedule = self.schedule or (
-            "melis" if sgd else "constant" if self.patience else "one-cycle"
-        )
-        rate = self.learning_rate or (0.1 if sgd else 0.001 if schedule == "constant" else 0.005)
-        return training.Plan(
+    def _settings(self, seed: int) -> training.TrainingSettings:
+        if self.optimizer == "sgd":
+            schedule, usual_rate = self.schedule or "melis", 0.1
+        else:
+            schedule = self.schedule or ("constant" if self.patience else "one-cycle")
+            usual_rate = 0.001 if schedule == "constant" else 0.005
+        rate = self.learning_rate or usual_rate
+        return training.TrainingSettings(
             self.epochs, rate, schedule, seed, self.emphasis, self.patience, self.stop_metric
         )
 
@@ -167,14 +171,14 @@ class _Network(Estimator):
         )
         method = self._method(self.network_)
         make_trainer = partial(self._trainer_class(), method, own[0], connected=connected)
-        course = training.train(
-            make_trainer, method, self._plan(seed), layers, own, other if held.any() else None
+        trained = training.train(
+            make_trainer, method, self._settings(seed), layers, own, other if held.any() else None
         )
-        self.layers_ = course.best_layers or []
-        self.learning_curve_ = {"training loss": np.array(course.losses)}
-        if course.held_out:
+        self.layers_ = trained.best_layers or []
+        self.learning_curve_ = {"training loss": np.array(trained.losses)}
+        if trained.held_out:
             name = "validation loss" if self.stop_metric == "loss" else "validation 1 - AUC-PR"
-            self.learning_curve_[name] = np.array(course.held_out)
+            self.learning_curve_[name] = np.array(trained.held_out)
 
     def _held_out(
         self, weights: np.ndarray, classes: np.ndarray, groups: np.ndarray | None, seed: int

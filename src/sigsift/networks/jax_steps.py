@@ -14,7 +14,7 @@ jnp = jax.numpy
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
 
 
-class Job(NamedTuple):
+class EpochData(NamedTuple):
     """All that one member's epoch reads. Arrays are padded, and padding has no weight."""
 
     inputs: Any
@@ -29,24 +29,24 @@ class Job(NamedTuple):
     steps: Any
 
 
-def take_step(method: Method, state: Any, job: Job, step: Any) -> tuple[Any, Any]:
+def take_step(method: Method, state: Any, data: EpochData, step: Any) -> tuple[Any, Any]:
     """The state after batch number `step`, and that batch's summed loss."""
     batch, weights = (
         jax.lax.dynamic_slice_in_dim(array, step * method.batch_size, method.batch_size)
-        for array in (job.order, job.weights)
+        for array in (data.order, data.weights)
     )
-    loss, gradients = jax.value_and_grad(_loss)(state[0], method, job, batch, weights)
+    loss, gradients = jax.value_and_grad(_loss)(state[0], method, data, batch, weights)
     gradients = [
         (_penalised(dw, w, l1, l2), db)
         for (dw, db), (w, _), l1, l2 in zip(gradients, state[0], method.l1, method.l2, strict=True)
     ]
-    if job.connected is not None:
-        gradients[0] = (gradients[0][0] * job.connected, gradients[0][1])
+    if data.connected is not None:
+        gradients[0] = (gradients[0][0] * data.connected, gradients[0][1])
     if method.optimizer == "sgd":
-        state = _sgd_step(state, gradients, job.rates[step], job.momentum)
+        state = _sgd_step(state, gradients, data.rates[step], data.momentum)
     else:
-        count = job.steps_before + step + 1
-        state = adam_step(state, gradients, job.rates[step], count, method.weight_decay)
+        count = data.steps_before + step + 1
+        state = adam_step(state, gradients, data.rates[step], count, method.weight_decay)
     return state, loss * method.batch_size
 
 
@@ -54,21 +54,21 @@ def _penalised(gradient: Any, weights: Any, l1: float, l2: float) -> Any:
     return gradient + l2 * weights + l1 * jnp.sign(weights) if l1 or l2 else gradient
 
 
-def _loss(layers: Any, method: Method, job: Job, batch: Any, weights: Any) -> Any:
+def _loss(layers: Any, method: Method, data: EpochData, batch: Any, weights: Any) -> Any:
     network = method.network
 
     def drop(layer: int, values: Any) -> Any:
         if not (rate := network.drop_rates[layer]):
             return values
         width = network.block_size if layer and network.activation == "lwta" else 1
-        keys = mix(job.keys[layer] + batch.astype(np.uint32))
+        keys = mix(data.keys[layer] + batch.astype(np.uint32))
         kept = draws(keys, values.shape[1] // width) >= drop_threshold(rate)
         return jnp.where(jnp.repeat(kept, width, axis=1), values * (1 / (1 - rate)), 0)
 
-    inputs, targets = job.inputs[batch], job.targets[batch]
+    inputs, targets = data.inputs[batch], data.targets[batch]
     if any(network.symmetry):
         inputs = randomly_moved(
-            inputs, network.symmetry, mix(job.keys[-1] + batch.astype(np.uint32)), jnp
+            inputs, network.symmetry, mix(data.keys[-1] + batch.astype(np.uint32)), jnp
         )
     sums = forward(network, layers, inputs, jnp, drop)
     losses = -targets * jax.nn.log_softmax(sums) if network.softmax else (sums - targets) ** 2 / 2

@@ -8,7 +8,7 @@ import numpy as np
 from sigsift.estimator import in_chunks
 from sigsift.networks.batched import run_together
 from sigsift.networks.devices import find_device, jax
-from sigsift.networks.jax_steps import Job, take_step
+from sigsift.networks.jax_steps import EpochData, take_step
 from sigsift.networks.spec import Network, forward, split_bias
 from sigsift.networks.steps import Epoch, Examples, Method, State
 from sigsift.tasks import lockstep
@@ -38,7 +38,7 @@ class JaxTrainer:
 
     def run(self, epoch: Epoch) -> float:
         rows = self._steps * self._method.batch_size
-        job = Job(
+        data = EpochData(
             self._inputs,
             self._targets,
             self._connected,
@@ -52,9 +52,9 @@ class JaxTrainer:
         )
         if lockstep.is_active():
             key = self._method, self._steps, self._device, self._connected is None
-            self._state, loss = lockstep.together(run_together, key, (self._state, job))
+            self._state, loss = lockstep.together(run_together, key, (self._state, data))
         else:
-            self._state, loss = _run_alone(self._method, self._state, job)
+            self._state, loss = _run_alone(self._method, self._state, data)
         return float(loss) / len(epoch.order)
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
@@ -80,9 +80,9 @@ def _outputs(network: Network, layers: Any, inputs: Any) -> Any:
 
 
 @partial(jax.jit, static_argnums=0)
-def _run_alone(method: Method, state: Any, job: Job) -> tuple[Any, Any]:
+def _run_alone(method: Method, state: Any, data: EpochData) -> tuple[Any, Any]:
     def advance(step: Any, carried: Any) -> Any:
-        state, loss = take_step(method, carried[0], job, step)
+        state, loss = take_step(method, carried[0], data, step)
         return state, carried[1] + loss
 
-    return jax.lax.fori_loop(0, job.steps, advance, (state, jnp.float32(0)))
+    return jax.lax.fori_loop(0, data.steps, advance, (state, jnp.float32(0)))

@@ -36,9 +36,8 @@ class Network:
         shapes, width = [], self.inputs
         for units in self.hidden:
             shapes.append((width + 1, units))
-            width = width * self.dense + units // (
-                self.block_size if self.activation == "maxout" else 1
-            )
+            active = units // self.block_size if self.activation == "maxout" else units
+            width = width + active if self.dense else active
         return [*shapes, (width + 1, self.outputs)]
 
     @property

@@ -19,7 +19,7 @@ _DIVERGED = 10  # times the loss of a network that outputs zeros
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingSettings:
     """How long and how fast to train."""
 
     epochs: int
@@ -33,7 +33,7 @@ class Plan:
 
 @storable("Course")
 @dataclass
-class Course:
+class TrainingState:
     """Everything that a training carries from one epoch to the next."""
 
     state: State
@@ -46,47 +46,47 @@ class Course:
 def train(
     make_trainer: Callable[[State], Trainer],
     method: Method,
-    plan: Plan,
+    settings: TrainingSettings,
     layers: list[np.ndarray],
     training: tuple[Examples, np.ndarray],
     validation: tuple[Examples, np.ndarray] | None = None,
-) -> Course:
+) -> TrainingState:
     """Train from `layers`. With `validation`, stop early and keep the best epoch's layers."""
     examples, weights = training
     moments = 1 if method.optimizer == "sgd" else 2
-    checkpoint = Checkpoint((method, plan), *examples, weights)
+    checkpoint = Checkpoint((method, settings), *examples, weights, *layers)
     blank_moments = [[np.zeros_like(layer) for layer in layers]] * moments
-    course = checkpoint.load() or Course([layers, *blank_moments], weights)
-    trainer = make_trainer(course.state)
-    while len(course.losses) < plan.epochs and not _out_of_patience(course, plan):
-        epoch = len(course.losses)
-        if plan.emphasis and schedules.emphasis_is_due(epoch, plan.epochs):
+    current = checkpoint.load() or TrainingState([layers, *blank_moments], weights)
+    trainer = make_trainer(current.state)
+    while len(current.losses) < settings.epochs and not _out_of_patience(current, settings):
+        epoch = len(current.losses)
+        if settings.emphasis and schedules.emphasis_is_due(epoch, settings.epochs):
             margins = np.diff(trainer.outputs(examples.inputs))[:, 0]
-            course.weights = schedules.emphasised(weights, examples.targets.argmax(1), margins)
-        course.losses.append(trainer.run(_epoch(method, plan, epoch, course.weights)))
-        if not np.isfinite(course.losses[-1]):
-            raise _diverged(course, plan)
+            current.weights = schedules.emphasised(weights, examples.targets.argmax(1), margins)
+        current.losses.append(trainer.run(_epoch(method, settings, epoch, current.weights)))
+        if not np.isfinite(current.losses[-1]):
+            raise _diverged(current, settings)
         if validation is not None:
-            _validate(trainer, method, plan, course, *validation)
+            _validate(trainer, method, settings, current, *validation)
         if checkpoint.is_due:
-            course.state = trainer.state()
-            checkpoint.save(course)
-        progress.report((epoch + 1) / plan.epochs)
+            current.state = trainer.state()
+            checkpoint.save(current)
+        progress.report((epoch + 1) / settings.epochs)
 
-    course.state = trainer.state()
-    course.best_layers = course.best_layers or course.state[0]
+    current.state = trainer.state()
+    current.best_layers = current.best_layers or current.state[0]
     blank = mean_loss(np.zeros_like(examples.targets), examples.targets, weights, method)
-    finite = all(np.isfinite(layer).all() for layer in course.best_layers)
-    if not finite or course.losses[-1] > _DIVERGED * max(blank, 0.5):
-        raise _diverged(course, plan)
-    return course
+    finite = all(np.isfinite(layer).all() for layer in current.best_layers)
+    if not finite or current.losses[-1] > _DIVERGED * max(blank, 0.5):
+        raise _diverged(current, settings)
+    return current
 
 
-def _epoch(method: Method, plan: Plan, number: int, weights: np.ndarray) -> Epoch:
+def _epoch(method: Method, settings: TrainingSettings, number: int, weights: np.ndarray) -> Epoch:
     steps = -(-len(weights) // method.batch_size)
-    order, keys = epoch_plan(plan.seed, number, len(weights), len(method.network.hidden) + 2)
+    order, keys = epoch_plan(settings.seed, number, len(weights), len(method.network.hidden) + 2)
     rates, momentum = schedules.rates_and_momentum(
-        plan.schedule, plan.learning_rate, number, plan.epochs, steps
+        settings.schedule, settings.learning_rate, number, settings.epochs, steps
     )
     if method.optimizer == "sgd":
         rates = rates * (1 - momentum)  # in Melis's program, though not in his paper
@@ -103,21 +103,21 @@ def mean_loss(sums: np.ndarray, targets: np.ndarray, weights: np.ndarray, method
 def _validate(
     trainer: Trainer,
     method: Method,
-    plan: Plan,
-    course: Course,
+    settings: TrainingSettings,
+    current: TrainingState,
     held: Examples,
     weights: np.ndarray,
 ) -> None:
     sums = trainer.outputs(held.inputs)
     if not np.isfinite(sums).all():
-        raise _diverged(course, plan)
-    if plan.stop_metric == "loss":
+        raise _diverged(current, settings)
+    if settings.stop_metric == "loss":
         value = mean_loss(sums, held.targets, weights, method)
     else:
         value = 1 - _average_precision(log_softmax(sums, axis=1), held.targets, weights)
-    if value < min(course.held_out, default=np.inf):
-        course.best_layers = trainer.state()[0]
-    course.held_out.append(value)
+    if value < min(current.held_out, default=np.inf):
+        current.best_layers = trainer.state()[0]
+    current.held_out.append(value)
 
 
 def _average_precision(scores: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
@@ -132,14 +132,14 @@ def _average_precision(scores: np.ndarray, targets: np.ndarray, weights: np.ndar
     return float(np.mean(areas))
 
 
-def _out_of_patience(course: Course, plan: Plan) -> bool:
-    if not course.held_out or plan.patience is None:
+def _out_of_patience(current: TrainingState, settings: TrainingSettings) -> bool:
+    if not current.held_out or settings.patience is None:
         return False
-    return len(course.held_out) - 1 - int(np.argmin(course.held_out)) >= plan.patience
+    return len(current.held_out) - 1 - int(np.argmin(current.held_out)) >= settings.patience
 
 
-def _diverged(course: Course, plan: Plan) -> DivergenceError:
+def _diverged(current: TrainingState, settings: TrainingSettings) -> DivergenceError:
     return DivergenceError(
-        f"Training diverged: the loss was {course.losses[-1]:.3g} in epoch {len(course.losses)}. "
-        f"Lower learning_rate, which is {plan.learning_rate:g}."
+        f"Training diverged: the loss was {current.losses[-1]:.3g} in epoch {len(current.losses)}. "
+        f"Lower learning_rate, which is {settings.learning_rate:g}."
     )

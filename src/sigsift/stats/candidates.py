@@ -10,7 +10,7 @@ def by_event(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     """The sum of `values` over each event's rows."""
     if groups is None:
         return values
-    return np.bincount(np.unique(groups, return_inverse=True)[1], values)
+    return np.bincount(event_numbers(len(values), groups), values)
 
 
 def variance(weights: np.ndarray, groups: np.ndarray | None) -> float:
@@ -33,6 +33,11 @@ def variance_steps(weights: np.ndarray, groups: np.ndarray | None) -> np.ndarray
 def first_rows(count: int, groups: np.ndarray | None) -> np.ndarray:
     """The position of each event's first row, in the order of `by_event`."""
     return np.arange(count) if groups is None else np.unique(groups, return_index=True)[1]
+
+
+def first_row_of_event(groups: np.ndarray) -> np.ndarray:
+    """For each row, the position of its event's first row."""
+    return first_rows(len(groups), groups)[event_numbers(len(groups), groups)]
 
 
 def event_numbers(count: int, groups: np.ndarray | None) -> np.ndarray:

@@ -7,6 +7,7 @@ candidates. Those rows always fall on the same side. With None, each row is an e
 import numpy as np
 
 from sigsift.errors import InputError
+from sigsift.stats.candidates import first_row_of_event
 
 
 def checked_groups(groups: object, count: int) -> np.ndarray | None:
@@ -25,12 +26,6 @@ def groups_of(groups: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
     return None if groups is None else groups[rows]
 
 
-def first_rows(groups: np.ndarray) -> np.ndarray:
-    """For each row, the position of its event's first row."""
-    _, first, events = np.unique(groups, return_index=True, return_inverse=True)
-    return first[events]
-
-
 def _events(strata: np.ndarray, groups: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """Each event's stratum, which is the highest of its rows', and each row's event.
 
@@ -38,7 +33,7 @@ def _events(strata: np.ndarray, groups: np.ndarray | None) -> tuple[np.ndarray, 
     """
     if groups is None:
         return strata, np.arange(len(strata))
-    first, events = np.unique(first_rows(groups), return_inverse=True)
+    first, events = np.unique(first_row_of_event(groups), return_inverse=True)
     highest = strata[first]
     np.maximum.at(highest, events, strata)
     return highest, events

@@ -16,6 +16,7 @@ from sigsift.storage import objects
 
 INTERVAL_VARIABLE = "SIGSIFT_CHECKPOINT_SECONDS"
 
+# Changes only how much work a resumed training repeats, since it goes on exactly where it was.
 _folder: ContextVar[Path | None] = ContextVar("checkpoints", default=None)
 
 

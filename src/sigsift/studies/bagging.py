@@ -7,23 +7,23 @@ import numpy as np
 from sigsift import MelisFeatures
 from sigsift.report.style import single
 from sigsift.studies.common import at_cutoff, bag_trial, curve, cutoff_figure, network, summary
-from sigsift.studies.plans import Outcome, Plan, Setup, plan_on
+from sigsift.studies.plans import Outcome, Study, Setup, study_of
 
 _ORDERINGS = 25  # the paper averages as many runs
 _DRAWS = 400
 _TRAINING, _PUBLIC = 250_000, 100_000
 
 
-def _plan(setup: Setup, conclude: Any, **more: Any) -> Plan:
+def _study_of_bag(setup: Setup, conclude: Any, **more: Any) -> Study:
     X = MelisFeatures().fit_transform(setup.events.features)
-    return plan_on(
+    return study_of(
         setup.events,
         lambda results: conclude(results["bag"]),
         {"bag": bag_trial(setup, X, network(setup), **more)},
     )
 
 
-def bag_size(setup: Setup) -> Plan:
+def bag_size(setup: Setup) -> Study:
     """Figure 1. Its 25 runs are here 25 orderings of one bag's repeats, of which there are at least 4."""
 
     def conclude(scores: np.ndarray) -> Outcome:
@@ -52,10 +52,10 @@ def bag_size(setup: Setup) -> Plan:
         )
         return Outcome({"": rows}, {"": figure})
 
-    return _plan(setup, conclude, repeats=max(4, setup.budget.repeats))
+    return _study_of_bag(setup, conclude, repeats=max(4, setup.budget.repeats))
 
 
-def out_of_bag(setup: Setup) -> Plan:
+def out_of_bag(setup: Setup) -> Study:
     """Figure 2: train on the contest's 250,000 events, or on half of fewer, and test on the rest."""
     count = len(setup.events)
     training = np.isin(np.arange(count), setup.shuffled(count, 1)[: min(_TRAINING, count // 2)])
@@ -69,10 +69,10 @@ def out_of_bag(setup: Setup) -> Plan:
         ]
         return Outcome({"": rows}, {"": cutoff_figure(scorings)})
 
-    return _plan(setup, conclude, rows=np.flatnonzero(training))
+    return _study_of_bag(setup, conclude, rows=np.flatnonzero(training))
 
 
-def leaderboard(setup: Setup) -> Plan:
+def leaderboard(setup: Setup) -> Study:
     """Section 6: the weight on a public score that brings the estimate closest to the truth.
 
     The scored events stand for the population. Each draw takes a training and a public set
@@ -118,4 +118,4 @@ def leaderboard(setup: Setup) -> Plan:
         axes.legend()
         return Outcome({"": rows}, {"": figure})
 
-    return _plan(setup, conclude)
+    return _study_of_bag(setup, conclude)

@@ -25,7 +25,7 @@ from sigsift.stats.significance import Significance
 from sigsift.stats.weights import balanced
 from sigsift.studies.common import with_differences
 from sigsift.studies.mnist import digits
-from sigsift.studies.plans import Outcome, Plan, Setup, Trial, plan_on, subset
+from sigsift.studies.plans import Outcome, Study, Setup, Trial, study_of, subset
 from sigsift.workflow.presets import build
 
 _SHARES = np.array([250, 350]) / 800  # where the validation and the test events begin
@@ -44,7 +44,7 @@ _METHODS: dict[str, tuple[str | None, dict[str, str]]] = {
 _ROUTER_COST, _EVENT_COST = 3e11, 2e7
 
 
-def study(setup: Setup) -> Plan:
+def study(setup: Setup) -> Study:
     """Ten cells, the grid search and, given digits, Figure 2."""
     order = setup.shuffled(len(setup.events), 1)
     parts = [
@@ -54,8 +54,9 @@ def study(setup: Setup) -> Plan:
     for expert in ("xgboost", "mlp"):
         for method, (model, parameters) in _METHODS.items():
             estimator = _estimator(setup, model, expert, parameters)
+            router_cost = _ROUTER_COST if model == "federation" else 0
             trials[f"{expert}: {method}"] = Trial(
-                partial(_cell, estimator, *parts), 1, cost + _ROUTER_COST * (model == "federation")
+                partial(_cell, estimator, *parts), 1, cost + router_cost
             )
     searching = _estimator(setup, "federation", "xgboost", {"variant": "paper", **_GRID})
     trials["search"] = Trial(partial(_search, searching, *parts[:2]), 1, 7 * (cost + _ROUTER_COST))
@@ -63,7 +64,7 @@ def study(setup: Setup) -> Plan:
         trials["digits"] = Trial(
             partial(_digits_map, setup, *digits(setup, setup.mnist)), 1, 4 * _ROUTER_COST
         )
-    return plan_on(setup.events, partial(_conclude, parts[1], parts[2]), trials)
+    return study_of(setup.events, partial(_conclude, parts[1], parts[2]), trials)
 
 
 def _router_budget(setup: Setup) -> dict[str, int]:

@@ -15,7 +15,7 @@ from sigsift.errors import InputError
 from sigsift.report.style import single
 from sigsift.studies.common import deviation
 from sigsift.studies.digits import read_digits
-from sigsift.studies.plans import Outcome, Plan, Setup, Trial, operations
+from sigsift.studies.plans import Outcome, Study, Setup, Trial, operations
 
 _FOLDS = 7
 _LAYERS_AND_BLOCKS = {"relu": (3, 1), "maxout": (2, 5), "lwta": (3, 3)}
@@ -49,7 +49,7 @@ def digits_network(setup: Setup, activation: str, l1: float) -> NetworkClassifie
     )
 
 
-def table(setup: Setup) -> Plan:
+def table(setup: Setup) -> Study:
     """Six networks, each in 7 stratified folds."""
     if setup.data is None:
         raise InputError("The study mnist needs the digits: give their folder with --data.")
@@ -67,7 +67,7 @@ def table(setup: Setup) -> Plan:
             network = digits_network(setup, activation, l1)
             cost = operations(network, X.shape[1], (_FOLDS - 1) * len(y))
             trials[activation + " with L1" * bool(l1)] = Trial(partial(run, network), _FOLDS, cost)
-    return Plan(hashlib.sha256(X.tobytes() + y.tobytes()).hexdigest(), False, _conclude, trials)
+    return Study(hashlib.sha256(X.tobytes() + y.tobytes()).hexdigest(), False, _conclude, trials)
 
 
 def _percent(values: np.ndarray) -> tuple[float, float]:

@@ -66,7 +66,8 @@ class Setup:
             raise InputError(
                 f"The papers' studies need the 30 HiggsML columns, which {source.name} lacks."
             )
-        if not (source := completed(source)).is_weighted:
+        source = completed(source)
+        if not source.is_weighted:
             raise InputError(
                 f"{source.name} has no weights, and the studies measure the AMS. Use a file with them."
             )
@@ -106,7 +107,7 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Study:
     """`digest` stands for the data, and `conclude` takes each trial's result by name."""
 
     digest: str
@@ -115,11 +116,11 @@ class Plan:
     trials: dict[str, Trial] = field(default_factory=dict)
 
 
-def plan_on(
+def study_of(
     events: Events, conclude: Callable[[dict[str, Any]], Outcome], trials: dict[str, Trial]
-) -> Plan:
-    """The plan of a study of events."""
-    return Plan(events.digest(), higgsml.are_toys(events.ids, ["EventId"]), conclude, trials)
+) -> Study:
+    """A study of HiggsML events."""
+    return Study(events.digest(), higgsml.are_toys(events.ids, ["EventId"]), conclude, trials)
 
 
 def operations(network: NetworkClassifier, inputs: int, events: float) -> float:

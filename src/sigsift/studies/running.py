@@ -20,14 +20,14 @@ from sigsift.report.style import render, styled
 from sigsift.storage import objects
 from sigsift.storage.atomic import PARTIAL_PREFIX, write_bytes, write_json
 from sigsift.studies import bagging, federation, mnist, variants
-from sigsift.studies.plans import Budget, Plan, Setup, Trial
+from sigsift.studies.plans import Budget, Study, Setup, Trial
 from sigsift.tasks import progress
 from sigsift.tasks.runners import job_count
 from sigsift.workflow.parameters import Parameters
 
 logger = logging.getLogger(__name__)
 
-STUDIES: dict[str, Callable[[Setup], Plan]] = {
+STUDIES: dict[str, Callable[[Setup], Study]] = {
     "bag-size": bagging.bag_size,
     "out-of-bag": bagging.out_of_bag,
     "feature-histograms": variants.feature_histograms,
@@ -66,21 +66,21 @@ def run_study(name: str, setup: Setup, folder: Path, dry_run: bool = False) -> d
         from sigsift.networks.devices import find_device
 
         find_device("gpu")
-    plan = STUDIES[name](setup)
+    study = STUDIES[name](setup)
     identity = {
         "study": name,
         **vars(setup.budget),
         "seed": setup.seed,
         "device": setup.device,
-        "data_sha256": plan.digest,
+        "data_sha256": study.digest,
     }
     _check_folder(folder, identity)
     paths = {
         key: folder / "trials" / f"{re.sub(r'[^a-z0-9.]+', '-', key.lower())}.safetensors"
-        for key in plan.trials
+        for key in study.trials
     }
-    missing = {key: trial for key, trial in plan.trials.items() if not paths[key].exists()}
-    cost = _cost(list(missing.values()), len(plan.trials), setup)
+    missing = {key: trial for key, trial in study.trials.items() if not paths[key].exists()}
+    cost = _cost(list(missing.values()), len(study.trials), setup)
     if dry_run:
         return {"study": name, "summary": cost}
     logger.info("%s", cost)
@@ -89,7 +89,7 @@ def run_study(name: str, setup: Setup, folder: Path, dry_run: bool = False) -> d
     write_json(
         folder / _SETTINGS,
         identity
-        | {"data": setup.data, "simulated": plan.simulated, "sigsift": sigsift.__version__},
+        | {"data": setup.data, "simulated": study.simulated, "sigsift": sigsift.__version__},
     )
     edges = np.cumsum([0, *(trial.operations for trial in missing.values())])
     with progress.bar(name):
@@ -97,7 +97,7 @@ def run_study(name: str, setup: Setup, folder: Path, dry_run: bool = False) -> d
             with progress.portion(*edges[number : number + 2] / edges[-1]):
                 objects.save(paths[key], trial.run())
     results = {key: objects.load(path) for key, path in paths.items()}
-    return _write(name, plan, results, folder, bool(results) and setup.budget.epochs < _FEW_EPOCHS)
+    return _write(name, study, results, folder, bool(results) and setup.budget.epochs < _FEW_EPOCHS)
 
 
 def _check_folder(folder: Path, identity: dict[str, Any]) -> None:
@@ -133,29 +133,34 @@ def _cost(trials: list[Trial], planned: int, setup: Setup) -> str:
         speed = 600**3 / (time.perf_counter() - start)
     cores = job_count(setup.jobs)
     minutes = sum(trial.operations / speed / min(cores, trial.models) for trial in trials) / 60
-    span = (
-        "a minute or so"
-        if minutes < 1.5
-        else f"roughly {minutes:.0f} minutes"
-        if minutes < 120
-        else f"roughly {minutes / 60:.0f} hours"
-    )
-    return (
-        f"{len(trials)} of {planned} trials to do, with {sum(trial.models for trial in trials)} models: "
-        f"{span} on {cores} CPU core{'s' * (cores > 1)}{', and less on the GPU' * (setup.device == 'gpu')}."
-    )
+    if minutes < 1.5:
+        span = "a minute or so"
+    elif minutes < 120:
+        span = f"roughly {minutes:.0f} minutes"
+    else:
+        span = f"roughly {minutes / 60:.0f} hours"
+    machine = "1 CPU core" if cores == 1 else f"{cores} CPU cores"
+    if setup.device == "gpu":
+        machine += ", and less on the GPU"
+    models = sum(trial.models for trial in trials)
+    return f"{len(trials)} of {planned} trials to do, with {models} models: {span} on {machine}."
 
 
 def _write(
-    name: str, plan: Plan, results: dict[str, Any], folder: Path, untrained: bool
+    name: str, study: Study, results: dict[str, Any], folder: Path, untrained: bool
 ) -> dict[str, Any]:
-    note = "; ".join(["Simulated toy events"] * plan.simulated + ["Barely trained"] * untrained)
+    notes, texts = [], []
+    if study.simulated:
+        notes.append("Simulated toy events")
+        texts.append(SIMULATED)
+    if untrained:
+        notes.append("Barely trained")
+        texts.append(_UNTRAINED)
     with styled():
-        outcome = plan.conclude(results)
+        outcome = study.conclude(results)
         for part, figure in outcome.figures.items():
-            for kind, content in render(figure, ("png", "pdf"), note).items():
+            for kind, content in render(figure, ("png", "pdf"), "; ".join(notes)).items():
                 write_bytes(folder / f"{name}{part}.{kind}", content)
-    texts = [SIMULATED] * plan.simulated + [_UNTRAINED] * untrained
     for part, rows in outcome.tables.items():
         frame = pd.DataFrame(rows)
         write_bytes(folder / f"{name}{part}.csv", frame.to_csv(index=False).encode())
@@ -163,7 +168,7 @@ def _write(
     tables = without_nan({name + part: rows for part, rows in outcome.tables.items()})
     return {
         "study": name,
-        "simulated": plan.simulated,
+        "simulated": study.simulated,
         "tables": tables,
         "summary": "\n\n".join([*texts, f"Wrote {folder}."]),
     }

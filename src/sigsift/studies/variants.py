@@ -11,12 +11,12 @@ from sigsift.features.melis import AZIMUTHS, extra_features, logged
 from sigsift.report.inputs import shapes_figure
 from sigsift.stats.histograms import histograms, shape_edges
 from sigsift.studies.common import bag_trial, cutoff_figure, network, summary, with_differences
-from sigsift.studies.plans import Outcome, Plan, Setup, Trial, plan_on
+from sigsift.studies.plans import Outcome, Study, Setup, Trial, study_of
 
 _PAPER_EPOCHS = 200
 
 
-def _compared(setup: Setup, trials: dict[str, Trial]) -> Plan:
+def _compared(setup: Setup, trials: dict[str, Trial]) -> Study:
     """Each variant against the first, on the same events."""
 
     def conclude(results: dict[str, Any]) -> Outcome:
@@ -26,14 +26,14 @@ def _compared(setup: Setup, trials: dict[str, Trial]) -> Plan:
             {"": with_differences(rows, list(scorings.values()))}, {"": cutoff_figure(scorings)}
         )
 
-    return plan_on(setup.events, conclude, trials)
+    return study_of(setup.events, conclude, trials)
 
 
 def _columns(setup: Setup) -> dict[str, np.ndarray]:
     return dict(zip(kin.HIGGSML_FEATURES, setup.events.features.T.astype(float), strict=True))
 
 
-def feature_histograms(setup: Setup) -> Plan:
+def feature_histograms(setup: Setup) -> Study:
     """Figure 3: the ten added features by class, and how far each alone separates them."""
     events = setup.events
 
@@ -58,10 +58,10 @@ def feature_histograms(setup: Setup) -> Plan:
             {"": rows}, {"": shapes_figure([str(row["feature"]) for row in rows], shapes)}
         )
 
-    return plan_on(events, conclude, {})
+    return study_of(events, conclude, {})
 
 
-def features(setup: Setup) -> Plan:
+def features(setup: Setup) -> Study:
     """Figure 4, and the remarks of sections 3.1, 3.2 and 7."""
     raw = _columns(setup)
     original, extra = logged(raw), extra_features(raw)
@@ -86,7 +86,7 @@ def features(setup: Setup) -> Plan:
     )
 
 
-def _changed_networks(changes: dict[str, dict[str, Any]], setup: Setup) -> Plan:
+def _changed_networks(changes: dict[str, dict[str, Any]], setup: Setup) -> Study:
     X = MelisFeatures().fit_transform(setup.events.features)
     return _compared(
         setup, {name: bag_trial(setup, X, network(setup, **own)) for name, own in changes.items()}
@@ -107,7 +107,7 @@ activations = partial(
 )
 
 
-def data_size(setup: Setup) -> Plan:
+def data_size(setup: Setup) -> Study:
     """Figure 6. Below the paper's 200 epochs, fewer events get more, lest they be undertrained."""
     X, order, trials = (
         MelisFeatures().fit_transform(setup.events.features),

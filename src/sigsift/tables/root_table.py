@@ -117,10 +117,11 @@ class RootTable(Table):
 
 def _field_type(field: Any) -> str:
     """A member of a collection of records, such as `Jet.pt`, has a list for each event."""
-    kind = field.typename
-    while hasattr(field := field.parent, "record"):
-        if field.record.struct_role == uproot.const.RNTupleFieldRole.COLLECTION:
+    kind, parent = field.typename, field.parent
+    while hasattr(parent, "record"):
+        if parent.record.struct_role == uproot.const.RNTupleFieldRole.COLLECTION:
             kind = f"vector<{kind}>"
+        parent = parent.parent
     return str(kind)
 
 

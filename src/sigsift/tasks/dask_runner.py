@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from sigsift.errors import InputError, SigsiftError, require
 from sigsift.tasks import progress, runners
-from sigsift.tasks.runners import Legacy, Message, Work
+from sigsift.tasks.runners import SubtaskContext, Message, Work
 
 logger = logging.getLogger(__name__)
 
@@ -67,7 +67,8 @@ def _submit(client: Any, name: str, batch: Batch, root: str | None) -> Iterator[
     import cloudpickle
     import distributed
 
-    if not (count := len(batch[2])):
+    count = len(batch[2])
+    if not count:
         return
     topic, fractions, listener = uuid.uuid4().hex, np.zeros(count), progress.listener()
 
@@ -124,7 +125,7 @@ def _on_worker(
     import distributed
 
     work, shared, tasks = batch
-    worker, last, context = distributed.get_worker(), 0.0, Legacy().context
+    worker, last, context = distributed.get_worker(), 0.0, SubtaskContext().context
     if parent is not None:
         context, shared = _unpack(shared, parent[1])
 
@@ -139,7 +140,7 @@ def _on_worker(
         runners.recording() as messages,
         progress.listening(report),
         runners.nesting(partial(_from_worker, root)),
-        runners.leaving(Legacy(context)),
+        runners.passed_to_subtasks(SubtaskContext(context)),
     ):
         result = work(shared, tasks[index])
     return index, result, messages
@@ -151,20 +152,20 @@ def _from_worker(
     """Submit a task's own subtasks, and free its thread while it waits for them."""
     import distributed
 
-    batch = work, _pack(shared, runners.current_legacy()), tasks
+    batch = work, _pack(shared, runners.subtask_context()), tasks
     with distributed.worker_client() as client:
         yield from _submit(client, _name(work), batch, root)
 
 
-def _pack(shared: Any, legacy: Legacy) -> bytes:
-    """The legacy's context and `shared`, with the way to rebuild its part in that part's place."""
+def _pack(shared: Any, inherited: SubtaskContext) -> bytes:
+    """The inherited context and `shared`, with the way to rebuild its part in that part's place."""
     import cloudpickle
 
     class Packer(cloudpickle.Pickler):
         def persistent_id(self, value: Any) -> Any:
-            return legacy.rebuild if _same_array(value, legacy.part) else None
+            return inherited.rebuild if _same_array(value, inherited.part) else None
 
-    Packer(file := io.BytesIO()).dump((legacy.context, shared))
+    Packer(file := io.BytesIO()).dump((inherited.context, shared))
     return file.getvalue()
 
 

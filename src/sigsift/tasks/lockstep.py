@@ -20,25 +20,26 @@ from sigsift.tasks.runners import Work, job_count
 
 Serve = Callable[[Any, list[Any]], list[Any]]
 
-_meeting: ContextVar["_Meeting | None"] = ContextVar("meeting", default=None)
+# Changes only which steps share a call. A GPU may round that call differently from single ones.
+_barrier: ContextVar["_Barrier | None"] = ContextVar("barrier", default=None)
 
 
 def is_active() -> bool:
     """Whether this code runs as a task of a `LockstepRunner`."""
-    return _meeting.get() is not None
+    return _barrier.get() is not None
 
 
 def together(serve: Serve, key: Hashable, request: Any) -> Any:
     """This task's share of `serve(key, requests)`, over all tasks that wait with the same key."""
-    meeting = _meeting.get()
-    return serve(key, [request])[0] if meeting is None else meeting.join(serve, key, request)
+    barrier = _barrier.get()
+    return serve(key, [request])[0] if barrier is None else barrier.join(serve, key, request)
 
 
-class _Meeting:
+class _Barrier:
     def __init__(self, tasks: int, jobs: int) -> None:
         self._lock, self._busy, self.cancelled = threading.Lock(), tasks, False
         self._waiting: dict[tuple[Serve, Hashable], list[tuple[Any, Future[Any]]]] = {}
-        self.cores = threading.Semaphore(jobs)  # between meetings, only this many tasks compute
+        self.cores = threading.Semaphore(jobs)  # between barriers, only this many tasks compute
 
     def join(self, serve: Serve, key: Hashable, request: Any) -> Any:
         answer: Future[Any] = Future()
@@ -81,26 +82,26 @@ class LockstepRunner:
     def __call__(self, work: Work, shared: Any, tasks: Sequence[Any]) -> Iterator[tuple[int, Any]]:
         fractions, listener = np.zeros(len(tasks)), progress.listener()
 
-        def run(meeting: _Meeting, index: int) -> tuple[int, Any]:
+        def run(barrier: _Barrier, index: int) -> tuple[int, Any]:
             def note(fraction: float) -> None:
                 fractions[index] = fraction
                 listener(float(fractions.mean()))
 
-            meeting.cores.acquire()
+            barrier.cores.acquire()
             try:
-                with progress.setting(_meeting, meeting), progress.listening(note):
+                with progress.setting(_barrier, barrier), progress.listening(note):
                     return index, work(shared, tasks[index])
             finally:
-                meeting.leave()
+                barrier.leave()
 
         for start in range(0, len(tasks), self.width):
             indices = range(start, min(start + self.width, len(tasks)))
-            meeting = _Meeting(len(indices), job_count(self.jobs))
+            barrier = _Barrier(len(indices), job_count(self.jobs))
             with threadpool_limits(1), ThreadPoolExecutor(len(indices)) as pool:
                 try:
                     for done in as_completed(
-                        [pool.submit(run, meeting, index) for index in indices]
+                        [pool.submit(run, barrier, index) for index in indices]
                     ):
                         yield done.result()
                 finally:
-                    meeting.cancelled = True
+                    barrier.cancelled = True

@@ -14,6 +14,7 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 Listener = Callable[[float], None]
 
+# These two change only what is shown: no computation reads them.
 _listener: ContextVar[Listener] = ContextVar("listener", default=lambda fraction: None)
 _visible: ContextVar[bool] = ContextVar("visible", default=False)
 _LOG_SECONDS = 15
@@ -89,7 +90,8 @@ def _log_lines(title: str) -> Listener:
 
     def log(fraction: float) -> None:
         nonlocal last
-        if _TELLING < fraction < 1 and (now := time.monotonic()) - last > _LOG_SECONDS:
+        now = time.monotonic()
+        if _TELLING < fraction < 1 and now - last > _LOG_SECONDS:
             last, left = now, timedelta(seconds=round((now - start) * (1 / fraction - 1)))
             logger.info("%s: %.0f%%, %s left", title, 100 * fraction, left)
 

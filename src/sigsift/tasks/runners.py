@@ -49,6 +49,7 @@ def in_order(results: Iterator[tuple[int, Any]]) -> Generator[Any, None, None]:
             due += 1
 
 
+# Changes only where subtasks run: each has its own seed and one thread, and `gather` sorts them.
 _inner: ContextVar[Runner | None] = ContextVar("inner", default=None)
 
 
@@ -63,8 +64,8 @@ def inner_runner(jobs: int | None) -> Runner:
 
 
 @dataclass(frozen=True)
-class Legacy:
-    """What a task leaves to those of its subtasks that run on other machines.
+class SubtaskContext:
+    """What a task passes to those of its subtasks that run on other machines.
 
     They run inside `context()`. The array `part` isn't sent to them: `rebuild` makes it
     again out of the task's own `shared`, which every worker has anyway.
@@ -75,19 +76,20 @@ class Legacy:
     rebuild: Callable[[Any], Any] | None = None
 
 
-_legacy: ContextVar[Legacy | None] = ContextVar("legacy", default=None)
+# Changes only what is sent to other machines, and where they keep checkpoints.
+_subtask_context: ContextVar[SubtaskContext | None] = ContextVar("subtask_context", default=None)
 
 
 @contextmanager
-def leaving(legacy: Legacy) -> Iterator[None]:
-    """Run the block inside the legacy's context, and pass the legacy to its subtasks."""
-    with legacy.context(), progress.setting(_legacy, legacy):
+def passed_to_subtasks(inherited: SubtaskContext) -> Iterator[None]:
+    """Run the block inside `inherited.context()`, and have its subtasks inherit the same."""
+    with inherited.context(), progress.setting(_subtask_context, inherited):
         yield
 
 
-def current_legacy() -> Legacy:
-    """What `leaving` has set."""
-    return _legacy.get() or Legacy()
+def subtask_context() -> SubtaskContext:
+    """What `passed_to_subtasks` has set."""
+    return _subtask_context.get() or SubtaskContext()
 
 
 def job_count(jobs: int | None) -> int:
@@ -120,16 +122,21 @@ class LocalRunner:
 def _in_processes(
     work: Work, shared: Any, tasks: Sequence[Any], jobs: int
 ) -> Iterator[tuple[int, Any]]:
-    with scratch_folder() as folder, _relaying(board := _Board(folder / "progress", len(tasks))):
+    with (
+        scratch_folder() as folder,
+        _relayed_progress(folder / "progress", len(tasks)) as fractions,
+    ):
         with joblib.parallel_config(
             "loky", inner_max_num_threads=1, initializer=_exit_with, initargs=(os.getpid(),)
         ):
             pool = joblib.Parallel(jobs, return_as="generator_unordered", batch_size=1)
         call = joblib.delayed(_in_worker)
-        results = pool(call(work, shared, task, index, board) for index, task in enumerate(tasks))
+        results = pool(
+            call(work, shared, task, index, fractions) for index, task in enumerate(tasks)
+        )
         try:
             for index, result, messages in results:
-                board.note(index, 1)
+                fractions.note(index, 1)
                 replay(messages)
                 yield index, result
         except TerminatedWorkerError as error:
@@ -142,7 +149,7 @@ def _in_processes(
                 results.close()
 
 
-class _Board:
+class _ProgressFile:
     """Each task's fraction done, in a file that nobody keeps open: on NFS, that keeps its folder."""
 
     def __init__(self, path: Path, tasks: int) -> None:
@@ -159,9 +166,9 @@ class _Board:
 
 
 def _in_worker(
-    work: Work, shared: Any, task: Any, index: int, board: _Board
+    work: Work, shared: Any, task: Any, index: int, fractions: _ProgressFile
 ) -> tuple[int, Any, list[Message]]:
-    with recording() as messages, progress.listening(partial(board.note, index)):
+    with recording() as messages, progress.listening(partial(fractions.note, index)):
         result = work(shared, task)
     return index, result, messages
 
@@ -178,17 +185,18 @@ def _exit_with(parent: int) -> None:
 
 
 @contextmanager
-def _relaying(board: _Board) -> Iterator[None]:
+def _relayed_progress(path: Path, tasks: int) -> Iterator[_ProgressFile]:
+    fractions = _ProgressFile(path, tasks)
     stop, listener = threading.Event(), progress.listener()
 
     def relay() -> None:
         while not stop.wait(0.25):
-            listener(board.mean())
+            listener(fractions.mean())
 
     thread = threading.Thread(target=relay, daemon=True)
     thread.start()
     try:
-        yield
+        yield fractions
     finally:
         stop.set()
         thread.join()
