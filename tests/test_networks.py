@@ -6,6 +6,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from sigsift.errors import DivergenceError, InputError
 from sigsift.networks import schedules, spec
 from sigsift.networks.estimators import NetworkClassifier, NetworkRegressor
+from sigsift.storage import checkpoints
 
 KERNEL = {"activation": "lwta", "optimizer": "sgd", "schedule": "constant", "batch_size": 32}
 
@@ -119,3 +120,19 @@ def test_bad_settings_are_named(settings, message, xor):
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+def test_a_checkpoint_is_not_taken_up_from_other_initial_layers(rng, tmp_path, monkeypatch):
+    monkeypatch.setenv(checkpoints.INTERVAL_VARIABLE, "0")
+    X, y = rng.normal(size=(64, 3)), np.arange(64) % 2
+
+    def scores(deviation):
+        network = NetworkClassifier(
+            hidden=(4,), epochs=1, initial_deviation=deviation, random_state=0
+        )
+        return network.fit(X, y).predict_proba(X)
+
+    with checkpoints.kept_in(tmp_path / "member"):
+        scores(0.01)
+        after_another = scores(1.0)
+    np.testing.assert_array_equal(after_another, scores(1.0))

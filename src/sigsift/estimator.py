@@ -1,19 +1,24 @@
 """What all of sigsift's estimators share: their inputs, and how one fits another."""
 
 import zlib
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import TypeAlias, overload
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
 from sigsift.errors import InputError
+from sigsift.kinematics import Array
 from sigsift.stats.splits import groups_of
 from sigsift.stats.weight_routing import default_config, fit_with_weights, parts_of, weight_keyword
+from sigsift.storage.disk_rows import DiskRows
 
 CHUNK_ROWS = 8192  # keeps the temporaries of a long formula in the cache
 
@@ -24,7 +29,7 @@ Seed: TypeAlias = int | np.random.RandomState | None
 class Estimator(BaseEstimator):
     """Takes float32 features, in which NaN means undefined."""
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
@@ -38,14 +43,20 @@ class Estimator(BaseEstimator):
             value = getattr(self, name)
             self._demand(name, value is None or is_count(value), "a positive whole number")
 
-    def _fit_inputs(self, X: Any, y: Any = "no_validation", **checks: Any) -> Any:
+    @overload
+    def _fit_inputs(self, X: ArrayLike, **checks: int) -> np.ndarray: ...
+    @overload
+    def _fit_inputs(
+        self, X: ArrayLike, y: ArrayLike, **checks: int
+    ) -> tuple[np.ndarray, np.ndarray]: ...
+    def _fit_inputs(self, X: ArrayLike, y: object = "no_validation", **checks: int) -> object:
         return validate_data(self, X, y, dtype=np.float32, ensure_all_finite="allow-nan", **checks)
 
-    def _inputs(self, X: Any) -> np.ndarray:
+    def _inputs(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         return validate_data(self, X, dtype=np.float32, ensure_all_finite="allow-nan", reset=False)
 
-    def _named(self, X: np.ndarray) -> Any:
+    def _named(self, X: np.ndarray) -> Matrix:
         """`X` with the column names seen in `fit`, for an inner estimator that goes by them."""
         if not hasattr(self, "feature_names_in_"):
             return X
@@ -62,7 +73,7 @@ class Classifier(Estimator):
             raise InputError(f"A classifier needs two classes, but y has one class: {y[0]}.")
         return codes
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         """The most probable class of each event."""
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
@@ -71,7 +82,7 @@ class Classifier(Estimator):
 class Transformer(TransformerMixin, Estimator):
     """A transformer whose output is float32."""
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
@@ -80,11 +91,11 @@ class Transformer(TransformerMixin, Estimator):
 class Derivation(Transformer):
     """A transformer that computes in float64 and rounds once, as an export does."""
 
-    def derive(self, columns: list[Any]) -> dict[str, Any]:
+    def derive(self, columns: list[Array]) -> dict[str, Array]:
         """Named outputs from the input columns, by operations that an export can trace."""
         raise NotImplementedError
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: ArrayLike) -> np.ndarray:
         """float32 of shape (events, outputs)."""
         return in_chunks(self._derive_rows, self._inputs(X))
 
@@ -95,7 +106,7 @@ class Derivation(Transformer):
             )
         return np.where(np.isinf(outputs), np.nan, outputs).T
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """The names of the output columns."""
         check_is_fitted(self)
         return np.array(list(self.derive(list(np.ones((self.n_features_in_, 1))))), object)
@@ -106,7 +117,9 @@ def is_count(value: object) -> bool:
     return isinstance(value, int | np.integer) and bool(value > 0)
 
 
-def in_chunks(function: Any, rows: np.ndarray, size: int = CHUNK_ROWS) -> np.ndarray:
+def in_chunks(
+    function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, size: int = CHUNK_ROWS
+) -> np.ndarray:
     """`function(rows)`, for a function that works row by row, in bounded memory."""
     first = function(rows[:size])
     result = np.empty((len(rows), *first.shape[1:]), first.dtype)
@@ -116,8 +129,8 @@ def in_chunks(function: Any, rows: np.ndarray, size: int = CHUNK_ROWS) -> np.nda
     return result
 
 
-def take(X: Any, rows: np.ndarray) -> Any:
-    """Rows of an array or a data frame."""
+def take(X: Matrix | DiskRows, rows: np.ndarray) -> Matrix:
+    """Rows of an array, a data frame or a matrix on disk, in memory."""
     return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
 
 
@@ -127,7 +140,7 @@ def child_seed(seed: int, *path: int | str) -> int:
     return int(np.random.SeedSequence([seed, *numbers]).generate_state(1)[0] >> 1)
 
 
-def resolve_seed(random_state: Any) -> int:
+def resolve_seed(random_state: Seed) -> int:
     """scikit-learn's `random_state` as one integer."""
     from sklearn.utils import check_random_state
 
@@ -136,7 +149,7 @@ def resolve_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31))
 
 
-def fresh(estimator: Any, seed: int) -> Any:
+def fresh(estimator: BaseEstimator, seed: int) -> BaseEstimator:
     """An unfitted copy whose every part has its own seed and works on one thread.
 
     A seed follows from the part's name, so a new setting or step moves no other part's.
@@ -151,7 +164,7 @@ def fresh(estimator: Any, seed: int) -> Any:
     return copy
 
 
-def with_configured_output(estimator: Any) -> Any:
+def with_configured_output(estimator: BaseEstimator) -> BaseEstimator:
     """`estimator`, or a copy whose steps keep the `transform_output` that the user has set."""
     if (output := get_config()["transform_output"]) == "default":
         return estimator
@@ -164,13 +177,13 @@ def with_configured_output(estimator: Any) -> Any:
 
 @default_config
 def fit_weighted(
-    estimator: Any,
-    X: Any,
+    estimator: BaseEstimator,
+    X: Matrix | DiskRows,
     y: np.ndarray,
     weights: np.ndarray,
     groups: np.ndarray | None = None,
-    **more: Any,
-) -> Any:
+    **more: object,
+) -> BaseEstimator:
     """Fit any estimator, handing the weights to every step of a pipeline that takes them.
 
     `groups` marks the rows of one event, for an estimator that splits its events. An estimator
@@ -199,13 +212,13 @@ def fit_weighted(
     return estimator.fit(X, y, **more)
 
 
-def last_step(estimator: Any) -> Any:
+def last_step(estimator: BaseEstimator) -> BaseEstimator:
     """The estimator at the end of a pipeline, or the estimator itself."""
     return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
 
 
 @default_config
-def probabilities(estimator: Any, X: Any, classes: int) -> np.ndarray:
+def probabilities(estimator: BaseEstimator, X: Matrix, classes: int) -> np.ndarray:
     """Shape (events, classes), from a classifier of class numbers that may have missed some."""
     result = np.zeros((len(X), classes))
     if hasattr(estimator, "predict_proba"):
@@ -216,7 +229,7 @@ def probabilities(estimator: Any, X: Any, classes: int) -> np.ndarray:
 
 
 @default_config
-def outputs(estimator: Any, X: Any, classes: int | None) -> np.ndarray:
+def outputs(estimator: BaseEstimator, X: Matrix, classes: int | None) -> np.ndarray:
     """`probabilities`, or with `classes` None a regressor's predictions as one column."""
     if classes is None:
         return np.asarray(estimator.predict(X), float).reshape(-1, 1)

@@ -11,7 +11,9 @@ from typing import Any
 
 import numpy as np
 
-Array = Any  # a NumPy array, or a value in an export's graph
+# What a formula takes that runs on NumPy arrays, and also as JAX or an export traces it.
+Array = Any
+Objects = Mapping[str, Sequence[Any]]  # each one's (pT, η, φ) columns, by name or by position
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,9 @@ HIGGSML_OBJECTS: dict[str, tuple[str, str | None, str]] = {
 }
 
 
-def particles(columns: Any, objects: Mapping[str, Sequence[Any]]) -> dict[str, Particle]:
+def particles(
+    columns: Mapping[str, Array] | Sequence[Array], objects: Objects
+) -> dict[str, Particle]:
     """Look up each object's (pT, η, φ) in `columns`."""
     return {
         name: Particle(columns[pt], None if eta is None else columns[eta], columns[phi])

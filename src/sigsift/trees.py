@@ -1,18 +1,22 @@
 """XGBoost as estimators that are saved without pickle and train on one thread."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from sigsift.errors import check_choice
-from sigsift.estimator import Classifier, Estimator, resolve_seed
+from sigsift.estimator import Classifier, Estimator, Seed, resolve_seed
 from sigsift.stats.splits import checked_groups, held_out_share
 from sigsift.stats.weights import checked_weights, unit_mean
 from sigsift.storage.objects import storable
 from sigsift.tasks import progress
+
+if TYPE_CHECKING:
+    from xgboost.callback import TrainingCallback
 
 _PASSED_ON = (
     "max_depth", "learning_rate", "subsample", "colsample_bynode", "min_child_weight",
@@ -35,7 +39,7 @@ class _Trees(Estimator):
     patience: int | None = None
     stop_metric: str = "loss"
     validation_fraction: float = 0.15
-    random_state: Any = None
+    random_state: Seed = None
 
     def check(self) -> None:
         """Refuse settings that can't train."""
@@ -52,10 +56,10 @@ class _Trees(Estimator):
         self,
         X: np.ndarray,
         y: np.ndarray,
-        sample_weight: Any,
-        groups: Any,
+        sample_weight: ArrayLike | None,
+        groups: ArrayLike | None,
         start: np.ndarray,
-        task: dict[str, Any],
+        task: dict[str, str | int],
     ) -> None:
         """Grow trees from the margins `start`, of shape (events, outputs)."""
         import xgboost
@@ -75,14 +79,16 @@ class _Trees(Estimator):
             "base_score": 0.5 if task["objective"] == "binary:logistic" else 0.0,
         }
 
-        def matrix(rows: Any, reference: Any = None) -> Any:
+        def matrix(
+            rows: np.ndarray | slice, reference: xgboost.DMatrix | None = None
+        ) -> xgboost.DMatrix:
             return xgboost.QuantileDMatrix(
                 X[rows], y[rows], weight=weights[rows], base_margin=start[rows], ref=reference,
                 max_bin=self.max_bin, nthread=1,
             )  # fmt: skip
 
         own = matrix(~held if held.any() else slice(None))
-        history: dict[str, Any] = {}
+        history: xgboost.callback.TrainingCallback.EvalsLog = {}
         stopping: dict[str, Any] = {}
         if held.any():
             stopping = {
@@ -106,11 +112,11 @@ class _Trees(Estimator):
         return np.asarray(sums, float).reshape(len(X), -1)
 
 
-def _reporter(rounds: int) -> Any:
+def _reporter(rounds: int) -> "TrainingCallback":
     from xgboost.callback import TrainingCallback
 
     class Reporter(TrainingCallback):
-        def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+        def after_iteration(self, model: object, epoch: int, evals_log: object) -> bool:
             progress.report((epoch + 1) / rounds)
             return False
 
@@ -127,7 +133,12 @@ class TreesClassifier(ClassifierMixin, Classifier, _Trees):
     """
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, base_margin: Any = None, groups: Any = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        base_margin: np.ndarray | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """`base_margin` holds log probabilities of shape (events, classes) to start from."""
         X, y = self._fit_inputs(X, y)
@@ -139,14 +150,14 @@ class TreesClassifier(ClassifierMixin, Classifier, _Trees):
             self.prior_ if base_margin is None else base_margin, (len(X), count)
         )
         if count == 2:
-            task: dict[str, Any] = {"objective": "binary:logistic"}
+            task: dict[str, str | int] = {"objective": "binary:logistic"}
             start = np.diff(start)
         else:
             task = {"objective": "multi:softprob", "num_class": count}
         self._boost(X, codes, sample_weight, groups, start, task)
         return self
 
-    def predict_proba(self, X: Any, base_margin: Any = 0.0) -> np.ndarray:
+    def predict_proba(self, X: ArrayLike, base_margin: np.ndarray | float = 0.0) -> np.ndarray:
         """Probabilities of shape (events, classes)."""
         sums = self._tree_sums(self._inputs(X))
         if len(self.classes_) == 2:
@@ -159,7 +170,12 @@ class TreesRegressor(RegressorMixin, _Trees):
     """Boosted trees for the weighted squared error. See `TreesClassifier`."""
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, base_margin: Any = None, groups: Any = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        base_margin: np.ndarray | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """`base_margin` holds predictions of shape (events, 1) to start from."""
         X, y = self._fit_inputs(X, y, y_numeric=True)
@@ -170,6 +186,6 @@ class TreesRegressor(RegressorMixin, _Trees):
         self._boost(X, y, sample_weight, groups, start, {"objective": "reg:squarederror"})
         return self
 
-    def predict(self, X: Any, base_margin: Any = 0.0) -> np.ndarray:
+    def predict(self, X: ArrayLike, base_margin: np.ndarray | float = 0.0) -> np.ndarray:
         """Predictions of shape (events,)."""
         return (self._tree_sums(self._inputs(X)) + self.prior_ + base_margin)[:, 0]

@@ -4,13 +4,14 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 from sklearn.pipeline import make_pipeline
 
 from sigsift.ensembles.blending import Ingredient, blended_margins, fit_blend
 from sigsift.errors import check_choice
-from sigsift.estimator import Classifier, in_chunks, resolve_seed
+from sigsift.estimator import Classifier, Seed, in_chunks, resolve_seed
 from sigsift.features.conditioning import Conditioner
 from sigsift.features.objects import ObjectFeatures
 from sigsift.networks.guided import GuidedNetworkClassifier
@@ -48,7 +49,7 @@ class AutoClassifier(ClassifierMixin, Classifier):
     effort: str = "standard"
     epochs: int | None = None
     device: str = "cpu"
-    random_state: Any = None
+    random_state: Seed = None
 
     def check(self) -> None:
         """Refuse settings that can't train."""
@@ -56,7 +57,13 @@ class AutoClassifier(ClassifierMixin, Classifier):
         check_choice("device", self.device, ("cpu", "gpu"))
         self._demand_counts("epochs")
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Train the ingredients, and learn their weights on events that they left out."""
         self.check()
         X, y = self._fit_inputs(X, y)
@@ -65,7 +72,7 @@ class AutoClassifier(ClassifierMixin, Classifier):
         self.parts_ = fit_blend(self.recipe(len(X)), self._named(X), codes, weights, seed, groups)
         return self
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Probabilities of shape (events, classes)."""
         return softmax(in_chunks(self._margins, self._inputs(X), _SCORED_AT_ONCE), axis=1)
 

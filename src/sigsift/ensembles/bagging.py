@@ -4,19 +4,20 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, MetaEstimatorMixin, RegressorMixin
-from sklearn.utils import get_tags
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin
+from sklearn.utils import Tags, get_tags
 
 from sigsift.ensembles import members as bag
 from sigsift.errors import InputError, check_choice
-from sigsift.estimator import Classifier, Estimator, resolve_seed, with_configured_output
+from sigsift.estimator import Classifier, Estimator, Seed, resolve_seed, with_configured_output
 from sigsift.folds import Split, keys_of, reduce_ids
 from sigsift.networks.estimators import NetworkClassifier, NetworkRegressor
+from sigsift.stats.candidates import first_row_of_event
 from sigsift.stats.cuts import cross_select
 from sigsift.stats.scored import Scored
 from sigsift.stats.significance import CHALLENGE_REGULARISER, Significance
 from sigsift.stats.splits import checked_groups
-from sigsift.stats.candidates import first_row_of_event
 from sigsift.stats.weights import checked_weights, weight_bands
 from sigsift.storage.objects import storable
 from sigsift.tasks.runners import gather
@@ -32,9 +33,9 @@ class _CVBagging(MetaEstimatorMixin, Estimator):
     repeats: int = 1
     split: str = "stratified"
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Seed = None
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = (
             self.estimator is None or get_tags(self.estimator).input_tags.allow_nan
@@ -46,8 +47,8 @@ class _CVBagging(MetaEstimatorMixin, Estimator):
         X: np.ndarray,
         y: np.ndarray,
         weights: np.ndarray,
-        event_id: Any,
-        groups: Any,
+        event_id: ArrayLike | None,
+        groups: ArrayLike | None,
         classes: int | None,
     ) -> None:
         check_choice("split", self.split, ("stratified", "event-id"))
@@ -76,18 +77,18 @@ class _CVBagging(MetaEstimatorMixin, Estimator):
         )
 
     @property
-    def estimators_(self) -> list[Any]:
+    def estimators_(self) -> list[BaseEstimator]:
         """The fitted members, fold by fold within each repeat."""
         return [member.estimator for member in self.members_]
 
-    def _keys(self, X: np.ndarray, event_id: Any) -> np.ndarray:
+    def _keys(self, X: np.ndarray, event_id: ArrayLike | None) -> np.ndarray:
         if not self.split_.routes:
             return np.zeros(len(X), np.int64)
         if event_id is None:
             return keys_of(X)
         return reduce_ids(list(_checked_ids(event_id, len(X)).T))
 
-    def _outputs(self, X: Any, event_id: Any, classes: int | None) -> np.ndarray:
+    def _outputs(self, X: ArrayLike, event_id: ArrayLike | None, classes: int | None) -> np.ndarray:
         X = self._inputs(X)
         if self.split_.routes and self.uses_ids_ != (event_id is not None):
             raise InputError(
@@ -99,7 +100,7 @@ class _CVBagging(MetaEstimatorMixin, Estimator):
         )
 
 
-def _checked_ids(event_id: Any, count: int) -> np.ndarray:
+def _checked_ids(event_id: ArrayLike, count: int) -> np.ndarray:
     """int64 of shape (count, id columns)."""
     given = np.asarray(event_id)
     if given.dtype.kind not in "iu" or given.shape[:1] != (count,):
@@ -109,7 +110,9 @@ def _checked_ids(event_id: Any, count: int) -> np.ndarray:
     return given.astype(np.int64).reshape(count, -1)
 
 
-def _event_groups(event_id: Any, groups: Any, count: int) -> np.ndarray | None:
+def _event_groups(
+    event_id: ArrayLike | None, groups: ArrayLike | None, count: int
+) -> np.ndarray | None:
     if event_id is not None and groups is not None:
         raise InputError("Rows that share an event_id are a group already. Leave out groups.")
     if event_id is not None:
@@ -140,7 +143,12 @@ class CVBaggingClassifier(ClassifierMixin, Classifier, _CVBagging):
     balance: bool = True
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, event_id: Any = None, groups: Any = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        event_id: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Train all members. `sample_weight` holds physical weights, which may be negative.
 
@@ -153,17 +161,17 @@ class CVBaggingClassifier(ClassifierMixin, Classifier, _CVBagging):
         self.oof_proba_ = bag.out_of_fold(self.members_, self.split_, self.folds_)
         return self
 
-    def predict_proba(self, X: Any, event_id: Any = None) -> np.ndarray:
+    def predict_proba(self, X: ArrayLike, event_id: ArrayLike | None = None) -> np.ndarray:
         """Mean probabilities of shape (events, classes)."""
         return self._outputs(X, event_id, len(getattr(self, "classes_", ())))
 
-    def predict(self, X: Any, event_id: Any = None) -> np.ndarray:
+    def predict(self, X: ArrayLike, event_id: ArrayLike | None = None) -> np.ndarray:
         """The most probable class of each event."""
         best = self.predict_proba(X, event_id).argmax(1)
         return self.classes_[best]
 
     def ams_by_repeats(
-        self, y: Any, sample_weight: Any, regulariser: float = CHALLENGE_REGULARISER
+        self, y: ArrayLike, sample_weight: ArrayLike, regulariser: float = CHALLENGE_REGULARISER
     ) -> np.ndarray:
         """The out-of-fold AMS of the first 1, 2, ... repeats, given the `y` and weights of `fit`."""
         events = Scored.of(
@@ -178,7 +186,12 @@ class CVBaggingRegressor(RegressorMixin, _CVBagging):
     """`CVBaggingClassifier` for a real target; `oof_prediction_` holds the out-of-fold values."""
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, event_id: Any = None, groups: Any = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        event_id: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Train all members, on folds stratified by band of the target."""
         X, y = self._fit_inputs(X, y, y_numeric=True)
@@ -187,7 +200,7 @@ class CVBaggingRegressor(RegressorMixin, _CVBagging):
         self.oof_prediction_ = bag.out_of_fold(self.members_, self.split_, self.folds_)[:, 0]
         return self
 
-    def predict(self, X: Any, event_id: Any = None) -> np.ndarray:
+    def predict(self, X: ArrayLike, event_id: ArrayLike | None = None) -> np.ndarray:
         """Mean predictions of shape (events,)."""
         return self._outputs(X, event_id, None)[:, 0]
 
@@ -198,7 +211,7 @@ def growth(
     folds: np.ndarray,
     events: Scored,
     significance: Significance | None,
-) -> list[dict[str, Any]]:
+) -> list[dict[str, float]]:
     """The out-of-fold AUC and AMS after each whole repeat."""
     steps = []
     for count in range(split.folds, split.members + 1, split.folds):

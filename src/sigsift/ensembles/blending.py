@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
+from sklearn.base import BaseEstimator
 
-from sigsift.estimator import child_seed, default_config, fit_weighted, fresh, probabilities
+from sigsift.estimator import Matrix, child_seed, default_config, fit_weighted, fresh, probabilities
 from sigsift.stats.splits import groups_of, stratified_folds
 from sigsift.stats.weights import weight_bands
 from sigsift.storage.objects import storable
@@ -24,8 +24,8 @@ class Ingredient:
     """`count` copies of `estimator`, which share the output of one transformer."""
 
     name: str
-    transformer: Any
-    estimator: Any
+    transformer: BaseEstimator
+    estimator: BaseEstimator
     count: int
     share: float  # the blend weight expected of it
 
@@ -36,13 +36,15 @@ class Part:
     """A fitted ingredient with its blend weight."""
 
     name: str
-    transformer: Any
-    estimators: list[Any]
+    transformer: BaseEstimator
+    estimators: list[BaseEstimator]
     weight: float
     least_probability: float
 
 
-def log_probabilities(estimator: Any, inputs: np.ndarray, classes: int, least: float) -> np.ndarray:
+def log_probabilities(
+    estimator: BaseEstimator, inputs: np.ndarray, classes: int, least: float
+) -> np.ndarray:
     """What a blend adds up."""
     return np.log(np.maximum(probabilities(estimator, inputs, classes), least))
 
@@ -50,7 +52,7 @@ def log_probabilities(estimator: Any, inputs: np.ndarray, classes: int, least: f
 @default_config
 def fit_blend(
     ingredients: Sequence[Ingredient],
-    X: Any,
+    X: Matrix,
     y: np.ndarray,
     weights: np.ndarray,
     seed: int,
@@ -124,7 +126,7 @@ def blend_weights(
 
 
 @default_config
-def blended_margins(parts: Sequence[Part], X: Any, classes: int) -> np.ndarray:
+def blended_margins(parts: Sequence[Part], X: Matrix, classes: int) -> np.ndarray:
     """Of shape (events, classes); their softmax is the blend's probabilities."""
     total = np.zeros((len(X), classes))
     for part in parts:

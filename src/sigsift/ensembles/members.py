@@ -10,7 +10,6 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -28,7 +27,7 @@ from sigsift.storage.disk_rows import DiskRows
 from sigsift.storage.objects import State, storable
 from sigsift.tasks import progress
 from sigsift.tasks.lockstep import LockstepRunner
-from sigsift.tasks.runners import SubtaskContext, LocalRunner, Runner, job_count, passed_to_subtasks
+from sigsift.tasks.runners import LocalRunner, Runner, SubtaskContext, job_count, passed_to_subtasks
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +38,7 @@ _SCORED_AT_ONCE = 25_000
 class Problem:
     """What all members share. `y` holds class numbers, or with `classes` None real targets."""
 
-    estimator: Any
+    estimator: BaseEstimator
     X: Matrix | DiskRows
     y: np.ndarray
     weights: np.ndarray  # physical and signed
@@ -108,12 +107,12 @@ def _drop_seconds(state: State) -> State:
 class Member:
     """A fitted estimator with its outputs, of shape (events, classes) in float32."""
 
-    estimator: Any
+    estimator: BaseEstimator
     held_out: np.ndarray
     own: np.ndarray | None
 
 
-def local_runner(estimator: Any, jobs: int | None) -> Runner:
+def local_runner(estimator: BaseEstimator, jobs: int | None) -> Runner:
     """Processes for members that train on the CPU; for a GPU, all members in step."""
     devices = [
         value
@@ -146,7 +145,9 @@ def fit_member(problem: Problem, number: int) -> Member:
     return Member(estimator, held_out, own)
 
 
-def as_member_of_run(problem: Problem, number: int, X: Any = None) -> AbstractContextManager[None]:
+def as_member_of_run(
+    problem: Problem, number: int, X: Matrix | DiskRows | None = None
+) -> AbstractContextManager[None]:
     """Give a member and its subtasks a place for checkpoints, and let its events `X` stay at home.
 
     A bag within a member has no place of its own, and goes on using that member's.
@@ -176,7 +177,7 @@ def _signed_weights(problem: Problem, own: np.ndarray) -> np.ndarray:
 
 
 def training_weights(
-    X: Any,
+    X: Matrix,
     y: np.ndarray,
     weights: np.ndarray,
     problem: Problem,
@@ -190,7 +191,9 @@ def training_weights(
     return balanced(weights, y) if problem.classes and problem.balance else unit_mean(weights)
 
 
-def member_outputs(estimator: Any, X: Any, classes: int | None) -> np.ndarray:
+def member_outputs(
+    estimator: BaseEstimator, X: Matrix | DiskRows, classes: int | None
+) -> np.ndarray:
     """One member's outputs. Probabilities are rounded to float32, as they are stored."""
     if isinstance(X, DiskRows) and len(X):
         return np.vstack([member_outputs(estimator, chunk, classes) for _, chunk in X.chunks()])
@@ -215,9 +218,9 @@ def whole_bag(members: Sequence[Member], split: Split, folds: np.ndarray) -> np.
 
 
 def bag_outputs(
-    estimators: Sequence[Any],
+    estimators: Sequence[BaseEstimator],
     split: Split,
-    X: Any,
+    X: Matrix,
     classes: int | None,
     folds: np.ndarray | None = None,
     jobs: int | None = None,

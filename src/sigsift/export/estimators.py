@@ -1,8 +1,9 @@
 """Each estimator's prediction as graph values: (events, features) in, (events, 2) out."""
 
 import json
+from collections.abc import Sequence
 from functools import singledispatch
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.pipeline import Pipeline
@@ -15,56 +16,59 @@ from sigsift.features.scaling import WeightedScaler
 from sigsift.federation import experts
 from sigsift.federation.estimators import FederationClassifier
 from sigsift.federation.resampling import ResampledClassifier
-from sigsift.kinematics import or_zero
+from sigsift.kinematics import Array, or_zero
 from sigsift.networks.estimators import NetworkClassifier
 from sigsift.trees import TreesClassifier
 
+if TYPE_CHECKING:
+    from xgboost import Booster
+
 
 @singledispatch
-def traced(estimator: Any, x: Any) -> Any:
+def traced(estimator: object, x: Array) -> Array:
     """A classifier's probabilities in float64, or a transformer's output in float32."""
     raise InputError(
         f"{type(estimator).__name__} has no ONNX form here. Export a run of one of the --model presets."
     )
 
 
-def columns_of(x: Any) -> list[Any]:
+def columns_of(x: Array) -> list[Array]:
     """Each column in float64."""
     return [x.astype(np.float64)[:, number] for number in range(x.shape[1])]
 
 
-def _softmax(margins: Any) -> Any:
+def _softmax(margins: Array) -> Array:
     odds = np.exp(margins - np.max(margins, axis=1, keepdims=True))
     return odds / np.sum(odds, axis=1, keepdims=True)
 
 
 @traced.register
-def _pipeline(pipeline: Pipeline, x: Any) -> Any:
+def _pipeline(pipeline: Pipeline, x: Array) -> Array:
     for _, step in pipeline.steps:
         x = traced(step, x)
     return x
 
 
 @traced.register
-def _derivation(transformer: Derivation, x: Any) -> Any:
+def _derivation(transformer: Derivation, x: Array) -> Array:
     outputs = [column[:, None] for column in transformer.derive(columns_of(x)).values()]
     rounded = np.concatenate(outputs, axis=1).astype(np.float32)
     return np.where(np.isinf(rounded), np.nan, rounded)
 
 
 @traced.register
-def _scaler(scaler: WeightedScaler, x: Any) -> Any:
+def _scaler(scaler: WeightedScaler, x: Array) -> Array:
     return scaler.scaled(x).astype(np.float32)
 
 
 @traced.register
-def _network(network: NetworkClassifier, x: Any) -> Any:
+def _network(network: NetworkClassifier, x: Array) -> Array:
     inputs = or_zero(x) if network.scaler_ is None else traced(network.scaler_, x)
     return _softmax(network.mean_sums(inputs).astype(np.float64))
 
 
 @traced.register
-def _trees(trees: TreesClassifier, x: Any, start: Any = 0.0) -> Any:
+def _trees(trees: TreesClassifier, x: Array, start: Array = 0.0) -> Array:
     return _softmax(
         _tree_sums(trees.booster_, x).astype(np.float64) * np.array([0.0, 1.0])
         + trees.prior_
@@ -72,11 +76,11 @@ def _trees(trees: TreesClassifier, x: Any, start: Any = 0.0) -> Any:
     )
 
 
-def _tree_sums(booster: Any, x: Value) -> Value:
+def _tree_sums(booster: "Booster", x: Value) -> Value:
     """In XGBoost's JSON, a leaf has no left child and keeps its value as the split condition."""
-    table: dict[str, list[Any]] = {}
+    table: dict[str, list[float | str]] = {}
 
-    def add(prefix: str, **columns: list[Any]) -> None:
+    def add(prefix: str, **columns: Sequence[float | str]) -> None:
         for name, values in columns.items():
             table.setdefault(f"{prefix}_{name}", []).extend(values)
 
@@ -108,14 +112,14 @@ def _tree_sums(booster: Any, x: Value) -> Value:
 
 
 @traced.register
-def _resampled(classifier: ResampledClassifier, x: Any) -> Any:
+def _resampled(classifier: ResampledClassifier, x: Array) -> Array:
     odds = traced(classifier.estimator_, x) * classifier.correction_
     return odds / np.sum(odds, axis=1, keepdims=True)
 
 
 @traced.register
-def _auto(auto: AutoClassifier, x: Any) -> Any:
-    total: Any = 0.0
+def _auto(auto: AutoClassifier, x: Array) -> Array:
+    total: Array = 0.0
     for part in auto.parts_:
         inputs = traced(part.transformer, x)
         for estimator in part.estimators:
@@ -125,15 +129,15 @@ def _auto(auto: AutoClassifier, x: Any) -> Any:
 
 
 @traced.register
-def _federation(federation: FederationClassifier, x: Any) -> Any:
+def _federation(federation: FederationClassifier, x: Array) -> Array:
     """Every expert scores every event, and the router's shares pick among them."""
 
-    def margins(expert: experts.Expert, *start: Any) -> Any:
+    def margins(expert: experts.Expert, *start: Array) -> Array:
         return np.log(np.maximum(traced(expert.estimator, x, *start), expert.least_probability))
 
     shares = experts.nearness(federation.router_.cluster_distances(x), federation.border_)
     shares = shares / np.sum(shares, axis=1, keepdims=True)
-    whole: Any = margins(federation.global_) if federation.global_ else None
+    whole: Array = margins(federation.global_) if federation.global_ else None
     start = [whole] if federation.mode_ == "corrected" else []
     local = sum(
         shares[:, [number]] * margins(expert, *start)

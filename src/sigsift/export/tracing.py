@@ -5,21 +5,24 @@ each result's type and shape.
 """
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
-from onnx import helper, numpy_helper
+from numpy.typing import ArrayLike, DTypeLike
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+from sigsift.kinematics import Array
 
 
 class Graph:
     """Nodes and constants. What is asked for twice is built once, so members share features."""
 
     def __init__(self) -> None:
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
-        self._known: dict[Any, str] = {}
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self._known: dict[Hashable, str] = {}
 
     def constant(self, array: np.ndarray) -> str:
         key = array.dtype.str, array.shape, hashlib.sha256(array.tobytes()).digest()
@@ -33,7 +36,9 @@ class Graph:
         name = f"{kind}_{output}"
         self.nodes.append(helper.make_node(kind, inputs, [output], name, **attributes))
 
-    def node(self, kind: str, inputs: Sequence[Any], example: Any, **attributes: Any) -> "Value":
+    def node(
+        self, kind: str, inputs: Sequence[Array], example: ArrayLike, **attributes: Any
+    ) -> "Value":
         names = [
             item.name if isinstance(item, Value) else self.constant(np.asarray(item))
             for item in inputs
@@ -45,13 +50,13 @@ class Graph:
         return Value(self, self._known[key], np.asarray(example))
 
 
-def _example(item: Any) -> Any:
+def _example(item: Array) -> Array:
     if isinstance(item, list | tuple):
         return type(item)(map(_example, item))
     return item.example if isinstance(item, Value) else item
 
 
-def _cast(item: Any, kind: Any) -> Any:
+def _cast(item: Array, kind: DTypeLike) -> Array:
     return item.astype(kind) if isinstance(item, Value) else np.asarray(item, kind)
 
 
@@ -63,7 +68,7 @@ _DIRECT = {
     "greater_equal": "GreaterOrEqual", "equal": "Equal", "matmul": "MatMul",
 }  # fmt: skip
 # ONNX Runtime lacks these in float64.
-_COMPOSED: dict[str, Callable[..., Any]] = {
+_COMPOSED: dict[str, Callable[..., Array]] = {
     "square": lambda x: x * x,
     "cos": lambda x: np.sin(x + np.pi / 2),
     "log1p": lambda x: np.log(1 + x),
@@ -82,7 +87,7 @@ class Value(NDArrayOperatorsMixin):
         self.graph, self.name, self.example = graph, name, example
         self.shape, self.dtype = example.shape, example.dtype
 
-    def astype(self, kind: Any) -> "Value":
+    def astype(self, kind: DTypeLike) -> "Value":
         if self.dtype == kind:
             return self
         to = helper.np_dtype_to_tensor_dtype(np.dtype(kind))
@@ -99,7 +104,9 @@ class Value(NDArrayOperatorsMixin):
         columns = np.arange(self.shape[1])[index[1]]
         return self.graph.node("Gather", [self, columns], self.example[index], axis=1)
 
-    def __array_ufunc__(self, function: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    def __array_ufunc__(
+        self, function: np.ufunc, method: str, *inputs: Array, **options: object
+    ) -> Array:
         name = function.__name__
         if name in _COMPOSED:
             return _COMPOSED[name](*inputs)
@@ -111,7 +118,7 @@ class Value(NDArrayOperatorsMixin):
             return self._product(*operands)
         return self.graph.node(_DIRECT[name], operands, example)
 
-    def _product(self, left: Any, right: Any) -> Any:
+    def _product(self, left: Array, right: Array) -> Array:
         """A float64 product of matrices or vectors, as a Gemm.
 
         Older ONNX Runtimes fuse a MatMul with a Transpose or a scaling beside it, into an
@@ -123,7 +130,13 @@ class Value(NDArrayOperatorsMixin):
             return np.reshape(self._product(left[:, None].T, right), (-1,))
         return self.graph.node("Gemm", [left, right], _example(left) @ _example(right))
 
-    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+    def __array_function__(
+        self,
+        function: Callable[..., np.ndarray],
+        types: object,
+        arguments: tuple[Array, ...],
+        options: dict[str, int],
+    ) -> "Value":
         example, name, node = (
             function(*_example(arguments), **options),
             function.__name__,

@@ -1,12 +1,14 @@
 """Make any column easy for a network: tame its tail, and say where it is undefined."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sigsift.estimator import Derivation
 from sigsift.features.scaling import add_limits, limited, seen_limits
+from sigsift.kinematics import Array
 from sigsift.storage.objects import storable
 
 _SAMPLED_ROWS = 50_000
@@ -28,7 +30,7 @@ class Conditioner(Derivation):
 
     skip: int = 0
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Look at each column's quantiles."""
         X = self._fit_inputs(X)
         self.low_, self.high_ = seen_limits(X.T)
@@ -42,7 +44,7 @@ class Conditioner(Derivation):
         self.flagged_ = sorted(patterns.values())
         return self
 
-    def derive(self, columns: list[Any]) -> dict[str, Any]:
+    def derive(self, columns: list[Array]) -> dict[str, Array]:
         result = {}
         for number, x in enumerate(columns):
             if number >= self.skip:

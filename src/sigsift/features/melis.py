@@ -1,15 +1,18 @@
 """The 35 inputs of Melis's networks (his sections 3.1 and 3.2, as his program has them)."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Self, cast
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from sigsift import kinematics as kin
 from sigsift.errors import InputError, listed
 from sigsift.estimator import Derivation
 from sigsift.features.scaling import add_limits, limited, seen_limits
+from sigsift.kinematics import Array
 from sigsift.storage.objects import State, if_fitted, storable
 
 AZIMUTHS = tuple(phi for _, _, phi in kin.HIGGSML_OBJECTS.values())
@@ -20,14 +23,14 @@ LONG_TAILED = (
 )  # fmt: skip
 
 
-def logged(columns: dict[str, Any], long_tailed: Sequence[str] = LONG_TAILED) -> dict[str, Any]:
+def logged(columns: dict[str, Array], long_tailed: Sequence[str] = LONG_TAILED) -> dict[str, Array]:
     """The columns, with ln(1 + x) of the long-tailed ones."""
     return {name: np.log1p(x) if name in long_tailed else x for name, x in columns.items()}
 
 
 def extra_features(
-    columns: dict[str, Any], objects: Mapping[str, Sequence[Any]] = kin.HIGGSML_OBJECTS
-) -> dict[str, Any]:
+    columns: dict[str, Array], objects: kin.Objects = kin.HIGGSML_OBJECTS
+) -> dict[str, Array]:
     """Four angles, five masses and the modulus."""
     tau, lep, met, jet1, jet2 = kin.particles(columns, objects).values()
     tau_lep, tau_met = kin.delta_phi(tau, lep), kin.delta_phi(tau, met)
@@ -98,7 +101,7 @@ class MelisFeatures(Derivation):
     the 30 columns in the challenge's order. -999 and NaN both mean undefined, and give NaN.
     """
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Note the columns, and limit any that has an absurd value. Nothing else is learned."""
         X = self._fit_inputs(_by_name(X, kin.HIGGSML_FEATURES))
         if self.n_features_in_ != len(kin.HIGGSML_FEATURES):
@@ -111,12 +114,12 @@ class MelisFeatures(Derivation):
         self.low_, self.high_ = seen_limits(x[x != self.undefined_] for x in X.T)
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: ArrayLike) -> np.ndarray:
         """float32 of shape (events, 35)."""
         check_is_fitted(self)
         return super().transform(_by_name(X, self.columns_))
 
-    def derive(self, columns: list[Any]) -> dict[str, Any]:
+    def derive(self, columns: list[Array]) -> dict[str, Array]:
         named = {
             name: np.where(x == self.undefined_, np.nan, limited(x, low, high))
             for name, x, low, high in zip(
@@ -127,9 +130,10 @@ class MelisFeatures(Derivation):
         return logged(kept, self.long_tailed_) | extra_features(named, self.objects_)
 
 
-def _by_name(X: Any, names: Sequence[str]) -> Any:
+def _by_name(X: ArrayLike, names: Sequence[str]) -> ArrayLike:
     if not hasattr(X, "columns"):
         return X
-    if missing := [name for name in names if name not in X.columns]:
+    frame = cast(pd.DataFrame, X)
+    if missing := [name for name in names if name not in frame.columns]:
         raise InputError(f"Melis's features need the HiggsML columns; X lacks {listed(missing)}.")
-    return X[list(names)].to_numpy(np.float32)
+    return frame[list(names)].to_numpy(np.float32)

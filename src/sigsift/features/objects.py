@@ -1,15 +1,16 @@
 """Features from declared objects: momenta, pairwise masses and angles."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sigsift import kinematics as kin
 from sigsift.errors import InputError, suggest
 from sigsift.estimator import Derivation
+from sigsift.kinematics import Array
 from sigsift.storage.objects import if_fitted, storable
 
 MAX_PAIRED = 8  # later objects have their momenta, but no pairs: 8 already make 28
@@ -40,10 +41,10 @@ class ObjectFeatures(Derivation):
     cartesian: bool = False
     pairs: bool = True
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Find the objects' columns; nothing is learned."""
         self._fit_inputs(X)
-        declared: Mapping[str, Sequence[Any]] = self.objects or {}
+        declared: kin.Objects = self.objects or {}
         for name, columns in declared.items():
             if len(columns) != 3 or columns[0] is None or columns[2] is None:
                 raise InputError(
@@ -71,7 +72,7 @@ class ObjectFeatures(Derivation):
         declared = list((self.objects or {}).values()) if self.cartesian else []
         return len(declared), 2 * sum(eta is not None for _, eta, _ in declared)
 
-    def derive(self, columns: list[Any]) -> dict[str, Any]:
+    def derive(self, columns: list[Array]) -> dict[str, Array]:
         names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(len(columns))])
         angles = {position for _, eta, phi in self.objects_.values() for position in (eta, phi)}
         particles = kin.particles(columns, self.objects_)
@@ -84,10 +85,10 @@ class ObjectFeatures(Derivation):
         return result | (_pairs(particles, self.max_paired_) if self.pairs else {})
 
 
-def _momenta(particles: dict[str, kin.Particle]) -> dict[str, Any]:
+def _momenta(particles: dict[str, kin.Particle]) -> dict[str, Array]:
     """Momenta with the root of their length, which tames the tail and still rotates."""
-    across: dict[str, Any] = {}
-    along: dict[str, Any] = {}
+    across: dict[str, Array] = {}
+    along: dict[str, Array] = {}
     for name, p in particles.items():
         root = kin.Particle(np.sqrt(np.abs(p.pt)), p.eta, p.phi)
         across |= {f"x({name})": root.px, f"y({name})": root.py}
@@ -96,11 +97,11 @@ def _momenta(particles: dict[str, kin.Particle]) -> dict[str, Any]:
     return across | along
 
 
-def _folded(particles: dict[str, kin.Particle]) -> dict[str, Any]:
+def _folded(particles: dict[str, kin.Particle]) -> dict[str, Array]:
     return {f"abs_eta({name})": np.abs(p.eta) for name, p in particles.items() if p.eta is not None}
 
 
-def _pairs(particles: dict[str, kin.Particle], most: int) -> dict[str, Any]:
+def _pairs(particles: dict[str, kin.Particle], most: int) -> dict[str, Array]:
     result = {}
     for (first, a), (second, b) in combinations(list(particles.items())[:most], 2):
         pair = f"({first},{second})"

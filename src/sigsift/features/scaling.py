@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin
 
 from sigsift import kinematics as kin
 from sigsift.estimator import Transformer, in_chunks
+from sigsift.kinematics import Array
 from sigsift.stats.weights import checked_weights
 from sigsift.storage.objects import State, if_fitted, storable
 
@@ -36,7 +38,9 @@ class WeightedScaler(OneToOneFeatureMixin, Transformer):
     Attributes: those, `mean_` and `scale_`, of shape (features,). A constant column keeps scale 1.
     """
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Learn the means and deviations."""
         X = self._fit_inputs(X)
         weights = checked_weights(sample_weight, len(X))
@@ -44,11 +48,11 @@ class WeightedScaler(OneToOneFeatureMixin, Transformer):
         self.low_, self.high_, self.mean_, self.scale_ = learned.T.copy()
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: ArrayLike) -> np.ndarray:
         """float32 of the same shape, without NaN."""
         return in_chunks(lambda rows: self.scaled(rows).astype(np.float32), self._inputs(X))
 
-    def scaled(self, X: Any) -> Any:
+    def scaled(self, X: Array) -> Array:
         """The arithmetic of `transform` in float64, by operations that an export can trace."""
         return kin.or_zero((limited(X, self.low_, self.high_) - self.mean_) / self.scale_)
 
@@ -86,7 +90,7 @@ def seen_limits(columns: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     return low, high
 
 
-def limited(values: Any, low: Any, high: Any) -> Any:
+def limited(values: Array, low: np.ndarray | float, high: np.ndarray | float) -> Array:
     """`np.clip`, by operations that keep NaN in an export too."""
     if np.isinf(low).all() and np.isinf(high).all():
         return values

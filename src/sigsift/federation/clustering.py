@@ -1,7 +1,6 @@
 """HDBSCAN with its parameters chosen by Optuna, and the points that stand for its clusters."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ _LEAST_POINTS = 40
 
 def search_clusters(
     points: np.ndarray, trials: int, seed: int
-) -> tuple[np.ndarray, dict[str, Any]]:
+) -> tuple[np.ndarray, dict[str, float]]:
     """Labels (-1 for noise) and the parameters of the clustering with the best DBCV.
 
     The score is `relative_validity_`, which approximates DBCV on HDBSCAN's own spanning
@@ -18,7 +17,7 @@ def search_clusters(
     """
     import optuna
 
-    best: tuple[float, np.ndarray, dict[str, Any]] = (-np.inf, np.full(len(points), -1), {})
+    best: tuple[float, np.ndarray, dict[str, float]] = (-np.inf, np.full(len(points), -1), {})
     if len(np.unique(points, axis=0)) < _LEAST_POINTS:
         return best[1:]
     verbosity = optuna.logging.get_verbosity()
@@ -42,7 +41,7 @@ def search_clusters(
     return best[1:]
 
 
-def _cluster(points: np.ndarray, parameters: dict[str, Any]) -> tuple[np.ndarray, float]:
+def _cluster(points: np.ndarray, parameters: dict[str, float]) -> tuple[np.ndarray, float]:
     import hdbscan
 
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # from identical points

@@ -1,7 +1,6 @@
 """Parametric UMAP (Sainburg, McInnes and Gentner): a network trained on the graph's edges."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +8,7 @@ from scipy import sparse
 from sigsift.errors import DivergenceError
 from sigsift.federation.graph import attraction_curve
 from sigsift.networks.devices import find_device, jax
-from sigsift.networks.jax_steps import adam_step
+from sigsift.networks.jax_steps import DeviceState, Layers, adam_step
 from sigsift.networks.schedules import rates_and_momentum
 from sigsift.networks.spec import Network, forward, initial_layers, split_bias
 
@@ -46,18 +45,25 @@ def train_encoder(
 
 
 @partial(jax.jit, static_argnums=0)
-def _train(network: Network, layers: Any, points: Any, ends: Any, rates: Any, curve: Any) -> Any:
-    def odds_apart(a: Any, b: Any) -> Any:
+def _train(
+    network: Network,
+    layers: Layers,
+    points: jax.Array,
+    ends: jax.Array,
+    rates: jax.Array,
+    curve: jax.Array,
+) -> Layers:
+    def odds_apart(a: jax.Array, b: jax.Array) -> jax.Array:
         return curve[0] * (jnp.square(a - b).sum(-1) + 1e-6) ** curve[1]
 
-    def loss(layers: Any, batch: Any) -> Any:
+    def loss(layers: Layers, batch: jax.Array) -> jax.Array:
         heads, tails = jnp.split(forward(network, layers, points[batch], jnp), 2)
         strangers = jnp.stack([jnp.roll(tails, shift + 1, axis=0) for shift in range(_NEGATIVES)])
         pull = jnp.log1p(odds_apart(heads, tails))
         push = jnp.log1p(1 / (odds_apart(heads, strangers) + 1e-3))
         return (pull.sum() + push.sum()) / len(heads)
 
-    def advance(step: Any, state: Any) -> Any:
+    def advance(step: jax.Array, state: DeviceState) -> DeviceState:
         return adam_step(state, jax.grad(loss)(state[0], ends[step]), rates[step], step + 1)
 
     blank = jax.tree.map(jnp.zeros_like, layers)

@@ -4,19 +4,20 @@ import itertools
 import logging
 import time
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
-from sklearn.base import ClassifierMixin, MetaEstimatorMixin, RegressorMixin, clone
-from sklearn.utils import check_consistent_length, get_tags
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin, clone
+from sklearn.utils import Tags, check_consistent_length, get_tags
 
 from sigsift.errors import InputError, check_choice
 from sigsift.estimator import (
     Classifier,
     Estimator,
     Matrix,
+    Seed,
     child_seed,
     fresh,
     in_chunks,
@@ -74,9 +75,9 @@ class _Federation(MetaEstimatorMixin, Estimator):
     search_neighbors: tuple[int, ...] = ()
     search_min_dist: tuple[float, ...] = ()
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Seed = None
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if self.expert is not None:
             tags.input_tags.allow_nan = get_tags(self.expert).input_tags.allow_nan
@@ -125,7 +126,7 @@ class _Federation(MetaEstimatorMixin, Estimator):
             return self.softness
         return 0.0 if self.variant == "paper" else _SOFTNESS
 
-    def _routers(self) -> list[Any]:
+    def _routers(self) -> list[Router]:
         router = UMAPRouter() if self.router is None else self.router
         if not self.searches:
             return [router]
@@ -135,7 +136,7 @@ class _Federation(MetaEstimatorMixin, Estimator):
         return [clone(router).set_params(n_neighbors=n, min_dist=d) for n, d in grid]
 
     def _checked(
-        self, X: ArrayLike | DiskRows, y: ArrayLike, **checks: bool | int
+        self, X: ArrayLike | DiskRows, y: ArrayLike, **checks: int
     ) -> tuple[Matrix | DiskRows, np.ndarray]:
         if not isinstance(X, DiskRows):
             return self._fit_inputs(X, y, **checks)
@@ -243,7 +244,9 @@ class _Federation(MetaEstimatorMixin, Estimator):
             expert = _half_of(expert, None if cluster < 0 else len(events.y))
         return fit_expert(expert, events, classifies, child_seed(seed, 2 + cluster), start)
 
-    def _search(self, routers: list[Any], events: TrainingSet, validation: Any, seed: int) -> int:
+    def _search(
+        self, routers: list[Router], events: TrainingSet, validation: Validation | None, seed: int
+    ) -> int:
         """The paper's grid search: the router whose Federation does best on validation events."""
         if validation is None:
             strata = np.zeros(len(events.y)) if self.classes_count is None else events.y
@@ -254,15 +257,17 @@ class _Federation(MetaEstimatorMixin, Estimator):
         for number, router in enumerate(routers):
             with progress.portion(number / len(routers), (number + 1) / len(routers)):
                 self._train_parts(router, events, seed)
-            merit = _merit(self._outputs(other.X), other, self.classes_count)
+            merit = _merit(self._outputs(cast(Matrix, other.X)), other, self.classes_count)
             self.search_.append(
                 {"n_neighbors": router.n_neighbors, "min_dist": router.min_dist, "merit": merit}
             )
         return int(np.argmax([row["merit"] for row in self.search_]))
 
-    def _validation(self, X: Any, y: Any, sample_weight: Any = None) -> TrainingSet:
+    def _validation(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> TrainingSet:
         check_consistent_length(X, y)
-        X, weights = self._named(self._inputs(X)), checked_weights(sample_weight, len(y))
+        X, weights = self._named(self._inputs(X)), checked_weights(sample_weight, np.shape(y)[0])
         if self.classes_count is None:
             return TrainingSet(X, np.asarray(y, float), weights)
         if len(unknown := np.setdiff1d(y, self.classes_)):
@@ -271,7 +276,7 @@ class _Federation(MetaEstimatorMixin, Estimator):
             )
         return TrainingSet(X, np.searchsorted(self.classes_, y), weights)
 
-    def _outputs(self, X: Any) -> np.ndarray:
+    def _outputs(self, X: ArrayLike) -> np.ndarray:
         margins = in_chunks(self._margins, self._inputs(X), _SCORED_AT_ONCE)
         return margins if self.classes_count is None else softmax(margins, axis=1)
 
@@ -290,7 +295,7 @@ class _Federation(MetaEstimatorMixin, Estimator):
         return local
 
 
-def _half_of(trees: Any, local_events: int | None) -> Any:
+def _half_of(trees: BaseEstimator, local_events: int | None) -> BaseEstimator:
     """The global model grows half of the trees, and a correction the other half.
 
     A correction has few events and little left to learn, so its trees are held back.
@@ -391,7 +396,7 @@ class FederationClassifier(ClassifierMixin, Classifier, _Federation):
         self._train(X, self._encode(y), sample_weight, validation, groups, most_loaded)
         return self
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Probabilities of shape (events, classes)."""
         return self._outputs(X)
 
@@ -414,6 +419,6 @@ class FederationRegressor(RegressorMixin, _Federation):
         self._train(X, y.astype(float), sample_weight, validation, groups, most_loaded)
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         """Predictions of shape (events,)."""
         return self._outputs(X)[:, 0]

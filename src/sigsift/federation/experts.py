@@ -2,12 +2,12 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from sigsift.estimator import Matrix, fit_weighted, fresh, outputs, take
+from sigsift.kinematics import Array
 from sigsift.stats.splits import groups_of
 from sigsift.storage.disk_rows import DiskRows
 from sigsift.storage.objects import storable
@@ -38,14 +38,16 @@ Lesson = TrainingSet  # for workflow/streaming.py
 class Expert:
     """A fitted estimator. `purity` is the largest class's share of its events' weight."""
 
-    estimator: Any
+    estimator: BaseEstimator
     events: int
     purity: float | None
     seconds: float
     present: np.ndarray | None  # the classes that it saw; None for a regressor
     least_probability: float
 
-    def margins(self, X: Any, classes: int | None, start: np.ndarray | None = None) -> np.ndarray:
+    def margins(
+        self, X: Matrix, classes: int | None, start: np.ndarray | None = None
+    ) -> np.ndarray:
         """Log probabilities of shape (events, classes), or a regressor's predictions."""
         if self.present is None:
             return (
@@ -85,7 +87,7 @@ def fit_expert(
     return Expert(fitted, len(y), purity, time.perf_counter() - began, present, LEAST_PROBABILITY)
 
 
-def nearness(distances: Any, softness: float) -> Any:
+def nearness(distances: Array, softness: float) -> Array:
     """1 for the nearest cluster, falling to 0 for one that is `softness` farther away."""
     if not softness:
         nearest = np.argmin(distances, axis=1, keepdims=True)

@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin
 from sklearn.neighbors import NearestNeighbors
-from sklearn.utils import get_tags
+from sklearn.utils import Tags, get_tags
 
 from sigsift.estimator import (
     Classifier,
     Estimator,
+    Seed,
     child_seed,
     default_config,
     fit_weighted,
@@ -39,10 +41,12 @@ def _add_indices(state: State) -> State:
 @dataclass(eq=False, repr=False, kw_only=True)
 class _Resampler(Estimator):
     balance: bool = False
-    random_state: Any = None
+    random_state: Seed = None
 
     @default_config
-    def fit_resample(self, X: Any, y: Any, sample_weight: Any = None) -> Sample:
+    def fit_resample(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Sample:
         """New X, y and weights. Each class keeps its total weight, unless `balance` evens them.
 
         `sample_indices_` then holds, for each new row, the row that it came from.
@@ -186,15 +190,21 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, Classifier):
 
     estimator: Any = None
     resamplers: Any = ()
-    random_state: Any = None
+    random_state: Seed = None
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if self.estimator is not None:
             tags.input_tags.allow_nan = get_tags(self.estimator).input_tags.allow_nan
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Resample, and fit. A new row joins the group of the row that it came from."""
         X, y = self._fit_inputs(X, y)
         codes, weights, seed = (
@@ -216,7 +226,7 @@ class ResampledClassifier(MetaEstimatorMixin, ClassifierMixin, Classifier):
         )
         return self
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Probabilities of shape (events, classes)."""
         X = self._named(self._inputs(X))
         odds = probabilities(self.estimator_, X, len(self.classes_)) * self.correction_

@@ -2,18 +2,19 @@
 
 import logging
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length
 from sklearn.utils.multiclass import type_of_target
 
 from sigsift.errors import InputError, suggest
-from sigsift.estimator import Transformer, in_chunks, resolve_seed
+from sigsift.estimator import Seed, Transformer, in_chunks, resolve_seed
 from sigsift.features.scaling import WeightedScaler
 from sigsift.federation.clustering import outline, search_clusters
 from sigsift.federation.graph import fuzzy_graph
-from sigsift.kinematics import or_zero
+from sigsift.kinematics import Array, or_zero
 from sigsift.networks.spec import Network, forward, split_bias
 from sigsift.stats.weights import checked_weights, weight_bands
 from sigsift.storage.objects import if_fitted, storable
@@ -31,7 +32,7 @@ _FITTED = ("n_features_in_", "anchors_", "anchor_clusters_")
 class Router(Transformer):
     """`anchors_` are the stored points, sorted by `anchor_clusters_`, which count from 0."""
 
-    def place(self, X: Any) -> Any:
+    def place(self, X: Array) -> Array:
         """Checked events on the map, by operations that an export can trace."""
         raise NotImplementedError
 
@@ -39,19 +40,19 @@ class Router(Transformer):
     def n_clusters_(self) -> int:
         return int(self.anchor_clusters_[-1]) + 1
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: ArrayLike) -> np.ndarray:
         """Positions on the map, of shape (events, dimensions)."""
         return in_chunks(self.place, self._inputs(X), _ROWS_AT_ONCE).astype(np.float32)
 
-    def distances(self, X: Any) -> np.ndarray:
+    def distances(self, X: ArrayLike) -> np.ndarray:
         """From each event to the nearest stored point of each cluster: (events, clusters)."""
         return in_chunks(self.cluster_distances, self._inputs(X), _ROWS_AT_ONCE)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         """Each event's cluster. Training events and new ones go through this same function."""
         return self.distances(X).argmin(1)
 
-    def cluster_distances(self, X: Any) -> Any:
+    def cluster_distances(self, X: Array) -> Array:
         """`distances` of checked events, by operations that an export can trace."""
         points, columns = self.place(X).astype(np.float64), []
         norms = np.sum(np.square(points), axis=1, keepdims=True)
@@ -98,7 +99,7 @@ class UMAPRouter(Router):
     steps: int = 1500
     trials: int = 12
     standardise: bool = True
-    random_state: Any = None
+    random_state: Seed = None
 
     def check(self) -> None:
         """Refuse settings that can't train."""
@@ -107,7 +108,9 @@ class UMAPRouter(Router):
         self._demand("max_events", self.max_events >= 2, "at least 2")
         self._demand("min_dist", 0 <= self.min_dist <= 1, "between 0 and 1")
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """`y` supervises the graph; a real target does so in four bands."""
         from sigsift.federation.encoder import train_encoder
 
@@ -134,11 +137,11 @@ class UMAPRouter(Router):
         self._store(embedded[chosen], labels[chosen])
         return self
 
-    def _scaled(self, X: Any) -> Any:
+    def _scaled(self, X: Array) -> Array:
         inputs = or_zero(X) if self.scaler_ is None else self.scaler_.scaled(X)
         return np.minimum(np.maximum(inputs, -self.limit_), self.limit_).astype(np.float32)
 
-    def place(self, X: Any) -> Any:
+    def place(self, X: Array) -> Array:
         return forward(self.network_, split_bias(self.layers_), self._scaled(X))
 
 
@@ -162,7 +165,9 @@ class CategoryRouter(Router):
 
     column: int | str = 0
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Note the column's values."""
         X, names = self._fit_inputs(X), list(getattr(self, "feature_names_in_", ()))
         if self.column not in (*names, *range(X.shape[1])):
@@ -180,9 +185,9 @@ class CategoryRouter(Router):
         self._store(values[:, None], np.arange(len(values)))
         return self
 
-    def place(self, X: Any) -> Any:
+    def place(self, X: Array) -> Array:
         values = X[:, [self.column_]]
         return np.where(np.isnan(values), self.undefined_, values)
 
-    def cluster_distances(self, X: Any) -> Any:
+    def cluster_distances(self, X: Array) -> Array:
         return np.abs(self.place(X) - self.anchors_.T)

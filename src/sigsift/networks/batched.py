@@ -1,20 +1,20 @@
 """One epoch of many networks at once, with the members as an axis of every array."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from sigsift.kinematics import Array
 from sigsift.networks.devices import jax
-from sigsift.networks.jax_steps import EpochData, take_step
+from sigsift.networks.jax_steps import DeviceState, EpochData, take_step
 from sigsift.networks.steps import Method
 
 jnp = jax.numpy
 
 
 def run_together(
-    key: tuple[Any, ...], requests: list[tuple[Any, EpochData]]
-) -> list[tuple[Any, Any]]:
+    key: tuple[Method, int, jax.Device, bool], requests: list[tuple[DeviceState, EpochData]]
+) -> list[tuple[DeviceState, np.float32]]:
     """Each member's state and summed loss after its epoch; all have the same method and padding."""
     count = len(requests)
     # Members that stop early would otherwise cost a compilation for every count.
@@ -33,7 +33,7 @@ def _rounded_up(count: int) -> int:
     return 1 << (count - 1).bit_length() if count <= 8 else -(-count // 8) * 8
 
 
-def _stacked(*arrays: Any) -> Any:
+def _stacked(*arrays: Array) -> Array:
     return _stack_on_device(arrays) if isinstance(arrays[0], jax.Array) else np.stack(arrays)
 
 
@@ -41,12 +41,14 @@ _stack_on_device, _unstacked = jax.jit(jnp.stack), jax.jit(jnp.unstack)
 
 
 @partial(jax.jit, static_argnums=0, donate_argnums=1)
-def _run(method: Method, states: Any, data: EpochData) -> tuple[Any, Any]:
-    def one(state: Any, data: EpochData, step: Any) -> Any:
+def _run(method: Method, states: DeviceState, data: EpochData) -> tuple[DeviceState, jax.Array]:
+    def one(state: DeviceState, data: EpochData, step: jax.Array) -> tuple[DeviceState, jax.Array]:
         stepped, loss = take_step(method, state, data, step)
         return jax.tree.map(partial(jnp.where, step < data.steps), stepped, state), loss
 
-    def advance(step: Any, carried: Any) -> Any:
+    def advance(
+        step: jax.Array, carried: tuple[DeviceState, jax.Array]
+    ) -> tuple[DeviceState, jax.Array]:
         states, losses = jax.vmap(one, (0, 0, None))(carried[0], data, step)
         return states, carried[1] + losses
 

@@ -1,10 +1,12 @@
 """Networks as scikit-learn estimators."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
@@ -12,15 +14,17 @@ from sigsift.errors import InputError, check_choice
 from sigsift.estimator import (
     Classifier,
     Estimator,
+    Seed,
     default_config,
     in_chunks,
     is_count,
     resolve_seed,
 )
 from sigsift.features.scaling import WeightedScaler
+from sigsift.kinematics import Array
 from sigsift.networks import spec, symmetry, training
 from sigsift.networks.schedules import SCHEDULES
-from sigsift.networks.steps import Examples, Method
+from sigsift.networks.steps import Examples, Method, Trainer
 from sigsift.stats.splits import checked_groups, held_out_share
 from sigsift.stats.weights import checked_weights, unit_mean
 from sigsift.storage.objects import State, if_fitted, storable
@@ -74,7 +78,7 @@ class _Network(Estimator):
     validation_fraction: float = 0.15
     trainer: str = "auto"
     device: str = "cpu"
-    random_state: Any = None
+    random_state: Seed = None
 
     def check(self) -> None:
         """Refuse settings that can't train."""
@@ -133,7 +137,7 @@ class _Network(Estimator):
             self.epochs, rate, schedule, seed, self.emphasis, self.patience, self.stop_metric
         )
 
-    def _trainer_class(self) -> Any:
+    def _trainer_class(self) -> Callable[..., Trainer]:
         if self.trainer != "jax" and self._suits_kernel(self.network_):
             from sigsift.networks.numba_trainer import NumbaTrainer
 
@@ -143,7 +147,12 @@ class _Network(Estimator):
         return partial(JaxTrainer, device=self.device)
 
     def _train(
-        self, X: np.ndarray, targets: np.ndarray, weights: np.ndarray, groups: Any, classifies: bool
+        self,
+        X: np.ndarray,
+        targets: np.ndarray,
+        weights: np.ndarray,
+        groups: ArrayLike | None,
+        classifies: bool,
     ) -> None:
         self.check()
         if self.emphasis and targets.shape[1] != 2:
@@ -191,7 +200,7 @@ class _Network(Estimator):
     def _scaled(self, X: np.ndarray) -> np.ndarray:
         return np.nan_to_num(X) if self.scaler_ is None else self.scaler_.transform(X)
 
-    def _sums(self, X: Any) -> np.ndarray:
+    def _sums(self, X: ArrayLike) -> np.ndarray:
         X = self._inputs(X)
         if self.network_.fits_kernel:
             from sigsift.networks.numba_trainer import outputs
@@ -199,7 +208,7 @@ class _Network(Estimator):
             return self.mean_sums(self._scaled(X), partial(outputs, self.layers_)).astype(float)
         return in_chunks(self.mean_sums, self._scaled(X), 1024).astype(float)
 
-    def mean_sums(self, inputs: Any, run: Any = None) -> Any:
+    def mean_sums(self, inputs: Array, run: Callable[[Array], Array] | None = None) -> Array:
         """The output layer's sums for scaled inputs, averaged over the symmetric copies."""
         run = run or partial(spec.forward, self.network_, spec.split_bias(self.layers_))
         moved = symmetry.copies(inputs, self.network_.symmetry, self.images_)
@@ -236,7 +245,13 @@ class NetworkClassifier(ClassifierMixin, Classifier, _Network):
     Attributes: `layers_`, matrices of shape (inputs + 1, units), and `learning_curve_`.
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Train on X of shape (events, features). Raises `DivergenceError` if it blows up."""
         X, y = self._fit_inputs(X, y)
         codes = self._encode(y)
@@ -244,7 +259,7 @@ class NetworkClassifier(ClassifierMixin, Classifier, _Network):
         self._train(X, targets, checked_weights(sample_weight, len(X)), groups, classifies=True)
         return self
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Probabilities of shape (events, classes)."""
         return softmax(self._sums(X), axis=1)
 
@@ -253,7 +268,13 @@ class NetworkClassifier(ClassifierMixin, Classifier, _Network):
 class NetworkRegressor(RegressorMixin, _Network):
     """A network that minimises the weighted squared error. See `NetworkClassifier`."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Train on X of shape (events, features), with the target standardised."""
         X, y = self._fit_inputs(X, y, y_numeric=True)
         weights, y = checked_weights(sample_weight, len(X)), y.astype(float)
@@ -264,6 +285,6 @@ class NetworkRegressor(RegressorMixin, _Network):
         )
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         """Predictions of shape (events,)."""
         return self._sums(X)[:, 0] * self.scale_ + self.offset_

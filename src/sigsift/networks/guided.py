@@ -1,9 +1,10 @@
 """A network that also learns, in training only, which process made each event."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sigsift.networks.estimators import FITTED, NetworkClassifier, add_images
 from sigsift.stats.weights import balanced, checked_weights, unit_mean, weight_bands
@@ -25,7 +26,13 @@ class GuidedNetworkClassifier(NetworkClassifier):
 
     guidance: float = 2.0
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Train on both tasks, or on the first alone if the weights only repeat the classes."""
         self._demand("guidance", self.guidance >= 0, "at least 0")
         X, y = self._fit_inputs(X, y)

@@ -1,9 +1,10 @@
 """One training step in JAX: the loss, its gradient and the update."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from sigsift.kinematics import Array
 from sigsift.networks.devices import jax
 from sigsift.networks.randomness import draws, drop_threshold, mix
 from sigsift.networks.spec import forward
@@ -13,23 +14,28 @@ from sigsift.networks.symmetry import randomly_moved
 jnp = jax.numpy
 _BETA1, _BETA2, _EPSILON = 0.9, 0.999, 1e-8
 
+Layers = list[tuple[jax.Array, jax.Array]]  # weights and biases, or their gradients
+DeviceState = list[Layers]  # as `steps.State`
+
 
 class EpochData(NamedTuple):
     """All that one member's epoch reads. Arrays are padded, and padding has no weight."""
 
-    inputs: Any
-    targets: Any
-    connected: Any
-    order: Any
-    weights: Any  # in the order of `order`
-    rates: Any
-    keys: Any
-    momentum: Any
-    steps_before: Any
-    steps: Any
+    inputs: jax.Array
+    targets: jax.Array
+    connected: jax.Array | None
+    order: Array
+    weights: Array  # in the order of `order`
+    rates: Array
+    keys: Array
+    momentum: Array
+    steps_before: Array
+    steps: Array
 
 
-def take_step(method: Method, state: Any, data: EpochData, step: Any) -> tuple[Any, Any]:
+def take_step(
+    method: Method, state: DeviceState, data: EpochData, step: jax.Array
+) -> tuple[DeviceState, jax.Array]:
     """The state after batch number `step`, and that batch's summed loss."""
     batch, weights = (
         jax.lax.dynamic_slice_in_dim(array, step * method.batch_size, method.batch_size)
@@ -50,14 +56,16 @@ def take_step(method: Method, state: Any, data: EpochData, step: Any) -> tuple[A
     return state, loss * method.batch_size
 
 
-def _penalised(gradient: Any, weights: Any, l1: float, l2: float) -> Any:
+def _penalised(gradient: jax.Array, weights: jax.Array, l1: float, l2: float) -> jax.Array:
     return gradient + l2 * weights + l1 * jnp.sign(weights) if l1 or l2 else gradient
 
 
-def _loss(layers: Any, method: Method, data: EpochData, batch: Any, weights: Any) -> Any:
+def _loss(
+    layers: Layers, method: Method, data: EpochData, batch: jax.Array, weights: jax.Array
+) -> jax.Array:
     network = method.network
 
-    def drop(layer: int, values: Any) -> Any:
+    def drop(layer: int, values: jax.Array) -> jax.Array:
         if not (rate := network.drop_rates[layer]):
             return values
         width = network.block_size if layer and network.activation == "lwta" else 1
@@ -75,19 +83,23 @@ def _loss(layers: Any, method: Method, data: EpochData, batch: Any, weights: Any
     return jnp.sum(losses.sum(1) * weights) / method.batch_size
 
 
-def _sgd_step(state: Any, gradients: Any, rate: Any, momentum: Any) -> Any:
+def _sgd_step(
+    state: DeviceState, gradients: Layers, rate: jax.Array, momentum: jax.Array
+) -> DeviceState:
     velocities = jax.tree.map(lambda v, g: momentum * v + rate * g, state[1], gradients)
     return [jax.tree.map(jnp.subtract, state[0], velocities), velocities]
 
 
-def adam_step(state: Any, gradients: Any, rate: Any, count: Any, decay: float = 0.0) -> Any:
+def adam_step(
+    state: DeviceState, gradients: Layers, rate: jax.Array, count: jax.Array, decay: float = 0.0
+) -> DeviceState:
     """Kingma and Ba's algorithm 1, with Loshchilov and Hutter's decoupled weight decay."""
     count = count.astype(np.float32)
     first = jax.tree.map(lambda m, g: _BETA1 * m + (1 - _BETA1) * g, state[1], gradients)
     second = jax.tree.map(lambda v, g: _BETA2 * v + (1 - _BETA2) * g * g, state[2], gradients)
     gain1, gain2 = 1 / (1 - _BETA1**count), 1 / (1 - _BETA2**count)
 
-    def move(x: Any, m: Any, v: Any) -> Any:
+    def move(x: jax.Array, m: jax.Array, v: jax.Array) -> jax.Array:
         shrink = decay * x if x.ndim == 2 else 0
         return x - rate * (gain1 * m / (jnp.sqrt(gain2 * v) + _EPSILON) + shrink)
 

@@ -1,14 +1,13 @@
 """Training of any network in JAX: one compiled loop for each epoch."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from sigsift.estimator import in_chunks
 from sigsift.networks.batched import run_together
 from sigsift.networks.devices import find_device, jax
-from sigsift.networks.jax_steps import EpochData, take_step
+from sigsift.networks.jax_steps import DeviceState, EpochData, Layers, take_step
 from sigsift.networks.spec import Network, forward, split_bias
 from sigsift.networks.steps import Epoch, Examples, Method, State
 from sigsift.tasks import lockstep
@@ -75,13 +74,17 @@ def _padded(array: np.ndarray, rows: int) -> np.ndarray:
 
 
 @partial(jax.jit, static_argnums=0)
-def _outputs(network: Network, layers: Any, inputs: Any) -> Any:
+def _outputs(network: Network, layers: Layers, inputs: np.ndarray) -> jax.Array:
     return forward(network, layers, inputs, jnp)
 
 
 @partial(jax.jit, static_argnums=0)
-def _run_alone(method: Method, state: Any, data: EpochData) -> tuple[Any, Any]:
-    def advance(step: Any, carried: Any) -> Any:
+def _run_alone(
+    method: Method, state: DeviceState, data: EpochData
+) -> tuple[DeviceState, jax.Array]:
+    def advance(
+        step: jax.Array, carried: tuple[DeviceState, jax.Array]
+    ) -> tuple[DeviceState, jax.Array]:
         state, loss = take_step(method, carried[0], data, step)
         return state, carried[1] + loss
 

@@ -6,9 +6,10 @@ and `strips.py` has the loops over the weights.
 """
 
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from numba import njit
@@ -18,12 +19,14 @@ from sigsift.networks.layout import Layout, Rules, Workspace, strip_width
 from sigsift.networks.randomness import BLOCK_STRIDE, MIX_ROUNDS
 from sigsift.networks.simd import GROUP, LANES, compiled
 
+T = TypeVar("T")
+
 _ONE = np.uint64(1)  # unsigned indices spare Numba's check for negative ones
 _CHECKSUM = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 _strip_width = compiled(strip_width)
 
 
-def _entry(function: Any) -> Any:
+def _entry(function: Callable[..., T]) -> Callable[..., T]:
     """Compile and cache. Numba watches only this file, so the name carries the others' checksum."""
     function.__qualname__ += f"_{_CHECKSUM:x}"
     entry = njit(error_model="numpy", nogil=True, no_cfunc_wrapper=True)(function)
@@ -34,8 +37,8 @@ def _entry(function: Any) -> Any:
 
 @_entry
 def predict(
-    parameters: Any, layout: Layout, rules: Rules, work: Workspace,
-    inputs: Any, size: int, result: Any,
+    parameters: np.ndarray, layout: Layout, rules: Rules, work: Workspace,
+    inputs: np.ndarray, size: int, result: np.ndarray,
 ) -> None:  # fmt: skip
     """Fill `result` with the output layer's sums, `size` events at a time."""
     order = np.empty(size, np.int32)
@@ -51,8 +54,8 @@ def predict(
 
 @_entry
 def train(
-    parameters: Any, velocities: Any, layout: Layout, rules: Rules, work: Workspace,
-    events: Any, batches: Any,
+    parameters: np.ndarray, velocities: np.ndarray, layout: Layout, rules: Rules, work: Workspace,
+    events: tuple[np.ndarray, np.ndarray, np.ndarray], batches: tuple[np.ndarray, int, np.ndarray],
 ) -> float:  # fmt: skip
     """Take steps in place, and return the sum of the weighted losses.
 
@@ -68,7 +71,7 @@ def train(
 
 
 @compiled
-def _mix(value: Any) -> np.uint32:
+def _mix(value: np.integer) -> np.uint32:
     bits = np.uint32(value)
     for shift, factor in MIX_ROUNDS:
         bits = np.uint32((bits ^ (bits >> shift)) * factor)
@@ -77,7 +80,12 @@ def _mix(value: Any) -> np.uint32:
 
 @compiled
 def _forward(
-    parameters: Any, layout: Layout, rules: Rules, work: Workspace, inputs: Any, batch: Any
+    parameters: np.ndarray,
+    layout: Layout,
+    rules: Rules,
+    work: Workspace,
+    inputs: np.ndarray,
+    batch: np.ndarray,
 ) -> None:
     size, last, sums = len(batch), len(layout.rows) - 1, work.sums
     _list_inputs(inputs, batch, rules, work)
@@ -107,7 +115,7 @@ def _forward(
 
 
 @compiled
-def _list_inputs(inputs: Any, batch: Any, rules: Rules, work: Workspace) -> None:
+def _list_inputs(inputs: np.ndarray, batch: np.ndarray, rules: Rules, work: Workspace) -> None:
     rows, values, owners, ends = work.rows[0], work.values[0], work.owners[0], work.ends[0]
     threshold, scale, end = rules.thresholds[0], rules.scales[0], np.uint64(0)
     for chunk in range(-(-inputs.shape[1] // GROUP)):
@@ -135,7 +143,7 @@ def _list_activations(layer: int, groups: int, size: int, work: Workspace) -> No
 
 
 @compiled
-def _forward_output(parameters: Any, layout: Layout, size: int, work: Workspace) -> None:
+def _forward_output(parameters: np.ndarray, layout: Layout, size: int, work: Workspace) -> None:
     activations, outputs, dots = work.activations[-1], work.outputs, work.dots
     weights = parameters[layout.starts[-2] :]
     for output in range(len(outputs)):
@@ -155,7 +163,12 @@ def _forward_output(parameters: Any, layout: Layout, size: int, work: Workspace)
 
 @compiled
 def _loss_gradient(
-    outputs: Any, targets: Any, weights: Any, batch: Any, size: int, softmax: bool
+    outputs: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    batch: np.ndarray,
+    size: int,
+    softmax: bool,
 ) -> float:
     """Replace `outputs` by the gradient of a full batch's mean loss; return the summed loss."""
     loss = 0.0
@@ -175,8 +188,8 @@ def _loss_gradient(
 
 @compiled
 def _backward(
-    parameters: Any, velocities: Any, layout: Layout, rules: Rules, work: Workspace,
-    size: int, rate: Any,
+    parameters: np.ndarray, velocities: np.ndarray, layout: Layout, rules: Rules, work: Workspace,
+    size: int, rate: np.float32,
 ) -> None:  # fmt: skip
     _backward_output(parameters, velocities, layout, rules, work, size, rate)
     for layer in range(len(layout.rows) - 2, -1, -1):
@@ -196,15 +209,15 @@ def _backward(
 
 
 @compiled
-def _step(rules: Rules, layer: int, rate: Any, weight_rows: int) -> Any:
+def _step(rules: Rules, layer: int, rate: np.float32, weight_rows: int) -> strips.Step:
     l1, l2 = rules.l1[layer], rules.l2[layer]
     return rate, rules.momentum, l1, l2, weight_rows if l1 > 0 or l2 > 0 else 0
 
 
 @compiled
 def _backward_output(
-    parameters: Any, velocities: Any, layout: Layout, rules: Rules, work: Workspace,
-    size: int, rate: Any,
+    parameters: np.ndarray, velocities: np.ndarray, layout: Layout, rules: Rules, work: Workspace,
+    size: int, rate: np.float32,
 ) -> None:  # fmt: skip
     """Being transposed, it takes a hidden layer's update with errors and activations swapped."""
     errors, activations, deltas = work.outputs, work.activations[-1], work.deltas
@@ -234,7 +247,7 @@ def _backward_output(
 
 
 @compiled
-def _tag_deltas(layer: int, groups: int, size: int, scale: Any, work: Workspace) -> None:
+def _tag_deltas(layer: int, groups: int, size: int, scale: np.float32, work: Workspace) -> None:
     activations, deltas = work.activations[layer], work.deltas
     for event in range(size):
         for group in range(groups):

@@ -4,23 +4,23 @@ Nothing carries over from one draw to the next. So the Numba and JAX trainers dr
 same dropout masks on any device, and training can resume at any epoch.
 """
 
-from typing import Any
-
 import numpy as np
+
+from sigsift.kinematics import Array
 
 # Two xorshift-multiply rounds, with the constants of MurmurHash3's finaliser.
 MIX_ROUNDS = ((16, 0x85EBCA6B), (13, 0xC2B2AE35))
 BLOCK_STRIDE = 0x9E3779B9
 
 
-def mix(values: Any) -> Any:
+def mix(values: Array) -> Array:
     """Scramble a NumPy or JAX array of uint32."""
     for shift, factor in MIX_ROUNDS:
         values = (values ^ (values >> np.uint32(shift))) * np.uint32(factor)
     return values
 
 
-def draws(event_keys: Any, count: int) -> Any:
+def draws(event_keys: Array, count: int) -> Array:
     """Uniform uint32 of shape (events, count) from keys of shape (events,)."""
     return mix(event_keys[:, None] + np.arange(count, dtype=np.uint32) * np.uint32(BLOCK_STRIDE))
 

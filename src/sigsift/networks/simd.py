@@ -19,10 +19,15 @@ from typing import Any
 from llvmlite import binding, ir
 from numba import njit, types
 from numba.core import cgutils
+from numba.core.base import BaseContext
 from numba.core.registry import cpu_target
+from numba.core.typing import Signature
 from numba.extending import intrinsic, models, register_model
 
 from sigsift.networks.randomness import BLOCK_STRIDE, MIX_ROUNDS
+
+Lowered = Any  # an LLVM value or, for a tile or a tuple, a sequence of them
+Intrinsic = tuple[Signature, Callable[..., ir.Value]]  # and the function that generates its code
 
 LANES = 16
 GROUP = 3 * LANES
@@ -59,7 +64,7 @@ class Tile(types.Type):
 
 @register_model(Tile)
 class _TileModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, tile: Tile) -> None:
+    def __init__(self, manager: object, tile: Tile) -> None:
         super().__init__(manager, tile, ir.ArrayType(_FLOATS, tile.count))
 
 
@@ -69,17 +74,17 @@ class _Emitter:
     def __init__(self, builder: ir.IRBuilder) -> None:
         self.ir = builder
 
-    def address(self, data: Any, offset: Any, step: int, kind: ir.Type) -> Any:
+    def address(self, data: ir.Value, offset: ir.Value, step: int, kind: ir.Type) -> ir.Value:
         element = self.ir.gep(data, [self.ir.add(offset, offset.type(step))])
         return self.ir.bitcast(element, kind.as_pointer())
 
-    def load(self, data: Any, offset: Any, vector: int) -> Any:
+    def load(self, data: ir.Value, offset: ir.Value, vector: int) -> ir.Value:
         return self.ir.load(self.address(data, offset, vector * LANES, _FLOATS), align=4)
 
-    def store(self, data: Any, offset: Any, vector: int, value: Any) -> None:
+    def store(self, data: ir.Value, offset: ir.Value, vector: int, value: ir.Value) -> None:
         self.ir.store(value, self.address(data, offset, vector * LANES, value.type), align=4)
 
-    def winners(self, tagged: Any) -> list[Any]:
+    def winners(self, tagged: ir.Value) -> list[ir.Value]:
         """Where the second units won, and where the third did.
 
         A tag is 3 less the unit, since LLVM folds only a test for zero into a masked operation.
@@ -88,39 +93,39 @@ class _Emitter:
         tags = (self.ir.and_(bits, _integers(bit)) for bit in (1, 2))
         return [self.ir.icmp_unsigned("==", tag, _integers(0)) for tag in tags]
 
-    def units(self, tagged: Any) -> Any:
+    def units(self, tagged: ir.Value) -> ir.Value:
         return self.ir.and_(self.ir.not_(self.ir.bitcast(tagged, _INTS)), _integers(3))
 
-    def tag(self, values: Any, units: Any, kept: Any) -> Any:
+    def tag(self, values: ir.Value, units: ir.Value, kept: ir.Value) -> ir.Value:
         bits = self.ir.xor(self.ir.or_(self.ir.bitcast(values, _INTS), _integers(3)), units)
         return self.ir.select(kept, self.ir.bitcast(bits, _FLOATS), _ZERO)
 
-    def pick(self, group: Sequence[Any], winners: Sequence[Any]) -> Any:
+    def pick(self, group: Sequence[ir.Value], winners: Sequence[ir.Value]) -> ir.Value:
         return self.ir.select(winners[1], group[2], self.ir.select(winners[0], group[1], group[0]))
 
-    def is_tiny(self, vector: Any) -> Any:
+    def is_tiny(self, vector: ir.Value) -> ir.Value:
         return self.ir.fcmp_ordered("<", self.call("fabs", vector), self.splat(_FLOAT(2 * _TINY)))
 
-    def blocks(self, group: Any) -> Any:
+    def blocks(self, group: ir.Value) -> ir.Value:
         first = self.splat(self.ir.trunc(self.ir.mul(group, group.type(LANES)), _INT))
         return self.ir.add(first, _lanes(range(LANES)))
 
-    def splat(self, scalar: Any) -> Any:
+    def splat(self, scalar: ir.Value) -> ir.Value:
         empty = ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined)
         first = self.ir.insert_element(empty, scalar, _INT(0))
         return self.ir.shuffle_vector(first, empty, _integers(0))
 
-    def call(self, name: str, *vectors: Any) -> Any:
+    def call(self, name: str, *vectors: ir.Value) -> ir.Value:
         kind = ir.FunctionType(_FLOATS, [_FLOATS] * len(vectors))
         function = cgutils.get_or_insert_function(self.ir.module, kind, f"llvm.{name}.v16f32")
         return self.ir.call(function, vectors)
 
-    def fold(self, left: Any, right: Any) -> Any:
+    def fold(self, left: ir.Value, right: ir.Value) -> ir.Value:
         """The sums of neighbouring lanes of `left`, and then of `right`."""
         even, odd = (_lanes(range(first, 2 * LANES, 2)) for first in (0, 1))
         return self.ir.fadd(*(self.ir.shuffle_vector(left, right, lanes) for lanes in (even, odd)))
 
-    def append(self, data: Any, end: Any, vector: Any, mask: Any) -> Any:
+    def append(self, data: ir.Value, end: ir.Value, vector: ir.Value, mask: ir.Value) -> ir.Value:
         """Write the lanes of `mask` from `end` on, and give the new end. Up to 16 are overwritten."""
         if has_avx512():  # in a register, since compressing into memory is very slow on Zen 4
             name = f"llvm.x86.avx512.mask.compress.v16{vector.type.element.intrinsic_name}"
@@ -134,7 +139,7 @@ class _Emitter:
             end = self.ir.add(end, self.ir.zext(self.ir.extract_element(mask, lane), end.type))
         return end
 
-    def tile(self, vectors: Sequence[Any]) -> Any:
+    def tile(self, vectors: Sequence[ir.Value]) -> ir.Value:
         return cgutils.pack_array(self.ir, vectors, _FLOATS)
 
 
@@ -146,11 +151,16 @@ def _integers(value: int) -> ir.Constant:
     return _lanes([value] * LANES)
 
 
-def _lower(body: Callable[..., Any]) -> Callable[..., Any]:
+def _lower(body: Callable[..., Lowered]) -> Callable[..., ir.Value]:
     """Make code generation of `body`, which sees arrays as pointers and tiles and tuples as lists."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def unwrap(kind: Any, value: Any) -> Any:
+    def generate(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        values: Sequence[ir.Value],
+    ) -> ir.Value:
+        def unwrap(kind: types.Type, value: ir.Value) -> Lowered:
             if isinstance(kind, types.Array):
                 return context.make_array(kind)(context, builder, value).data
             if isinstance(kind, Tile):
@@ -168,33 +178,37 @@ def _lower(body: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @intrinsic(prefer_literal=True)
-def full(_: Any, count: Any, value: Any) -> Any:
+def full(_: object, count: types.IntegerLiteral, value: types.Type) -> Intrinsic:
     """A tile of `count` vectors of one value; `count` is a compile-time constant."""
     size = count.literal_value
 
-    def body(emit: _Emitter, _: Any, scalar: Any) -> Any:
+    def body(emit: _Emitter, _: object, scalar: Lowered) -> Lowered:
         return emit.tile([emit.splat(scalar)] * size)
 
     return Tile(size)(count, types.float32), _lower(body)
 
 
 @intrinsic(prefer_literal=True)
-def load(_: Any, array: Any, offset: Any, count: Any) -> Any:
+def load(
+    _: object, array: types.Type, offset: types.Type, count: types.IntegerLiteral
+) -> Intrinsic:
     """`count` vectors of `array`, from `offset` on."""
     size = count.literal_value
 
-    def body(emit: _Emitter, data: Any, start: Any, _: Any) -> Any:
+    def body(emit: _Emitter, data: Lowered, start: Lowered, _: object) -> Lowered:
         return emit.tile([emit.load(data, start, i) for i in range(size)])
 
     return Tile(size)(array, types.intp, count), _lower(body)
 
 
 @intrinsic(prefer_literal=True)
-def load_row(_: Any, array: Any, offset: Any, count: Any) -> Any:
+def load_row(
+    _: object, array: types.Type, offset: types.Type, count: types.IntegerLiteral
+) -> Intrinsic:
     """`load` through one pointer. Left alone, LLVM would index each load, which splits an FMA in two."""
     size = count.literal_value
 
-    def body(emit: _Emitter, data: Any, start: Any, _: Any) -> Any:
+    def body(emit: _Emitter, data: Lowered, start: Lowered, _: object) -> Lowered:
         opaque = ir.FunctionType(data.type, [data.type])
         row = emit.ir.asm(opaque, "", "=r,0", [emit.ir.gep(data, [start])], side_effect=False)
         return emit.tile([emit.load(row, start.type(0), i) for i in range(size)])
@@ -203,10 +217,10 @@ def load_row(_: Any, array: Any, offset: Any, count: Any) -> Any:
 
 
 @intrinsic
-def store(_: Any, array: Any, offset: Any, tile: Any) -> Any:
+def store(_: object, array: types.Type, offset: types.Type, tile: types.Type) -> Intrinsic:
     """Write a tile to `array`, from `offset` on."""
 
-    def body(emit: _Emitter, data: Any, start: Any, vectors: Any) -> None:
+    def body(emit: _Emitter, data: Lowered, start: Lowered, vectors: Lowered) -> None:
         for i, vector in enumerate(vectors):
             emit.store(data, start, i, vector)
 
@@ -214,10 +228,12 @@ def store(_: Any, array: Any, offset: Any, tile: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
-def prefetch(_: Any, array: Any, offset: Any, count: Any) -> Any:
+def prefetch(
+    _: object, array: types.Type, offset: types.Type, count: types.IntegerLiteral
+) -> Intrinsic:
     """Ask for `count` cache lines; an address past the array's end is harmless."""
 
-    def body(emit: _Emitter, data: Any, start: Any, _: Any) -> None:
+    def body(emit: _Emitter, data: Lowered, start: Lowered, _: object) -> None:
         byte = ir.IntType(8)
         kind = ir.FunctionType(ir.VoidType(), [byte.as_pointer(), _INT, _INT, _INT])
         function = cgutils.get_or_insert_function(emit.ir.module, kind, "llvm.prefetch.p0")
@@ -229,10 +245,10 @@ def prefetch(_: Any, array: Any, offset: Any, count: Any) -> Any:
 
 
 @intrinsic
-def add_scaled(_: Any, tile: Any, factor: Any, other: Any) -> Any:
+def add_scaled(_: object, tile: types.Type, factor: types.Type, other: types.Type) -> Intrinsic:
     """`tile + factor * other`."""
 
-    def body(emit: _Emitter, left: Any, scalar: Any, right: Any) -> Any:
+    def body(emit: _Emitter, left: Lowered, scalar: Lowered, right: Lowered) -> Lowered:
         scale = emit.splat(scalar)
         return emit.tile(
             [emit.call("fmuladd", scale, b, a) for a, b in zip(left, right, strict=True)]
@@ -242,20 +258,20 @@ def add_scaled(_: Any, tile: Any, factor: Any, other: Any) -> Any:
 
 
 @intrinsic
-def multiply(_: Any, tile: Any, other: Any) -> Any:
+def multiply(_: object, tile: types.Type, other: types.Type) -> Intrinsic:
     """`tile * other`, element by element."""
 
-    def body(emit: _Emitter, left: Any, right: Any) -> Any:
+    def body(emit: _Emitter, left: Lowered, right: Lowered) -> Lowered:
         return emit.tile([emit.ir.fmul(a, b) for a, b in zip(left, right, strict=True)])
 
     return tile(tile, other), _lower(body)
 
 
 @intrinsic
-def sign(_: Any, tile: Any) -> Any:
+def sign(_: object, tile: types.Type) -> Intrinsic:
     """-1, 0 or 1 for each element."""
 
-    def body(emit: _Emitter, vectors: Any) -> Any:
+    def body(emit: _Emitter, vectors: Lowered) -> Lowered:
         one = emit.splat(_FLOAT(1))
         return emit.tile(
             [
@@ -270,10 +286,10 @@ def sign(_: Any, tile: Any) -> Any:
 
 
 @intrinsic
-def totals(_: Any, tile: Any) -> Any:
+def totals(_: object, tile: types.Type) -> Intrinsic:
     """One vector that holds the sum of each of 16, in a third of the work of summing them singly."""
 
-    def body(emit: _Emitter, vectors: Any) -> Any:
+    def body(emit: _Emitter, vectors: Lowered) -> Lowered:
         while len(vectors) > 1:
             vectors = list(map(emit.fold, vectors[::2], vectors[1::2]))
         return emit.tile(vectors)
@@ -282,7 +298,14 @@ def totals(_: Any, tile: Any) -> Any:
 
 
 @intrinsic
-def visit(_: Any, gradient: Any, weights: Any, value: Any, tagged: Any, offset: Any) -> Any:
+def visit(
+    _: object,
+    gradient: types.Type,
+    weights: types.Type,
+    value: types.Type,
+    tagged: types.Type,
+    offset: types.Type,
+) -> Intrinsic:
     """One event's step through one row of weights, with a vector of `tagged` for each group.
 
     Returns `gradient + value * tagged`, which needs `settle`, and one vector whose sum is the
@@ -290,7 +313,9 @@ def visit(_: Any, gradient: Any, weights: Any, value: Any, tagged: Any, offset: 
     saves their mask.
     """
 
-    def body(emit: _Emitter, sums: Any, row: Any, scalar: Any, data: Any, start: Any) -> Any:
+    def body(
+        emit: _Emitter, sums: Lowered, row: Lowered, scalar: Lowered, data: Lowered, start: Lowered
+    ) -> Lowered:
         scale, dot = emit.splat(scalar), _ZERO
         for first in range(0, len(sums), 3):
             delta = emit.load(data, start, first // 3)
@@ -306,10 +331,10 @@ def visit(_: Any, gradient: Any, weights: Any, value: Any, tagged: Any, offset: 
 
 
 @intrinsic
-def settle(_: Any, gradient: Any) -> Any:
+def settle(_: object, gradient: types.Type) -> Intrinsic:
     """Finish a gradient from `visit`: a first unit's share is what the other two left."""
 
-    def body(emit: _Emitter, sums: Any) -> Any:
+    def body(emit: _Emitter, sums: Lowered) -> Lowered:
         for i in range(0, len(sums), 3):
             sums[i] = emit.ir.fsub(emit.ir.fsub(sums[i], sums[i + 1]), sums[i + 2])
         return emit.tile(sums)
@@ -318,10 +343,12 @@ def settle(_: Any, gradient: Any) -> Any:
 
 
 @intrinsic
-def compete(_: Any, sums: Any, dropout: Any, group: Any, blocks: Any) -> Any:
+def compete(
+    _: object, sums: types.Type, dropout: types.Type, group: types.Type, blocks: types.Type
+) -> Intrinsic:
     """One group's tagged activations, in a layer of `blocks`. `dropout` is (key, threshold, scale)."""
 
-    def body(emit: _Emitter, z: Any, drop: Any, number: Any, count: Any) -> Any:
+    def body(emit: _Emitter, z: Lowered, drop: Lowered, number: Lowered, count: Lowered) -> Lowered:
         b, (key, threshold, scale), block = emit.ir, drop, emit.blocks(number)
         second = b.fcmp_ordered(">", z[1], z[0])
         top = b.select(second, z[1], z[0])
@@ -343,10 +370,19 @@ def compete(_: Any, sums: Any, dropout: Any, group: Any, blocks: Any) -> Any:
 
 
 @intrinsic
-def list_live(_: Any, activations: Any, group: Any, owner: Any, pairs: Any, end: Any) -> Any:
+def list_live(
+    _: object,
+    activations: types.Type,
+    group: types.Type,
+    owner: types.Type,
+    pairs: types.Type,
+    end: types.Type,
+) -> Intrinsic:
     """Append a group's live units to `pairs` (rows, values, owners) at `end`; give the new end."""
 
-    def body(emit: _Emitter, tile: Any, number: Any, event: Any, lists: Any, at: Any) -> Any:
+    def body(
+        emit: _Emitter, tile: Lowered, number: Lowered, event: Lowered, lists: Lowered, at: Lowered
+    ) -> Lowered:
         b, (rows, values, owners) = emit.ir, lists
         live = b.fcmp_unordered("!=", tile[0], _ZERO)
         emit.store(owners, at, 0, emit.splat(event))
@@ -359,20 +395,20 @@ def list_live(_: Any, activations: Any, group: Any, owner: Any, pairs: Any, end:
 
 
 @intrinsic
-def pick(_: Any, group: Any, activations: Any) -> Any:
+def pick(_: object, group: types.Type, activations: types.Type) -> Intrinsic:
     """The winners' entries of a group."""
 
-    def body(emit: _Emitter, vectors: Any, tagged: Any) -> Any:
+    def body(emit: _Emitter, vectors: Lowered, tagged: Lowered) -> Lowered:
         return emit.tile([emit.pick(vectors, emit.winners(tagged[0]))])
 
     return Tile(1)(group, activations), _lower(body)
 
 
 @intrinsic
-def tag_like(_: Any, values: Any, activations: Any) -> Any:
+def tag_like(_: object, values: types.Type, activations: types.Type) -> Intrinsic:
     """One vector with the tags of `activations`, and zero where they are dropped."""
 
-    def body(emit: _Emitter, own: Any, tagged: Any) -> Any:
+    def body(emit: _Emitter, own: Lowered, tagged: Lowered) -> Lowered:
         dead = emit.ir.or_(emit.ir.fcmp_ordered("==", tagged[0], _ZERO), emit.is_tiny(own[0]))
         return emit.tile([emit.tag(own[0], emit.units(tagged[0]), emit.ir.not_(dead))])
 

@@ -5,10 +5,11 @@ A layer is one float32 matrix of shape (inputs + 1, units), whose last row is th
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
+from sigsift.kinematics import Array
 from sigsift.storage.objects import storable
 
 ACTIVATIONS = ("lwta", "maxout", "relu", "silu")
@@ -72,18 +73,18 @@ def initial_layers(
     return layers, connected
 
 
-def split_bias(layers: Sequence[Any]) -> list[tuple[Any, Any]]:
+def split_bias(layers: Sequence[Array]) -> list[tuple[Array, Array]]:
     """Each layer as (weights, bias)."""
     return [(layer[:-1], layer[-1]) for layer in layers]
 
 
 def forward(
     network: Network,
-    layers: Sequence[tuple[Any, Any]],
-    x: Any,
-    xp: Any = np,
-    drop: Callable[[int, Any], Any] = lambda layer, values: values,
-) -> Any:
+    layers: Sequence[tuple[Array, Array]],
+    x: Array,
+    xp: ModuleType = np,
+    drop: Callable[[int, Array], Array] = lambda layer, values: values,
+) -> Array:
     """The output layer's sums, in NumPy, in JAX or traced for an export."""
     x = drop(0, x)
     for number, (weights, bias) in enumerate(layers[:-1], 1):
@@ -92,7 +93,7 @@ def forward(
     return x @ layers[-1][0] + layers[-1][1]
 
 
-def _activate(network: Network, z: Any, xp: Any) -> Any:
+def _activate(network: Network, z: Array, xp: ModuleType) -> Array:
     if network.activation == "relu":
         return np.maximum(z, 0.0) if xp is np else xp.where(z > 0, z, 0.0)  # no gradient at 0
     if network.activation == "silu":

@@ -4,8 +4,8 @@ A strip is a few groups of columns, stored row after row. Each loop is compiled 
 width of strip, so that a whole row of it lives in registers.
 """
 
+from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 
@@ -13,18 +13,23 @@ from sigsift.networks import simd
 from sigsift.networks.layout import STRIP, WIDE_STRIP, ByRow
 from sigsift.networks.simd import GROUP, LANES, compiled
 
+Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]
+Step = tuple[
+    np.float32, np.float32, np.float32, np.float32, int
+]  # rate, momentum, l1, l2, penalised rows
+
 # Every gradient starts from this, so an idle weight's momentum never turns subnormal and slow.
 _FLOOR = 2.0**-60
 _FETCHERS = 96  # events, each of which prefetches its share of the next chunk
 
 
 @cache
-def _forward(groups: int) -> Any:
+def _forward(groups: int) -> Callable[..., None]:
     vectors, width = 3 * groups, GROUP * groups
     fetched = -(-GROUP * vectors // _FETCHERS)
 
     @compiled
-    def run(weights: Any, height: int, pairs: Any, size: int, sums: Any) -> None:
+    def run(weights: np.ndarray, height: int, pairs: Arrays, size: int, sums: np.ndarray) -> None:
         rows, values, ends = pairs
         bias, start = simd.load(weights, (height - 1) * width, vectors), np.uint64(0)
         for event in range(size):
@@ -45,11 +50,13 @@ def _forward(groups: int) -> Any:
 
 
 @cache
-def _backward(groups: int) -> Any:
+def _backward(groups: int) -> Callable[..., None]:
     vectors, width = 3 * groups, GROUP * groups
 
     @compiled
-    def run(arrays: Any, height: int, by_row: ByRow, deltas: Any, dots: Any, step: Any) -> None:
+    def run(
+        arrays: Arrays, height: int, by_row: ByRow, deltas: np.ndarray, dots: np.ndarray, step: Step
+    ) -> None:
         weights, velocity, connected = arrays
         starts, owners, values, gradients = by_row
         rate, momentum, l1, l2, penalised_rows = step
@@ -95,7 +102,9 @@ _backward_full, _backward_wide, _backward_single = map(_backward, _WIDTHS)
 
 
 @compiled
-def forward(groups: int, weights: Any, height: int, pairs: Any, size: int, sums: Any) -> None:
+def forward(
+    groups: int, weights: np.ndarray, height: int, pairs: Arrays, size: int, sums: np.ndarray
+) -> None:
     """Each event's `sums`. The rows go in chunks of 48, which stay cached while all events use them."""
     if groups == STRIP:
         _forward_full(weights, height, pairs, size, sums)
@@ -107,7 +116,13 @@ def forward(groups: int, weights: Any, height: int, pairs: Any, size: int, sums:
 
 @compiled
 def backward(
-    groups: int, arrays: Any, height: int, by_row: ByRow, deltas: Any, dots: Any, step: Any
+    groups: int,
+    arrays: Arrays,
+    height: int,
+    by_row: ByRow,
+    deltas: np.ndarray,
+    dots: np.ndarray,
+    step: Step,
 ) -> None:
     """Visit each row once: gather its gradient, add to its inputs' gradients, and update it.
 

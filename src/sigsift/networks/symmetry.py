@@ -4,17 +4,20 @@ A symmetry is (planes, axial): the inputs begin with `planes` pairs of (x, y) co
 followed by `axial` columns that change sign with z.
 """
 
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
 from sigsift.features.scaling import WeightedScaler
+from sigsift.kinematics import Array
 from sigsift.networks.randomness import draws
 
 Symmetry = tuple[int, int]
 
 
-def _moved(inputs: Any, symmetry: Symmetry, cos: Any, sin: Any, flip_y: Any, flip_z: Any) -> Any:
+def _moved(
+    inputs: Array, symmetry: Symmetry, cos: Array, sin: Array, flip_y: Array, flip_z: Array
+) -> Array:
     planes, axial = symmetry
     column = np.arange(inputs.shape[1])
     in_plane = column < 2 * planes
@@ -29,7 +32,7 @@ def _moved(inputs: Any, symmetry: Symmetry, cos: Any, sin: Any, flip_y: Any, fli
     )
 
 
-def randomly_moved(inputs: Any, symmetry: Symmetry, event_keys: Any, xp: Any) -> Any:
+def randomly_moved(inputs: Array, symmetry: Symmetry, event_keys: Array, xp: ModuleType) -> Array:
     """Each event with its own rotation and reflections."""
     uniform = (draws(event_keys, 3) >> 8).astype(np.float32) / 2**24
     angle, signs = 2 * np.pi * uniform[:, :1], xp.where(uniform[:, 1:] < 0.5, -1.0, 1.0)
@@ -43,7 +46,7 @@ def even_images(count: int) -> np.ndarray:
     return np.column_stack([np.cos(angles), np.sin(angles), (-1) ** k, (-1) ** (k // 2)])
 
 
-def copies(inputs: Any, symmetry: Symmetry, images: np.ndarray) -> list[Any]:
+def copies(inputs: Array, symmetry: Symmetry, images: np.ndarray) -> list[Array]:
     """The inputs under each of `images`, which prediction averages."""
     if not any(symmetry):
         return [inputs]

@@ -5,11 +5,11 @@ wouldn't know of it.
 """
 
 import inspect
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sized
 
 import numpy as np
 from sklearn import config_context
+from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
@@ -20,7 +20,7 @@ from sklearn.utils.validation import has_fit_parameter
 default_config = config_context(transform_output="default", enable_metadata_routing=False)
 
 
-def weight_keyword(estimator: Any) -> str | None:
+def weight_keyword(estimator: BaseEstimator) -> str | None:
     """The keyword of `fit` that takes weights to what predicts, or None if they can't get there."""
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
@@ -36,7 +36,7 @@ def weight_keyword(estimator: Any) -> str | None:
     return None if _unweighted(estimator) else "sample_weight"
 
 
-def _unweighted(estimator: Any) -> list[Any]:
+def _unweighted(estimator: BaseEstimator) -> list[BaseEstimator]:
     """The predictors within `estimator` that can't take weights."""
     return [
         part
@@ -45,7 +45,7 @@ def _unweighted(estimator: Any) -> list[Any]:
     ]
 
 
-def resampled_kinds(estimator: Any) -> list[str]:
+def resampled_kinds(estimator: BaseEstimator) -> list[str]:
     """The classes of the predictors, at any depth, for which events must be drawn by weight."""
     found = [
         part
@@ -55,7 +55,7 @@ def resampled_kinds(estimator: Any) -> list[str]:
     return sorted({type(part).__name__ for part in found})
 
 
-def parts_of(value: Any) -> Iterator[Any]:
+def parts_of(value: object) -> Iterator[BaseEstimator]:
     """Every estimator in `value`, at any depth: steps, members, and the candidates of a search."""
     if hasattr(value, "get_params") and not isinstance(value, type):
         yield value
@@ -68,8 +68,12 @@ def parts_of(value: Any) -> Iterator[Any]:
 
 
 def fit_with_weights(
-    estimator: Any, X: Any, y: np.ndarray, weights: np.ndarray, groups: np.ndarray | None
-) -> Any:
+    estimator: BaseEstimator,
+    X: Sized,
+    y: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray | None,
+) -> BaseEstimator:
     """Fit an estimator that has a `weight_keyword`, but no `sample_weight` of its own.
 
     With routing, the weights also reach transformers and a search's scores, and `groups` a
@@ -89,7 +93,7 @@ def fit_with_weights(
         return estimator.fit(X, y, **{str(weight_keyword(estimator)): weights})
 
 
-def _routes(estimator: Any) -> bool:
+def _routes(estimator: BaseEstimator) -> bool:
     try:
         routings = [get_routing_for_object(part) for part in parts_of(estimator)]
     except NotImplementedError:
@@ -97,7 +101,7 @@ def _routes(estimator: Any) -> bool:
     return isinstance(routings[0], MetadataRouter)
 
 
-def _request(part: Any, names: list[str]) -> None:
+def _request(part: BaseEstimator, names: list[str]) -> None:
     """Have `part` ask for those of `names` that its methods take."""
     for method in ("fit", "score"):
         if setter := getattr(part, f"set_{method}_request", None):
@@ -106,7 +110,7 @@ def _request(part: Any, names: list[str]) -> None:
         part.scoring = _weighted_scoring(part.scoring)
 
 
-def _weighted_scoring(scoring: Any) -> Any:
+def _weighted_scoring(scoring: object) -> object:
     if isinstance(scoring, list | tuple | set):
         scoring = {name: name for name in scoring}
     if isinstance(scoring, dict):

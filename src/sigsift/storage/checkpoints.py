@@ -62,7 +62,7 @@ class Checkpoint:
     def is_due(self) -> bool:
         return self._path is not None and time.monotonic() - self._last >= self._interval
 
-    def save(self, value: Any) -> None:
+    def save(self, value: object) -> None:
         """Replace the checkpoint atomically."""
         if self._path:
             self._path.parent.mkdir(exist_ok=True)

@@ -56,7 +56,7 @@ class StoredClass:
             f"{word} field {listed(sorted(names))}" for word, names in differences.items() if names
         )
 
-    def state_of(self, value: Any) -> State:
+    def state_of(self, value: object) -> State:
         """The attributes to save. scikit-learn's private notes on a fit aren't among them."""
         kept = {*self.fields, *_OPTIONAL}
         state = {k: v for k, v in vars(value).items() if k in kept or not k.startswith("_")}
@@ -64,7 +64,7 @@ class StoredClass:
             raise InputError(f"This {self.tag} can't be saved, since it wouldn't load: {mismatch}.")
         return state
 
-    def restore(self, state: State, version: int) -> Any:
+    def restore(self, state: State, version: int) -> object:
         """An instance, from the attributes that `version` saved."""
         if version > self.version:
             raise _Unreadable(
@@ -80,7 +80,7 @@ class StoredClass:
             raise ValueError(f"its {self.tag} has a missing field {error.args[0]}") from error
         if mismatch := self.mismatch(state):
             raise ValueError(f"its {self.tag} doesn't match version {version}: {mismatch}")
-        value: Any = object.__new__(self.kind)
+        value: object = object.__new__(self.kind)
         vars(value).update(state)
         return value
 
@@ -114,12 +114,12 @@ def if_fitted(upgrade: Callable[[State], State]) -> Callable[[State], State]:
     return lambda state: upgrade(state) if "n_features_in_" in state else state
 
 
-def save(path: Path, value: Any) -> None:
+def save(path: Path, value: object) -> None:
     """Write `value` atomically, with a checksum."""
     write_bytes(path, dumps(value))
 
 
-def dumps(value: Any) -> bytes:
+def dumps(value: object) -> bytes:
     """The bytes that `save` writes."""
     arrays: dict[str, np.ndarray] = {}
     tree = json.dumps(_encode(value, arrays)).encode()
@@ -154,7 +154,7 @@ def _digest(arrays: dict[str, np.ndarray]) -> np.ndarray:
     return np.frombuffer(digest.digest(), np.uint8)
 
 
-def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+def _encode(value: Any, arrays: dict[str, np.ndarray]) -> object:
     def keep(array: np.ndarray | bytes | bytearray) -> str:
         name = str(len(arrays))
         is_array = isinstance(array, np.ndarray)
@@ -184,7 +184,7 @@ def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     return {"skops": keep(_foreign_bytes(value))}
 
 
-def _foreign_bytes(value: Any) -> bytes:
+def _foreign_bytes(value: object) -> bytes:
     import skops.io
 
     content = skops.io.dumps(value)

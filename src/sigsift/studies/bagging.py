@@ -1,25 +1,30 @@
 """Melis's studies of CV bagging and of how far its estimates can be trusted."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from sigsift import MelisFeatures
 from sigsift.report.style import single
 from sigsift.studies.common import at_cutoff, bag_trial, curve, cutoff_figure, network, summary
-from sigsift.studies.plans import Outcome, Study, Setup, study_of
+from sigsift.studies.plans import Outcome, Setup, Study, study_of
 
 _ORDERINGS = 25  # the paper averages as many runs
 _DRAWS = 400
 _TRAINING, _PUBLIC = 250_000, 100_000
 
 
-def _study_of_bag(setup: Setup, conclude: Any, **more: Any) -> Study:
+def _study_of_bag(
+    setup: Setup,
+    conclude: Callable[[np.ndarray], Outcome],
+    rows: np.ndarray | None = None,
+    repeats: int | None = None,
+) -> Study:
     X = MelisFeatures().fit_transform(setup.events.features)
     return study_of(
         setup.events,
         lambda results: conclude(results["bag"]),
-        {"bag": bag_trial(setup, X, network(setup), **more)},
+        {"bag": bag_trial(setup, X, network(setup), rows, repeats)},
     )
 
 

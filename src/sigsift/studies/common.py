@@ -1,7 +1,6 @@
 """Melis's bag as a trial, and the table and figure that set several scorings side by side."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -18,7 +17,7 @@ CUTOFF = 0.152  # the share that Melis selected
 _RESAMPLES = 400
 
 
-def network(setup: Setup, **changes: Any) -> NetworkClassifier:
+def network(setup: Setup, **changes: object) -> NetworkClassifier:
     """The winning network within the budget."""
     sizes = {"hidden": (setup.budget.width,) * 3, "epochs": setup.budget.epochs}
     return melis_network(device=setup.device, initial_deviation=deviation(setup), **sizes | changes)

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from sigsift import FederationClassifier, UMAPRouter
 from sigsift.analysis.schema import Analysis
@@ -25,7 +26,7 @@ from sigsift.stats.significance import Significance
 from sigsift.stats.weights import balanced
 from sigsift.studies.common import with_differences
 from sigsift.studies.mnist import digits
-from sigsift.studies.plans import Outcome, Study, Setup, Trial, study_of, subset
+from sigsift.studies.plans import Outcome, Setup, Study, Trial, study_of, subset
 from sigsift.workflow.presets import build
 
 _SHARES = np.array([250, 350]) / 800  # where the validation and the test events begin
@@ -72,7 +73,9 @@ def _router_budget(setup: Setup) -> dict[str, int]:
     return {"steps": 75 * setup.budget.epochs, "trials": 3} if setup.budget.epochs < 20 else {}
 
 
-def _estimator(setup: Setup, model: str | None, expert: str, parameters: dict[str, Any]) -> Any:
+def _estimator(
+    setup: Setup, model: str | None, expert: str, parameters: dict[str, Any]
+) -> BaseEstimator:
     parameters = (
         parameters
         | ({"expert": expert} if model else {})
@@ -89,7 +92,9 @@ def _estimator(setup: Setup, model: str | None, expert: str, parameters: dict[st
     return fresh(build(settings, Analysis(features=list(HIGGSML_FEATURES))), setup.seed)
 
 
-def _cell(estimator: Any, training: Events, validation: Events, test: Events) -> dict[str, Any]:
+def _cell(
+    estimator: BaseEstimator, training: Events, validation: Events, test: Events
+) -> dict[str, object]:
     start = time.perf_counter()
     fit_weighted(
         estimator,
@@ -98,7 +103,7 @@ def _cell(estimator: Any, training: Events, validation: Events, test: Events) ->
         balanced(training.weights, training.labels),
     )
     times = {"seconds": time.perf_counter() - start}
-    result: dict[str, Any] = {
+    result: dict[str, object] = {
         "scores": [estimator.predict_proba(part.features)[:, 1] for part in (validation, test)]
     }
     if isinstance(estimator, FederationClassifier):
@@ -117,7 +122,9 @@ def _cell(estimator: Any, training: Events, validation: Events, test: Events) ->
     return result | {"times": times}
 
 
-def _search(estimator: Any, training: Events, validation: Events) -> list[dict[str, float]]:
+def _search(
+    estimator: BaseEstimator, training: Events, validation: Events
+) -> list[dict[str, float]]:
     held = validation.features, validation.labels, validation.weights
     return estimator.fit(
         training.features, training.labels, balanced(training.weights, training.labels), held

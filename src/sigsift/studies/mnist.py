@@ -6,7 +6,6 @@ learning rate, the dropout that is usual for MNIST, and maxout's blocks of 5.
 
 import hashlib
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from sigsift.errors import InputError
 from sigsift.report.style import single
 from sigsift.studies.common import deviation
 from sigsift.studies.digits import read_digits
-from sigsift.studies.plans import Outcome, Study, Setup, Trial, operations
+from sigsift.studies.plans import Outcome, Setup, Study, Trial, operations
 
 _FOLDS = 7
 _LAYERS_AND_BLOCKS = {"relu": (3, 1), "maxout": (2, 5), "lwta": (3, 3)}
@@ -74,7 +73,7 @@ def _percent(values: np.ndarray) -> tuple[float, float]:
     return 100 * float(values.mean()), 100 * float(values.std() / np.sqrt(len(values)))
 
 
-def _conclude(right: dict[str, Any]) -> Outcome:
+def _conclude(right: dict[str, np.ndarray]) -> Outcome:
     """Gains are paired: over ReLU with the same penalty, and of the penalty itself."""
     rows = []
     for name, own in right.items():

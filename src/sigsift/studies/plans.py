@@ -93,7 +93,7 @@ def subset(events: Events, rows: np.ndarray) -> Events:
 class Trial:
     """A piece of work whose result is saved. `operations` is its cost as dense arithmetic."""
 
-    run: Callable[[], Any]
+    run: Callable[[], object]
     models: int
     operations: float
 

@@ -20,7 +20,7 @@ from sigsift.report.style import render, styled
 from sigsift.storage import objects
 from sigsift.storage.atomic import PARTIAL_PREFIX, write_bytes, write_json
 from sigsift.studies import bagging, federation, mnist, variants
-from sigsift.studies.plans import Budget, Study, Setup, Trial
+from sigsift.studies.plans import Budget, Setup, Study, Trial
 from sigsift.tasks import progress
 from sigsift.tasks.runners import job_count
 from sigsift.workflow.parameters import Parameters
@@ -49,7 +49,7 @@ _FEW_EPOCHS = 5
 _UNTRAINED = "So few epochs only test the machinery: the networks have learned next to nothing."
 
 
-def chosen_budget(name: str, changes: Mapping[str, Any]) -> Budget:
+def chosen_budget(name: str, changes: Mapping[str, object]) -> Budget:
     """A named budget with the user's changes."""
     check_choice("The budget", name, BUDGETS)
     parameters = Parameters(changes)
@@ -100,7 +100,7 @@ def run_study(name: str, setup: Setup, folder: Path, dry_run: bool = False) -> d
     return _write(name, study, results, folder, bool(results) and setup.budget.epochs < _FEW_EPOCHS)
 
 
-def _check_folder(folder: Path, identity: dict[str, Any]) -> None:
+def _check_folder(folder: Path, identity: Mapping[str, object]) -> None:
     if not (folder / _SETTINGS).exists():
         if folder.is_file() or any(
             p.name != "trials" and not p.name.startswith(PARTIAL_PREFIX) for p in folder.glob("*")
@@ -147,7 +147,7 @@ def _cost(trials: list[Trial], planned: int, setup: Setup) -> str:
 
 
 def _write(
-    name: str, study: Study, results: dict[str, Any], folder: Path, untrained: bool
+    name: str, study: Study, results: dict[str, object], folder: Path, untrained: bool
 ) -> dict[str, Any]:
     notes, texts = [], []
     if study.simulated:

@@ -1,7 +1,6 @@
 """Melis's studies that change one thing: features, penalties, data size or activation."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from sigsift.features.melis import AZIMUTHS, extra_features, logged
 from sigsift.report.inputs import shapes_figure
 from sigsift.stats.histograms import histograms, shape_edges
 from sigsift.studies.common import bag_trial, cutoff_figure, network, summary, with_differences
-from sigsift.studies.plans import Outcome, Study, Setup, Trial, study_of
+from sigsift.studies.plans import Outcome, Setup, Study, Trial, study_of
 
 _PAPER_EPOCHS = 200
 
@@ -19,7 +18,7 @@ _PAPER_EPOCHS = 200
 def _compared(setup: Setup, trials: dict[str, Trial]) -> Study:
     """Each variant against the first, on the same events."""
 
-    def conclude(results: dict[str, Any]) -> Outcome:
+    def conclude(results: dict[str, np.ndarray]) -> Outcome:
         scorings = {name: setup.events.scored(scores.mean(0)) for name, scores in results.items()}
         rows = [{"variant": name, **summary(events)} for name, events in scorings.items()]
         return Outcome(
@@ -37,7 +36,7 @@ def feature_histograms(setup: Setup) -> Study:
     """Figure 3: the ten added features by class, and how far each alone separates them."""
     events = setup.events
 
-    def conclude(_: dict[str, Any]) -> Outcome:
+    def conclude(_: dict[str, object]) -> Outcome:
         rows, shapes = [], []
         for name, values in extra_features(_columns(setup)).items():
             edges = shape_edges(values)
@@ -86,7 +85,7 @@ def features(setup: Setup) -> Study:
     )
 
 
-def _changed_networks(changes: dict[str, dict[str, Any]], setup: Setup) -> Study:
+def _changed_networks(changes: dict[str, dict[str, object]], setup: Setup) -> Study:
     X = MelisFeatures().fit_transform(setup.events.features)
     return _compared(
         setup, {name: bag_trial(setup, X, network(setup, **own)) for name, own in changes.items()}

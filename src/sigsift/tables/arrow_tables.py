@@ -3,15 +3,19 @@
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import ArrayLike
 
 from sigsift.analysis.columns import Kind
 from sigsift.errors import InputError
 from sigsift.tables.base import CHUNK_EVENTS, Chunk, Table
 from sigsift.tables.failures import reading
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class _ArrowTable(Table):
@@ -30,7 +34,9 @@ class _ArrowTable(Table):
         is_list = isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
         return is_list and _is_number(kind.value_type)
 
-    def _convert(self, batches: Iterable[Any], wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
+    def _convert(
+        self, batches: Iterable[pa.RecordBatch], wanted: Mapping[str, Kind]
+    ) -> Iterator[Chunk]:
         start = 0
         for batch in batches:
             columns = {
@@ -40,7 +46,7 @@ class _ArrowTable(Table):
             start += batch.num_rows
 
 
-def _is_number(kind: Any) -> bool:
+def _is_number(kind: pa.DataType) -> bool:
     tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
     return any(test(kind) for test in tests)
 
@@ -56,7 +62,7 @@ class ParquetTable(_ArrowTable):
         with closing(self._batches(list(wanted))) as batches:
             yield from self._convert(batches, wanted)
 
-    def _batches(self, columns: list[str]) -> Generator[Any, None, None]:
+    def _batches(self, columns: list[str]) -> Generator[pa.RecordBatch, None, None]:
         with _opened(Path(self.name)) as file:
             yield from file.iter_batches(CHUNK_EVENTS, columns=columns, use_threads=False)
 
@@ -71,7 +77,7 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
 class FrameTable(_ArrowTable):
     """A pandas data frame, or a mapping of names to arrays."""
 
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: "pd.DataFrame | Mapping[str, ArrayLike]") -> None:
         try:
             self._table = pa.table({str(name): frame[name] for name in frame})
         except MemoryError:  # Arrow's own is an ArrowException too

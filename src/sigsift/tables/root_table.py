@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import awkward as ak
 import numpy as np
@@ -16,13 +16,16 @@ from sigsift.errors import InputError, listed, suggest
 from sigsift.tables.base import CHUNK_EVENTS, Chunk, Table
 from sigsift.tables.failures import is_out_of_memory, reading
 
+Tree: TypeAlias = uproot.TTree | uproot.behaviors.RNTuple.RNTuple
+Column: TypeAlias = np.ndarray | ak.Array
+
 _TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
 # NanoAOD keeps these beside its events, so they never count as a second candidate.
 _BOOKKEEPING = ("Runs", "LuminosityBlocks", "MetaData", "ParameterSets")
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Any]:
+def opened(path: Path) -> Iterator[uproot.ReadOnlyDirectory]:
     """A whole ROOT file."""
     options = {"array_cache": None, "handler": uproot.MultithreadedFileSource}
     with reading(path, "a ROOT file"), uproot.open({str(path): None}, **options) as file:
@@ -77,7 +80,7 @@ class RootTable(Table):
             if start != self.rows:
                 raise ValueError(f"{start:,} of {self.rows:,} entries could be read")
 
-    def _check_readable(self, content: Any, column: str) -> None:
+    def _check_readable(self, content: Tree, column: str) -> None:
         """Try a column that isn't plain numbers, since uproot fails on objects as on damage."""
         if self.is_numeric(column) or self.is_jagged(column) or not self.rows:
             return
@@ -90,13 +93,13 @@ class RootTable(Table):
         if not isinstance(first, ak.Array) or first.fields:
             raise self.unreadable(column)
 
-    def _field(self, content: Any, name: str, first: int, count: int) -> Any:
+    def _field(self, content: Tree, name: str, first: int, count: int) -> ak.Array:
         """uproot reads an RNTuple's `char` as unsigned, but in a TTree and on x86 it has a sign."""
         values = content[name].array(entry_start=first, entry_stop=first + count)
         is_char = re.search(r"(^|<)char\b", self.type_of(name))
         return ak.values_astype(values, np.int8) if is_char else values
 
-    def _arrays(self, content: Any, names: list[str]) -> Iterator[Mapping[str, Any]]:
+    def _arrays(self, content: Tree, names: list[str]) -> Iterator[Mapping[str, Column]]:
         if self._is_tree:
             library = "np" if all(map(self.is_numeric, names)) else "ak"
             chosen = {id(content[name]) for name in names}
@@ -115,7 +118,7 @@ class RootTable(Table):
                 yield {name: values[start : start + CHUNK_EVENTS] for name, values in whole.items()}
 
 
-def _field_type(field: Any) -> str:
+def _field_type(field: "uproot.models.RNTuple.RField") -> str:
     """A member of a collection of records, such as `Jet.pt`, has a list for each event."""
     kind, parent = field.typename, field.parent
     while hasattr(parent, "record"):
@@ -129,11 +132,11 @@ def _is_number(kind: str) -> bool:
     return bool(re.fullmatch(r"bool|char|float|double|(u?int|float|double)\d+_t", kind, re.I))
 
 
-def _plain(values: Any) -> Any:
+def _plain(values: Column) -> Column:
     return values if isinstance(values, np.ndarray) or values.ndim > 1 else ak.to_numpy(values)
 
 
-def _choose_tree(file: Any, path: Path, tree: str | None) -> str:
+def _choose_tree(file: uproot.ReadOnlyDirectory, path: Path, tree: str | None) -> str:
     trees = [name for name, kind in file.classnames(cycle=False).items() if kind in _TREE_CLASSES]
     if not trees:
         raise InputError(

@@ -6,29 +6,32 @@ import pickle
 import time
 import uuid
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from sigsift.errors import InputError, SigsiftError, require
 from sigsift.tasks import progress, runners
-from sigsift.tasks.runners import SubtaskContext, Message, Work
+from sigsift.tasks.runners import Message, Result, Shared, SubtaskContext, Task, Work
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 logger = logging.getLogger(__name__)
 
-Batch = tuple[Work, Any, Sequence[Any]]
+Batch = tuple[Work[Shared, Task, Result], Shared, Sequence[Task]]
 
 _CONNECT_SECONDS = 4
 _REPORT_SECONDS = 1.0
 
 
 @contextmanager
-def connected(scheduler: Any) -> Iterator["DaskRunner"]:
+def connected(scheduler: "str | Client") -> Iterator["DaskRunner"]:
     """A runner on the scheduler at an address, or on a client that stays the caller's."""
     distributed = require("distributed", "dask")
     if isinstance(scheduler, distributed.Client):
@@ -49,9 +52,11 @@ def connected(scheduler: Any) -> Iterator["DaskRunner"]:
 class DaskRunner:
     """Workers need the same version of sigsift, and each task uses one of their threads."""
 
-    client: Any
+    client: "Client"
 
-    def __call__(self, work: Work, shared: Any, tasks: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+    def __call__(
+        self, work: Work[Shared, Task, Result], shared: Shared, tasks: Sequence[Task]
+    ) -> Iterator[tuple[int, Result]]:
         if tasks and not self.client.nthreads():
             logger.info("The scheduler has no workers yet. Waiting for them.")
         return _submit(self.client, _name(work), (work, shared, tasks), None)
@@ -62,7 +67,9 @@ def _name(work: Work) -> str:
     return getattr(getattr(work, "func", work), "__name__", "task").strip("_")
 
 
-def _submit(client: Any, name: str, batch: Batch, root: str | None) -> Iterator[tuple[int, Any]]:
+def _submit(
+    client: "Client", name: str, batch: Batch[Shared, Task, Result], root: str | None
+) -> Iterator[tuple[int, Result]]:
     """For subtasks, `root` is the topic of the batch that their parent came from."""
     import cloudpickle
     import distributed
@@ -120,14 +127,14 @@ def _submit(client: Any, name: str, batch: Batch, root: str | None) -> Iterator[
 
 
 def _on_worker(
-    index: int, batch: Batch, parent: Batch | None, root: str, topic: str
-) -> tuple[int, Any, list[Message]]:
+    index: int, batch: Batch[Shared, Task, Result], parent: Batch | None, root: str, topic: str
+) -> tuple[int, Result, list[Message]]:
     import distributed
 
     work, shared, tasks = batch
     worker, last, context = distributed.get_worker(), 0.0, SubtaskContext().context
     if parent is not None:
-        context, shared = _unpack(shared, parent[1])
+        context, shared = _unpack(cast(bytes, shared), parent[1])
 
     def report(fraction: float) -> None:
         nonlocal last
@@ -147,37 +154,40 @@ def _on_worker(
 
 
 def _from_worker(
-    root: str, work: Work, shared: Any, tasks: Sequence[Any]
-) -> Iterator[tuple[int, Any]]:
+    root: str, work: Work[Shared, Task, Result], shared: Shared, tasks: Sequence[Task]
+) -> Iterator[tuple[int, Result]]:
     """Submit a task's own subtasks, and free its thread while it waits for them."""
     import distributed
 
-    batch = work, _pack(shared, runners.subtask_context()), tasks
+    batch: Batch = work, _pack(shared, runners.subtask_context()), tasks
     with distributed.worker_client() as client:
         yield from _submit(client, _name(work), batch, root)
 
 
-def _pack(shared: Any, inherited: SubtaskContext) -> bytes:
+def _pack(shared: object, inherited: SubtaskContext) -> bytes:
     """The inherited context and `shared`, with the way to rebuild its part in that part's place."""
     import cloudpickle
 
     class Packer(cloudpickle.Pickler):
-        def persistent_id(self, value: Any) -> Any:
+        def persistent_id(self, value: object) -> object:
             return inherited.rebuild if _same_array(value, inherited.part) else None
 
     Packer(file := io.BytesIO()).dump((inherited.context, shared))
     return file.getvalue()
 
 
-def _same_array(one: Any, other: Any) -> bool:
+def _same_array(one: object, other: object) -> bool:
     """By their memory, since an estimator's checks may hand on a view."""
-    arrays = isinstance(one, np.ndarray) and isinstance(other, np.ndarray)
-    return arrays and one.__array_interface__ == other.__array_interface__
+    if not (isinstance(one, np.ndarray) and isinstance(other, np.ndarray)):
+        return False
+    return one.__array_interface__ == other.__array_interface__
 
 
-def _unpack(packed: bytes, source: Any) -> Any:
+def _unpack(
+    packed: bytes, source: object
+) -> tuple[Callable[[], AbstractContextManager[object]], Any]:
     class Unpacker(pickle.Unpickler):
-        def persistent_load(self, rebuild: Any) -> Any:
+        def persistent_load(self, rebuild: Callable[[object], object]) -> object:
             return rebuild(source)
 
     return Unpacker(io.BytesIO(packed)).load()

@@ -10,15 +10,17 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from sigsift.tasks import progress
-from sigsift.tasks.runners import Work, job_count
+from sigsift.tasks.runners import Result, Shared, Task, Work, job_count
 
-Serve = Callable[[Any, list[Any]], list[Any]]
+Key = TypeVar("Key", bound=Hashable)
+Request = TypeVar("Request")
+Serve = Callable[[Key, list[Request]], list[Result]]
 
 # Changes only which steps share a call. A GPU may round that call differently from single ones.
 _barrier: ContextVar["_Barrier | None"] = ContextVar("barrier", default=None)
@@ -29,7 +31,7 @@ def is_active() -> bool:
     return _barrier.get() is not None
 
 
-def together(serve: Serve, key: Hashable, request: Any) -> Any:
+def together(serve: Serve[Key, Request, Result], key: Key, request: Request) -> Result:
     """This task's share of `serve(key, requests)`, over all tasks that wait with the same key."""
     barrier = _barrier.get()
     return serve(key, [request])[0] if barrier is None else barrier.join(serve, key, request)
@@ -38,11 +40,11 @@ def together(serve: Serve, key: Hashable, request: Any) -> Any:
 class _Barrier:
     def __init__(self, tasks: int, jobs: int) -> None:
         self._lock, self._busy, self.cancelled = threading.Lock(), tasks, False
-        self._waiting: dict[tuple[Serve, Hashable], list[tuple[Any, Future[Any]]]] = {}
+        self._waiting: dict[tuple[Serve, Hashable], list[tuple[object, Future[Any]]]] = {}
         self.cores = threading.Semaphore(jobs)  # between barriers, only this many tasks compute
 
-    def join(self, serve: Serve, key: Hashable, request: Any) -> Any:
-        answer: Future[Any] = Future()
+    def join(self, serve: Serve[Key, Request, Result], key: Key, request: Request) -> Result:
+        answer: Future[Result] = Future()
         with self._lock:
             self._waiting.setdefault((serve, key), []).append((request, answer))
         self.leave()
@@ -79,10 +81,12 @@ class LockstepRunner:
     jobs: int | None = -1
     width: int = 128
 
-    def __call__(self, work: Work, shared: Any, tasks: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+    def __call__(
+        self, work: Work[Shared, Task, Result], shared: Shared, tasks: Sequence[Task]
+    ) -> Iterator[tuple[int, Result]]:
         fractions, listener = np.zeros(len(tasks)), progress.listener()
 
-        def run(barrier: _Barrier, index: int) -> tuple[int, Any]:
+        def run(barrier: _Barrier, index: int) -> tuple[int, Result]:
             def note(fraction: float) -> None:
                 fractions[index] = fraction
                 listener(float(fractions.mean()))

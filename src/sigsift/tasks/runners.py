@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from logging.handlers import BufferingHandler
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import joblib
 import numpy as np
@@ -23,23 +23,30 @@ from sigsift.errors import InputError
 from sigsift.tasks import progress
 from sigsift.tasks.resources import usable_cores
 
-Work = Callable[[Any, Any], Any]
+Shared = TypeVar("Shared")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+Work = Callable[[Shared, Task], Result]
 Message = tuple[str, int, str]
 
 
 class Runner(Protocol):
     """Calls `work(shared, task)` for each task, and yields (index, result) as they finish."""
 
-    def __call__(self, work: Work, shared: Any, tasks: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+    def __call__(
+        self, work: Work[Shared, Task, Result], shared: Shared, tasks: Sequence[Task]
+    ) -> Iterator[tuple[int, Result]]:
         """`shared` is large and the same for all tasks, so it should travel only once."""
 
 
-def gather(runner: Runner, work: Work, shared: Any, tasks: Sequence[Any]) -> list[Any]:
+def gather(
+    runner: Runner, work: Work[Shared, Task, Result], shared: Shared, tasks: Sequence[Task]
+) -> list[Result]:
     """The results of all tasks, in the tasks' order."""
     return list(in_order(runner(work, shared, tasks)))
 
 
-def in_order(results: Iterator[tuple[int, Any]]) -> Generator[Any, None, None]:
+def in_order(results: Iterator[tuple[int, Result]]) -> Generator[Result, None, None]:
     """A runner's results in the tasks' order, each as soon as those before it are there."""
     early, due = {}, 0
     for index, result in results:
@@ -71,9 +78,9 @@ class SubtaskContext:
     again out of the task's own `shared`, which every worker has anyway.
     """
 
-    context: Callable[[], AbstractContextManager[Any]] = nullcontext
-    part: Any = None
-    rebuild: Callable[[Any], Any] | None = None
+    context: Callable[[], AbstractContextManager[object]] = nullcontext
+    part: object = None
+    rebuild: Callable[[Any], object] | None = None
 
 
 # Changes only what is sent to other machines, and where they keep checkpoints.
@@ -107,7 +114,9 @@ class LocalRunner:
 
     jobs: int | None = None
 
-    def __call__(self, work: Work, shared: Any, tasks: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+    def __call__(
+        self, work: Work[Shared, Task, Result], shared: Shared, tasks: Sequence[Task]
+    ) -> Iterator[tuple[int, Result]]:
         jobs = min(job_count(self.jobs), len(tasks))
         if jobs > 1:
             yield from _in_processes(work, shared, tasks, jobs)
@@ -120,8 +129,8 @@ class LocalRunner:
 
 
 def _in_processes(
-    work: Work, shared: Any, tasks: Sequence[Any], jobs: int
-) -> Iterator[tuple[int, Any]]:
+    work: Work[Shared, Task, Result], shared: Shared, tasks: Sequence[Task], jobs: int
+) -> Iterator[tuple[int, Result]]:
     with (
         scratch_folder() as folder,
         _relayed_progress(folder / "progress", len(tasks)) as fractions,
@@ -166,8 +175,12 @@ class _ProgressFile:
 
 
 def _in_worker(
-    work: Work, shared: Any, task: Any, index: int, fractions: _ProgressFile
-) -> tuple[int, Any, list[Message]]:
+    work: Work[Shared, Task, Result],
+    shared: Shared,
+    task: Task,
+    index: int,
+    fractions: _ProgressFile,
+) -> tuple[int, Result, list[Message]]:
     with recording() as messages, progress.listening(partial(fractions.note, index)):
         result = work(shared, task)
     return index, result, messages
