@@ -16,7 +16,7 @@ NOISE, WEIGHTS = np.random.default_rng(0).uniform(1, 2, (2, len(ROWS)))
 def warnings(name, values):
     weights = WEIGHTS * np.where(LABELS, 0.01, 5)
     features = np.float32(values)[:, None]
-    events = Events(features, LABELS, weights, LABELS * 1, ROWS, ROWS, ROWS, ("b", "s"))
+    events = Events(features, LABELS, weights, LABELS * 1, *[ROWS] * 6, np.zeros(2), ("b", "s"))
     return " ".join(leak_warnings(events, [name]))
 
 

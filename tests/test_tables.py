@@ -89,7 +89,7 @@ def test_only_damage_is_called_damage(error, kind, message, tmp_path):
 SHORT_OF_MEMORY = """
 import os, resource, sys
 from pathlib import Path
-from sigsift.analysis.paths import open_table
+from sigsift.tables.formats import open_table
 
 table = open_table(Path(sys.argv[1]))
 used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()

@@ -1,7 +1,7 @@
 """Events in memory."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,11 +9,15 @@ import numpy as np
 
 from sigsift.stats.fingerprints import mixed
 from sigsift.stats.scored import Scored
+from sigsift.storage.disk_rows import chunks_of
 
 
 @dataclass(frozen=True)
 class Events:
-    """`features` has the shape (rows, features) in float32; the other arrays (rows,)."""
+    """`features` has the shape (rows, features) in float32, and may stay on disk.
+
+    The other arrays but `totals` have the shape (rows,).
+    """
 
     features: np.ndarray
     labels: np.ndarray  # True for signal
@@ -21,14 +25,18 @@ class Events:
     samples: np.ndarray  # positions in `sample_names`
     ids: np.ndarray  # int64; the row number where there is no id
     keys: np.ndarray  # what decides the fold: the id, or a hash of the features
-    rows: np.ndarray  # positions among all the input's rows
+    rows: np.ndarray  # counted through all the inputs, before the selection
+    marks: np.ndarray  # fingerprints of the features, before any variation
+    inputs: np.ndarray  # positions in the source's inputs
+    entries: np.ndarray  # positions in that input
+    totals: np.ndarray  # of background and signal, before the selection and any class factor
     sample_names: tuple[str, ...]
     identified: bool = False  # by columns, so that rows which share an id are one event
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: np.ndarray) -> Self:
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
         arrays: dict[str, Any] = {name: getattr(self, name)[rows] for name in _ARRAYS}
         return replace(self, **arrays)
 
@@ -38,7 +46,14 @@ class Events:
         arrays: dict[str, Any] = {
             n: np.concatenate([getattr(p, n) for p in parts]) for n in _ARRAYS
         }
-        return replace(parts[0], **arrays)
+        return replace(parts[0], totals=sum((p.totals for p in parts), np.zeros(2)), **arrays)
+
+    def chunks(self) -> Iterator[Self]:
+        """The events a few megabytes at a time, with their features in memory."""
+        bare, start = self.without_features(), 0
+        for features in chunks_of(self.features):
+            yield replace(bare[start : start + len(features)], features=features)
+            start += len(features)
 
     @property
     def yields(self) -> dict[str, float]:
@@ -67,12 +82,21 @@ class Events:
         return Scored(self.labels, scores, self.weights, self.samples, self.groups)
 
     def digest(self) -> str:
-        """A checksum of everything that training sees."""
-        digest = hashlib.sha256()
-        for name in _ARRAYS:
-            digest.update(np.ascontiguousarray(getattr(self, name)).data)
-        return digest.hexdigest()
+        """A checksum of everything that training sees. Runs hold it, so the rule is fixed."""
+        digest = _digest(self.labels, self.weights, self.samples, self.ids, self.keys, self.rows)
+        whole = hashlib.sha256(digest.encode())
+        for chunk in chunks_of(self.features):
+            whole.update(np.ascontiguousarray(chunk).data)
+        return whole.hexdigest()
 
 
-# Unfinished runs hold the digest, so this list is part of the format.
-_ARRAYS = ("features", "labels", "weights", "samples", "ids", "keys", "rows")
+def _digest(*arrays: np.ndarray) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+_ARRAYS = (
+    "features", "labels", "weights", "samples", "ids", "keys", "rows", "marks", "inputs", "entries",
+)  # fmt: skip

@@ -17,9 +17,9 @@ import awkward as ak
 import numpy as np
 import pandas as pd
 import uproot
+from sigsift.data.simulation import simulate
 
 import sigsift
-from sigsift.data.simulation import simulate
 
 TREES = {"n_estimators": 6, "max_depth": 3}
 ROUTER = {"steps": 60, "trials": 3, "n_neighbors": 15}

@@ -32,3 +32,8 @@ def check_memory(events: int, features: int, source: str) -> None:
             f"the memory limit of {limit / 1e9:.3g} GB. Tighten the selection, use fewer "
             f"features, or raise {MEMORY_VARIABLE}."
         )
+
+
+def most_loaded(events: int, width: int) -> int:
+    """How many of the events on disk one part of a Federation may load."""
+    return int(min(events, max(1000, memory_limit() / (4 * width + 40))))

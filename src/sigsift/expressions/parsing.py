@@ -5,6 +5,7 @@ The text is parsed into a syntax tree, and only the operators and functions list
 """
 
 import ast
+import copy
 import re
 import warnings
 from collections.abc import Callable, Mapping
@@ -58,6 +59,17 @@ class Expression:
                 "as in sum(x)"
             )
         return np.broadcast_to(ops.flat(values), size)
+
+    def conditions(self) -> list["Expression"]:
+        """The parts that `&&` joins at the top, in order, for a cut flow."""
+        if self._table.find(self.text):
+            return [self]
+        parts = []
+        for node in _conjuncts(self._parse()):
+            parts.append(part := copy.copy(self))
+            part._formula = self._compile(node, 0)
+            part.text = re.sub(r"\b_(\d+)\b", lambda m: self._names[int(m[1])], ast.unparse(node))
+        return parts if len(parts) > 1 else [self]
 
     def _error(self, problem: str) -> InputError:
         shown = self.text if len(self.text) < 80 else self.text[:77] + "..."
@@ -172,6 +184,17 @@ class Expression:
                 f"gives {name} {count} arguments, but it takes {' or '.join(map(str, forms))}"
             )
         return forms[count]
+
+
+def _conjuncts(node: ast.expr) -> list[ast.expr]:
+    """`&` counts only between comparisons, since it may also test bits."""
+    if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
+        return [part for value in node.values for part in _conjuncts(value)]
+    rest, parts = node, list[ast.expr]()
+    while isinstance(rest, ast.BinOp) and isinstance(rest.op, ast.BitAnd):
+        rest, parts = rest.left, [rest.right, *parts]
+    parts.insert(0, rest)
+    return parts if all(isinstance(part, ast.Compare | ast.BoolOp) for part in parts) else [node]
 
 
 def _right_operand(node: ast.BinOp) -> ast.expr:

@@ -30,9 +30,6 @@ class TrainingSet:
         return TrainingSet(take(self.X, rows), self.y[rows], self.weights[rows], groups)
 
 
-Lesson = TrainingSet  # for workflow/streaming.py
-
-
 @storable("Expert", upgrades=[lambda state: state | {"least_probability": 1e-9}])
 @dataclass(frozen=True)
 class Expert:

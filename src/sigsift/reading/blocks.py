@@ -1,6 +1,6 @@
 """One input as a stream of blocks: its features, selection, ids, labels and weights."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from sigsift.expressions.parsing import Expression
 from sigsift.folds import keys_of, reduce_ids
 from sigsift.higgsml import layout as higgsml
 from sigsift.reading.source import Input
+from sigsift.stats.fingerprints import fingerprints
 from sigsift.tables.base import Chunk
 
 
@@ -28,6 +29,9 @@ class Block:
     keys: np.ndarray
     labels: np.ndarray | None  # as text, where a column holds them
     weights: np.ndarray  # before the sample's scale
+    marks: np.ndarray  # of a labelled reading: the fingerprints of the unvaried features
+    numbers: np.ndarray  # like `rows`, but counting no row that is blind or empty
+    cuts_passed: np.ndarray  # of a cut flow: how many in a row; -1 outside the sample
 
 
 class BlockReader:
@@ -36,7 +40,8 @@ class BlockReader:
     Without `labelled`, neither labels nor weights are needed. Without `keyed`, the id is
     read only if it is there. A `variation` shifts columns after the keys have been taken,
     so that a varied event keeps its fold. A control `region` takes the place of `select`,
-    whose events it leaves out. Unless `checked`, a bad value in a selected event passes.
+    whose events it leaves out, as it does those of each of the `vetoes`. Unless `checked`, a bad
+    value in a selected event passes.
     """
 
     def __init__(
@@ -48,15 +53,19 @@ class BlockReader:
         keyed: bool,
         variation: Variation | None = None,
         region: str | None = None,
+        vetoes: Sequence[str | None] = (),
         checked: bool = True,
+        cut_flow: bool = False,
     ) -> None:
         self.item, self._table, self._missing = item, item.table, analysis.missing
         self._labelled, self._keyed, self._checked = labelled, keyed, checked
         sample = analysis.samples[item.sample] if item.sample else None
         self._wanted: dict[str, Kind] = {}
         self._features = [self._bind(text) for text in analysis.features]
-        self._cuts = self._bind_all(region or analysis.select, sample.select if sample else None)
-        self._veto = self._bind_all(analysis.select) if region else None
+        self._select = self._bind_all(region or analysis.select)
+        self._own_select = self._bind_all(sample.select if sample else None)
+        self._vetoes = [self._bind_all(text) for text in (analysis.select, *vetoes) if region]
+        self.conditions = [c for cut in self._select if cut_flow for c in cut.conditions()]
         self._blind = [self._bind_all(*cuts) for cuts in item.blind if labelled]
         shifts = variation.columns if variation else {}
         self._shifts = {self._want(c, "number"): self._bind(text) for c, text in shifts.items()}
@@ -101,23 +110,29 @@ class BlockReader:
         """With `into`, of shape (the table's rows, features), their features are views of it."""
         if not self._wanted:
             raise InputError(f"No feature reads a column of {self._table.name}. List some that do.")
-        for chunk in self._table.chunks(self._wanted):
-            out = None if into is None else into[chunk.start : chunk.start + chunk.size]
-            yield self._block(chunk, out)
+        # A prediction keeps every row, so that it lines up with its input.
+        read = self._table.filled_chunks if self._labelled else self._table.chunks
+        counted = 0
+        for chunk in read(self._wanted):
+            out = None if into is None else into[counted : counted + chunk.size]
+            blind = _passing_any(self._blind, chunk.columns, chunk.size)
+            yield self._block(chunk, blind, counted + np.cumsum(~blind) - 1, out)
+            counted += int(np.sum(~blind))
         if self._table.tree and not self._table.rows and not self._labelled:
             # A skim can leave a tree empty, and it still needs its friend.
             none, features = np.zeros(0, np.int64), np.zeros((0, len(self._features)), np.float32)
-            yield Block(none, features, none > 0, dict.fromkeys(self._ids, none), none, None, none)
+            ids = dict.fromkeys(self._ids, none)
+            yield Block(none, features, none > 0, ids, none, None, none * 1.0, none, none, none)
 
-    def _block(self, chunk: Chunk, out: np.ndarray | None) -> Block:
+    def _block(
+        self, chunk: Chunk, blind: np.ndarray, numbers: np.ndarray, out: np.ndarray | None
+    ) -> Block:
         columns, size = chunk.columns, chunk.size
         entries = np.arange(chunk.start, chunk.start + size)
         id_columns = {name: columns[c] if c else entries for name, c in self._ids.items()}
         features = self._evaluate(columns, size, out)
         keys = self._keys(id_columns, features)
-        blind = np.zeros(size, bool)
-        for cuts in self._blind:
-            blind |= _passing(cuts, columns, size)
+        marks = fingerprints(features) if self._labelled else np.zeros(size, np.uint64)
         if self._shifts:
             columns = columns | {c: self._shifted(c, columns) for c in self._shifts}
             features = self._evaluate(columns, size, out)
@@ -127,9 +142,9 @@ class BlockReader:
             kept = higgsml.in_set(
                 columns[self._set], self.item.kaggle_set or "", self._table, chunk.start
             )
-        passed = kept & _passing(self._cuts, columns, size)
-        if self._veto is not None:
-            passed &= ~_passing(self._veto, columns, size)
+        in_sample = kept & _passing(self._own_select, columns, size)
+        passed = in_sample & _passing(self._select, columns, size)
+        passed &= ~_passing_any(self._vetoes, columns, size)
         if not self._shifts and (passed & blind).any():
             raise InputError(
                 f"{self._table.name} holds collision data, and the sample {self.item.sample!r} would "
@@ -137,6 +152,8 @@ class BlockReader:
                 "give it and the data each a `select`, so that no event passes both."
             )
         passed &= ~blind
+        flow = [in_sample & ~blind, *(truth(cut(columns, size)) for cut in self.conditions)]
+        cuts_passed = np.logical_and.accumulate(flow).sum(0) - 1
         weights = (
             np.ones(size) if self._weight is None else self._weight(columns, size).astype(float)
         )
@@ -150,11 +167,12 @@ class BlockReader:
             labels = columns[self._label]
             if self._wanted[self._label] != "text":
                 labels = self._table.convert(labels, self._label, "text", chunk.start)
-        rows: Any = slice(None) if kept.all() else kept
+        rows = slice(None) if kept.all() else kept
         return Block(
             entries[rows], features[rows], passed[rows],
             {name: values[rows] for name, values in id_columns.items()}, keys[rows],
             None if labels is None else labels[rows], weights[rows],
+            marks[rows], numbers[rows], cuts_passed[rows],
         )  # fmt: skip
 
     def _evaluate(
@@ -190,15 +208,22 @@ class BlockReader:
     def _check(
         self, start: int, features: np.ndarray, weights: np.ndarray, passed: np.ndarray
     ) -> None:
-        if np.isinf(features).any():
-            for row, column in np.argwhere(np.isinf(features) & passed[:, None])[:1]:
-                text, value = self._features[column].text, features[row, column]
-                raise self._table.bad_cell(
-                    start + row, text, value, "finite in float32, or undefined"
-                )
-        for row in np.flatnonzero(~np.isfinite(weights) & passed)[:1]:
+        infinite = np.isinf(features)
+        if infinite.any() and (infinite := infinite & passed[:, None]).any():
+            row, column = np.argwhere(infinite)[0]
+            text, value = self._features[column].text, features[row, column]
+            raise self._table.bad_cell(start + row, text, value, "finite in float32, or undefined")
+        if (unusable := ~np.isfinite(weights) & passed).any():
+            row = int(unusable.argmax())
             text = " * ".join(part.text for part in (self._weight, self._factor) if part)
             raise self._table.bad_cell(start + row, text, weights[row], "a finite weight")
+
+
+def _passing_any(
+    selections: list[list[Expression]], columns: Mapping[str, Any], size: int
+) -> np.ndarray:
+    masks = (_passing(cuts, columns, size) for cuts in selections)
+    return np.logical_or.reduce([np.zeros(size, bool), *masks])
 
 
 def _passing(cuts: list[Expression], columns: Mapping[str, Any], size: int) -> np.ndarray:

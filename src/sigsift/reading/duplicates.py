@@ -9,6 +9,7 @@ import hashlib
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -34,31 +35,35 @@ class Origins:
     numbers: np.ndarray
     entries: np.ndarray
 
+    @classmethod
+    def of(cls, source: Source, events: Events) -> Self:
+        """Where events that were read from `source` stand."""
+        return cls(source.inputs, events.inputs, events.entries)
+
     def place(self, row: int) -> str:
         """Where a user finds a row."""
         return self.inputs[self.numbers[row]].table.place(int(self.entries[row]))
 
 
-def check_duplicates(source: Source, events: Events, marks: np.ndarray, origins: Origins) -> None:
-    """Refuse a repeated file or row. `marks` are the fingerprints of the rows' features."""
-    analysis = source.analysis
-    if source.is_higgsml and events.identified:
-        for first, second in _pairs(events.ids):
-            raise InputError(
-                f"Duplicate id: {listed(analysis.id)} {events.ids[first]} is in "
-                f"{origins.place(first)} and in {origins.place(second)}. Remove one of them."
-            )
+def check_duplicates(source: Source, events: Events) -> None:
+    """Refuse a repeated file or row. The events need no features."""
+    analysis, origins = source.analysis, Origins.of(source, events)
+    if source.is_higgsml and events.identified and (pair := next(_pairs(events.ids), None)):
+        raise InputError(
+            f"Duplicate id: {listed(analysis.id)} {events.ids[pair[0]]} is in "
+            f"{origins.place(pair[0])} and in {origins.place(pair[1])}. Remove one of them."
+        )
     # The same events may serve twice under other weights, or in both classes.
     uses = [
         zlib.crc32(str(sample and sample.weight or analysis.weight).encode())
         for sample in (analysis.samples.get(item.sample or "") for item in origins.inputs)
     ]
     ids = events.ids if events.identified else np.zeros_like(events.ids)
-    marks = mixed(marks, np.array(uses)[origins.numbers], events.labels, ids)
+    marks = mixed(events.marks, np.array(uses)[origins.numbers], events.labels, ids)
     _check_files(marks, origins)
-    for first, second in _equal_rows(marks, origins, events.identified):
+    if pair := next(_equal_rows(marks, origins, events.identified), None):
         raise InputError(
-            f"Duplicate event: {origins.place(first)} and {origins.place(second)} are equal in "
+            f"Duplicate event: {origins.place(pair[0])} and {origins.place(pair[1])} are equal in "
             "every column, so it would count twice. Remove the repeated rows or file."
         )
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from sigsift.errors import InputError, listed
 from sigsift.events import Events
-from sigsift.reading.duplicates import Origins, beyond_chance
+from sigsift.reading.duplicates import beyond_chance
 from sigsift.reading.source import Source
-from sigsift.stats.fingerprints import fingerprints, mixed
+from sigsift.stats.fingerprints import mixed
 from sigsift.tables.base import Table
 
 _EXAMINED_ROWS = 50_000
@@ -23,7 +23,7 @@ _COUNTER = re.compile(
 _GIVE_ID = 'Name the event number as the id or, if there is none, the entry: id = "Entry$".'
 
 
-def id_warnings(source: Source, events: Events, origins: Origins) -> Iterator[str]:
+def id_warnings(source: Source, events: Events) -> Iterator[str]:
     """What looks wrong with the id, or with having none."""
     analysis = source.analysis
     head = np.arange(min(len(events), _EXAMINED_ROWS))
@@ -53,7 +53,7 @@ def id_warnings(source: Source, events: Events, origins: Origins) -> Iterator[st
             f"The id {listed(analysis.id)} makes {count:,} events of {len(events):,} rows. Rows "
             "that share an id count as one event in folds and errors, so check that it is whole."
         )
-    elif (spread := len(np.unique(mixed(groups, origins.numbers))) - count) > 0:
+    elif (spread := len(np.unique(mixed(groups, events.inputs))) - count) > 0:
         yield (
             f"An id recurs in another file of its sample {spread:,} times. Such rows count as one "
             "event in folds and errors. If the numbering restarts in each file, add the run to "
@@ -129,7 +129,7 @@ def _renumbered(events: Events) -> int:
     """How many of the examined rows repeat another's features, if that can't be chance."""
     rows = np.random.default_rng(0).permutation(len(events))[:_EXAMINED_ROWS]
     features = events.features[rows]
-    marks = fingerprints(features)
+    marks = events.marks[rows]
     _, firsts, which = np.unique(marks, return_index=True, return_inverse=True)
     copies = events.ids[rows] != events.ids[rows][firsts[which]]
     copies &= np.bincount(which)[which] < _CROWD

@@ -65,5 +65,5 @@ def total(table: Table, text: str) -> float:
     """The sum of an expression over all rows."""
     expression = Expression(text, table)
     columns = expression.columns or {next(filter(table.is_numeric, table.columns))}
-    chunks = table.chunks(dict.fromkeys(columns, "number"))
+    chunks = table.filled_chunks(dict.fromkeys(columns, "number"))
     return float(sum(expression(chunk.columns, chunk.size).sum(dtype=float) for chunk in chunks))

@@ -1,7 +1,9 @@
 """Read labelled events from a source, and refuse what can't be trained on."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -11,10 +13,10 @@ from sigsift.errors import InputError, listed
 from sigsift.events import Events
 from sigsift.higgsml import layout as higgsml
 from sigsift.reading.blocks import Block, BlockReader
-from sigsift.reading.duplicates import Origins, check_duplicates
+from sigsift.reading.duplicates import check_duplicates
 from sigsift.reading.source import Source
-from sigsift.stats.fingerprints import fingerprints
 from sigsift.stats.weights import scale_factors
+from sigsift.storage.disk_rows import DiskRows
 from sigsift.tables.base import Table, normal_text
 
 _SPELLINGS = dict.fromkeys(("1", "s", "sig", "signal"), True) | dict.fromkeys(
@@ -24,10 +26,28 @@ _SPELLINGS = dict.fromkeys(("1", "s", "sig", "signal"), True) | dict.fromkeys(
 
 def read_events(source: Source, keyed: bool = False) -> Events:
     """The simulated events that pass the selection, with their physical weights."""
-    reader = EventReader(source, keyed)
-    events = reader.read()
+    events = EventReader(source, keyed).read()
     check_classes(events, source)
-    return events.scaled(reader.class_factors(events))
+    return events.scaled(class_factors(source, events))
+
+
+def class_factors(source: Source, events: Events) -> np.ndarray:
+    """What scales background and signal to their yields. HiggsML's hold before any selection."""
+    if yields := source.analysis.yields:
+        return scale_factors(events.weights, events.labels, np.array(yields[::-1]))
+    if source.is_higgsml and source.is_weighted:
+        wanted = np.array([higgsml.BACKGROUND_YIELD, higgsml.SIGNAL_YIELD])
+        return scale_factors(events.totals, np.arange(2), wanted)
+    return np.ones(2)
+
+
+@dataclass(frozen=True)
+class Step:
+    """Each sample's rows and yield after one more cut."""
+
+    cut: str
+    events: dict[str, int]
+    yields: dict[str, float]
 
 
 class EventReader:
@@ -44,53 +64,89 @@ class EventReader:
         collisions: bool = False,
         variations: Mapping[str | None, Variation] | None = None,
         region: str | None = None,
+        cut_flow: bool = False,
     ) -> None:
         self._source, self._analysis, self._region = source, source.analysis, region
         samples = source.analysis.samples
         names = [name for name, sample in samples.items() if (sample.role == "data") == collisions]
         self.names = tuple(names) if samples else CLASS_NAMES
-        self._readers = [
-            BlockReader(
+        self._readers = {
+            number: BlockReader(
                 item,
                 source.analysis,
                 labelled=True,
                 keyed=keyed,
                 variation=(variations or {}).get(item.sample),
                 region=region,
+                vetoes=source.vetoes,
+                cut_flow=cut_flow,
             )
-            for item in source.inputs
+            for number, item in enumerate(source.inputs)
             if item.sample in names or not samples
-        ]
-        self._totals = np.zeros(2)  # of each class before the selection
-        self._starts: list[int] = []  # of each reader's rows
+        }
 
     def parts(self, into: np.ndarray | None = None) -> Iterator[Events]:
         """The events block by block. `into` takes the features of all rows, if given."""
-        start, self._starts, self._totals = 0, [], np.zeros(2)
-        for reader in self._readers:
-            self._starts.append(end := start)
-            for block in reader.blocks(None if into is None else into[start:]):
-                yield self._events(block, reader, start)
-                end = max(end, start + int(block.rows.max(initial=-1)) + 1)
-            start = end
+        for block, events in self._blocks(into):
+            yield events if block.passed.all() else events[block.passed]
 
-    def read(self) -> Events:
-        """All events, in the order of the input."""
-        width, known, count, parts = len(self._analysis.features), self._known_count(), 0, []
-        check_memory(known, width, self._source.name)
-        features = np.empty((known, width), np.float32, order="F")
-        for part in self.parts(features if known else None):
-            # Filled in place, the features are never held twice.
-            parts.append(part.without_features() if known else part)
-            check_memory(count := count + len(part), width, self._source.name)
+    def _blocks(self, into: np.ndarray | None = None) -> Iterator[tuple[Block, Events]]:
+        end = 0
+        for number, reader in self._readers.items():
+            start = end
+            for block in reader.blocks(None if into is None else into[start:]):
+                yield block, self._events(block, number, start)
+                end = max(end, start + int(block.numbers.max(initial=-1)) + 1)
+
+    def read(self, spill_to: Path | None = None) -> Events:
+        """All events, in the order of the input. With `spill_to`, that file holds the features."""
+        features, parts = self._in_memory() if spill_to is None else self._on_disk(spill_to)
         if not parts:
             raise InputError(
                 f"{self._source.name} has no events. Check that it was written in full."
             )
         events = Events.joined(parts)
-        events = replace(events, features=features) if known else events
-        self.check_duplicates(events, fingerprints(events.features))
+        if features is not None:
+            events = replace(events, features=features)
+        check_duplicates(self._source, events)
         return events
+
+    def _in_memory(self) -> tuple[np.ndarray | None, list[Events]]:
+        """Where their number is known, the features are filled in place and never held twice."""
+        width, known, count, parts = len(self._analysis.features), self._known_count(), 0, []
+        check_memory(known, width, self._source.name)
+        features = np.empty((known, width), np.float32, order="F") if known else None
+        for part in self.parts(features):
+            parts.append(part.without_features() if known else part)
+            check_memory(count := count + len(part), width, self._source.name)
+        return features, parts
+
+    def _on_disk(self, path: Path) -> tuple[np.ndarray, list[Events]]:
+        features, parts = DiskRows(path, len(self._analysis.features)), []
+        for part in self.parts():
+            features.append(part.features)
+            parts.append(part.without_features())
+        return cast(np.ndarray, features), parts
+
+    def cut_flow(self, factors: np.ndarray) -> list[Step]:
+        """Before the selection, and after each of its conditions. The reader needs `cut_flow`."""
+        conditions = next(iter(self._readers.values())).conditions
+        cuts = ["before the selection", *(condition.text for condition in conditions)]
+        counts, sums = np.zeros((2, len(cuts), len(self.names)))
+        for block, events in self._blocks():
+            weights = np.nan_to_num(events.scaled(factors).weights, posinf=0, neginf=0)
+            for step in range(len(cuts)):
+                rows = block.cuts_passed >= step
+                counts[step] += np.bincount(events.samples[rows], None, len(self.names))
+                sums[step] += np.bincount(events.samples[rows], weights[rows], len(self.names))
+        return [
+            Step(
+                cut,
+                dict(zip(self.names, map(int, count), strict=True)),
+                dict(zip(self.names, total.tolist(), strict=True)),
+            )
+            for cut, count, total in zip(cuts, counts, sums, strict=True)
+        ]
 
     def _known_count(self) -> int:
         """The number of events if the files state it and all are kept, or else 0."""
@@ -99,22 +155,12 @@ class EventReader:
             self._analysis.select,
             *(s.select for s in self._analysis.samples.values()),
         ]
-        rows = [None if r.item.kaggle_set else r.item.table.rows for r in self._readers]
+        items = [reader.item for reader in self._readers.values()]
+        rows = [None if item.kaggle_set or item.blind else item.table.rows for item in items]
         return 0 if any(selects) or None in rows else sum(filter(None, rows))
 
-    def class_factors(self, events: Events) -> np.ndarray:
-        """What scales background and signal to their yields. HiggsML's hold before any selection."""
-        if self._analysis.yields:
-            return scale_factors(
-                events.weights, events.labels, np.array(self._analysis.yields[::-1])
-            )
-        if self._source.is_higgsml and self._source.is_weighted:
-            wanted = np.array([higgsml.BACKGROUND_YIELD, higgsml.SIGNAL_YIELD])
-            return scale_factors(self._totals, np.arange(2), wanted)
-        return np.ones(2)
-
-    def _events(self, block: Block, reader: BlockReader, start: int) -> Events:
-        weights = block.weights
+    def _events(self, block: Block, number: int, start: int) -> Events:
+        weights, reader = block.weights, self._readers[number]
         if (name := reader.item.sample) is None:
             labels = self._labels(block, reader.item.table)
             samples = labels.astype(np.int16)
@@ -125,21 +171,22 @@ class EventReader:
                 np.full(len(weights), self.names.index(name), np.int16),
                 weights * sample.scale,
             )
-        self._totals += np.bincount(labels, np.nan_to_num(weights), 2)
-        rows = start + block.rows
-        ids = block.keys if block.ids else rows
-        identified = bool(block.ids) and self._analysis.has_candidates
-        events = Events(
-            block.features, labels, weights, samples, ids, block.keys, rows, self.names, identified
-        )
-        return events if block.passed.all() else events[block.passed]
+        rows = start + block.numbers
+        return Events(
+            block.features, labels, weights, samples,
+            ids=block.keys if block.ids else rows, keys=block.keys, rows=rows, marks=block.marks,
+            inputs=np.full(len(rows), number, np.int32), entries=block.rows,
+            totals=np.bincount(labels, np.nan_to_num(weights), 2), sample_names=self.names,
+            identified=bool(block.ids) and self._analysis.has_candidates,
+        )  # fmt: skip
 
     def _labels(self, block: Block, table: Table) -> np.ndarray:
         assert block.labels is not None
         signal, column = self._analysis.signal, self._analysis.label or ""
         texts, codes = _distinct(block.labels)
         valid = np.array([text != "" if signal else text in _SPELLINGS for text in texts], bool)
-        for row in np.flatnonzero(~valid[codes] & block.passed)[:1]:
+        if (invalid := ~valid[codes] & block.passed).any():
+            row = int(invalid.argmax())
             expected = (
                 "a class"
                 if signal
@@ -150,16 +197,6 @@ class EventReader:
             text == normal_text(signal) if signal else _SPELLINGS.get(text, False) for text in texts
         ]
         return np.array(is_signal, bool)[codes]
-
-    def check_duplicates(self, events: Events, marks: np.ndarray) -> None:
-        """Refuse events that were read twice. `marks` are the fingerprints of their features."""
-        check_duplicates(self._source, events, marks, self.origins(events))
-
-    def origins(self, events: Events) -> Origins:
-        """Where each of the events that were last read stands."""
-        numbers = np.searchsorted(self._starts, events.rows, "right") - 1
-        entries = events.rows - np.array(self._starts, np.int64)[numbers]
-        return Origins([reader.item for reader in self._readers], numbers, entries)
 
 
 def _distinct(labels: np.ndarray) -> tuple[list[str], np.ndarray]:

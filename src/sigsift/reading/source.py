@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from sigsift.analysis.limits import MAX_FEATURES
 from sigsift.analysis.paths import expand, is_root, split_suffix
-from sigsift.analysis.schema import Analysis
+from sigsift.analysis.schema import Analysis, WeightSum
 from sigsift.analysis.toml_file import is_analysis_file, read_analysis
 from sigsift.errors import InputError, check_choice, listed
 from sigsift.expressions.parsing import Expression
@@ -42,6 +42,7 @@ class Source:
 
     analysis: Analysis
     inputs: list[Input]
+    vetoes: tuple[str | None, ...] = ()  # earlier signal regions, which control regions leave out
 
     @property
     def name(self) -> str:
@@ -68,7 +69,8 @@ class Source:
         samples = {}
         for name, sample in self.analysis.samples.items():
             own = [item for item in self.inputs if item.sample == name]
-            if getattr(sample.sum_of_weights, "events", None) and any(i.blind for i in own):
+            total = sample.sum_of_weights
+            if isinstance(total, WeightSum) and total.events and any(i.blind for i in own):
                 raise InputError(
                     f"The sample {name!r} draws on collision data, so a sum over all its events "
                     "would count blind ones. Give it a `scale`."

@@ -1,9 +1,9 @@
 """Simulate, train and report, offline."""
 
 import itertools
-import tempfile
 from pathlib import Path
 
+from sigsift.cleanup import scratch_folder
 from sigsift.higgsml.toys import simulate
 from sigsift.tables.writers import write_table
 from sigsift.workflow.run import Run, load
@@ -14,9 +14,9 @@ _EVENTS = 15_000
 
 def demo(output: Path | None = None) -> Run:
     """A run on toy events, in `output` or else the first free `sigsift-demo` folder."""
-    names = (Path("sigsift-demo" + f"-{n}" * (n > 1)) for n in itertools.count(1))
+    names = (Path(f"sigsift-demo-{n}" if n > 1 else "sigsift-demo") for n in itertools.count(1))
     output = output or next(name for name in names if not name.exists())
-    with tempfile.TemporaryDirectory() as folder:
-        write_table(events := Path(folder, "toy-events.parquet"), simulate(_EVENTS))
+    with scratch_folder() as folder:
+        write_table(events := folder / "toy-events.parquet", simulate(_EVENTS))
         train(events, output)
     return load(output)

@@ -1,9 +1,8 @@
 """A training job: everything read and checked, before anything is trained or written."""
 
-import hashlib
 import logging
 import platform
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
@@ -12,30 +11,29 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from sigsift.analysis.limits import MEMORY_VARIABLE
+from sigsift.analysis.limits import MEMORY_VARIABLE, most_loaded
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.settings import Settings
 from sigsift.analysis.toml_file import is_analysis_file, read_analysis
 from sigsift.ensembles.members import Problem
 from sigsift.errors import InputError, suggest
 from sigsift.events import Events
+from sigsift.federation.streaming import check_streamable
 from sigsift.folds import Split
 from sigsift.higgsml import layout as higgsml
 from sigsift.inference.metrics import Yardstick
 from sigsift.reading.guards import check_collision_data, leak_warnings, outlier_warnings
 from sigsift.reading.id_guards import crowding_warnings, id_warnings
-from sigsift.reading.reader import EventReader, check_classes
+from sigsift.reading.reader import EventReader, check_classes, class_factors
 from sigsift.reading.source import Source, completed, open_inputs, open_source
 from sigsift.runs.folder import unplaced
 from sigsift.stats.significance import CHALLENGE_REGULARISER, Significance
 from sigsift.stats.weights import weight_bands
 from sigsift.storage import objects
 from sigsift.storage.atomic import checksum
-from sigsift.storage.disk_rows import chunks_of
 from sigsift.workflow import presets
 from sigsift.workflow.model import read_like_run
 from sigsift.workflow.regions import Regions, changed_inputs
-from sigsift.workflow.streaming import check_streamable, most_loaded, spill
 
 logger = logging.getLogger(__name__)
 
@@ -101,13 +99,14 @@ class Job:
                 "settings": self.settings.model_dump(mode="json")
                 | {"parameters": _texts(self.settings.parameters)},
                 "analysis": unplaced(self.source.analysis),
-                "events": _digest(self.events),
+                "events": self.events.digest(),
                 **{f"{name} events": events.digest() for name, events in self.others.items()},
                 **(limit if self.settings.stream else {}),
             },
             "analysis": analysis,
             "regulariser": self.yardstick.significance.regulariser,
             "yields": self.events.yields,
+            "factors": self.regions.factors.tolist(),
             "inputs": {str(path): checksum(path) for path in self.stamps},
             "folds_by_event": self.folds_by_event,
             "versions": _versions(),
@@ -116,14 +115,6 @@ class Job:
 
 def _stamp(path: Path) -> tuple[int, int]:
     return (path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else (0, 0)
-
-
-def _digest(events: Events) -> str:
-    """The same for features in memory and on disk."""
-    digest = hashlib.sha256(replace(events, features=np.zeros(0)).digest().encode())
-    for chunk in chunks_of(events.features):
-        digest.update(np.ascontiguousarray(chunk).data)
-    return digest.hexdigest()
 
 
 def _texts(parameters: dict[str, Any]) -> dict[str, str]:
@@ -171,14 +162,12 @@ def prepare(
         Regions(source, split.routes, settings.unblind),
     )
     check_collision_data(source, split.routes)
-    events = (
-        spill(reader, len(source.analysis.features), scratch) if settings.stream else reader.read()
-    )
+    events = reader.read(scratch / "features" if settings.stream else None)
     check_classes(events, source)
-    factors = reader.class_factors(events)
+    factors = class_factors(source, events)
     events = events.scaled(factors)
     warnings = regions.rehearse(factors)
-    warnings += id_warnings(source, events, reader.origins(events))
+    warnings += id_warnings(source, events)
     if split.routes and not source.analysis.id:
         warnings += crowding_warnings(events, may_refuse=started is None)
     logger.info(
@@ -209,6 +198,7 @@ def prepare(
         2,
         score_own=score_own,
         groups=groups,
+        most_loaded=most_loaded(*events.features.shape) if settings.stream else None,
     )
     problem.check()
     if not source.is_weighted:

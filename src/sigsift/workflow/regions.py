@@ -14,6 +14,7 @@ import numpy as np
 from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.errors import InputError, listed
 from sigsift.events import Events
+from sigsift.reading.duplicates import check_duplicates
 from sigsift.reading.reader import EventReader
 from sigsift.reading.source import Source
 from sigsift.stats.fingerprints import fingerprints
@@ -74,7 +75,7 @@ class Regions:
                 ]
                 if parts and key in ("nominal", "data"):
                     events = Events.joined([part for part, _ in parts])
-                    reader.check_duplicates(events, np.concatenate([marks for _, marks in parts]))
+                    check_duplicates(self.source, events)
                     if key == "nominal" and name != SIGNAL_REGION:
                         rows[name] = events.rows
         self._sculpt_values = None

@@ -3,24 +3,22 @@
 import logging
 import re
 import shutil
-import tempfile
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
+from sigsift.cleanup import scratch_folder
 from sigsift.ensembles.members import fit_member, local_runner
 from sigsift.errors import DivergenceError, InputError
 from sigsift.runs.folder import CHECKPOINTS, RunFolder
 from sigsift.storage import checkpoints, objects
 from sigsift.tasks import progress as meter
 from sigsift.tasks.dask_runner import connected
-from sigsift.tasks.runners import Runner, Work, job_count
+from sigsift.tasks.runners import Runner, job_count
 from sigsift.workflow.finishing import finish
 from sigsift.workflow.job import Job, prepare
 from sigsift.workflow.run import Run, load
-from sigsift.workflow.streaming import fit_streamed_member
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +52,7 @@ def train(
     with ExitStack() as stack:
         stack.enter_context(meter.visible(progress))
         cluster = None if scheduler is None else stack.enter_context(connected(scheduler))
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sigsift-")))
+        scratch = stack.enter_context(scratch_folder())
         job = prepare(data, options, validation, scratch, started)
         runner = cluster or local_runner(job.problem.estimator, -1 if jobs is None else jobs)
         numbers = range(job.problem.split.members)[share]
@@ -110,10 +108,7 @@ def _train_missing(job: Job, folder: RunFolder, runner: Runner, numbers: range) 
     logger.info("Training %d of the %d members of %s.", len(missing), total, model)
     kept = (folder / CHECKPOINTS).resolve()
     kept.mkdir(exist_ok=True)
-    work: Work = fit_member
-    if job.most_loaded is not None:
-        work = partial(fit_streamed_member, most=job.most_loaded)
-    results: Any = runner(work, replace(job.problem, checkpoints=kept), missing)
+    results: Any = runner(fit_member, replace(job.problem, checkpoints=kept), missing)
     with meter.bar("Training"), closing(results):
         for index, member in results:
             objects.save(folder.member_path(missing[index]), member)
