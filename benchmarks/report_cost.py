@@ -1,6 +1,6 @@
 """What the report adds to a training, in seconds of CPU time on one core.
 
-The report is the diagnostics, the regions' histograms and the drawing, with matplotlib's import.
+The report is the members' inspection and the drawing, with matplotlib's import.
 """
 
 import argparse
@@ -12,9 +12,9 @@ from pathlib import Path
 import sigsift
 from sigsift.higgsml.toys import simulate
 from sigsift.tables.writers import write_table
-from sigsift.workflow import finishing, regions
+from sigsift.workflow import finishing, learning
 
-PARTS = [(regions.Regions, "histograms"), (finishing, "diagnose"), (finishing, "write_report")]
+PARTS = [(learning, "inspect"), (finishing, "write_report")]
 
 
 def meter(owner, name, seconds):

@@ -28,7 +28,8 @@ MOMENTS = ("before a write", "in a write", "before a rename", "on a timer")
 FILES = [
     "run.json",
     *(name for n in range(MEMBERS) for name in (f"checkpoints/{n}/", f"members/{n:04d}")),
-    *("scores.parquet", "assessed", "seen", "diagnostics", "metrics.json"),
+    *("folds", "seen", "inspection", "tables/0000", "scoring"),
+    *("scores.parquet", "discriminant", "assessed", "metrics.json"),
     *("figures/", "report.html", "complete.json"),
 ]
 

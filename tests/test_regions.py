@@ -7,21 +7,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from toy_analysis import REGIONS, SYSTEMATICS, collisions, draw, train, write_analysis
+from toy_analysis import REGIONS, SYSTEMATICS, assess, collisions, draw, train, write_analysis
 
 import sigsift
 from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.errors import InputError
 from sigsift.report.performance import region_figure
+from sigsift.runs import contents
 from sigsift.stats.histograms import PLOT_EDGES, merged
-from sigsift.storage import objects
 from sigsift.storage.atomic import checksum
+from sigsift.workflow.checking import check
 
 SPLITS = ["event-id", "stratified"]
 
 
 def regions_of(run):
-    return objects.load(run.path / "diagnostics.safetensors")["regions"]
+    return contents.assessment(run.folder).regions
 
 
 @pytest.fixture(scope="module", params=SPLITS)
@@ -32,18 +33,21 @@ def varied(request, tmp_path_factory):
 
 
 def all_that_is_written(data, split, drawn, caplog):
-    """Every file and log line of a training and an export, but for the data file's checksum."""
+    """Every file, result and log line of the blind commands, but for the data file's checksum."""
     caplog.clear()
-    run = train(write_analysis(Path("work"), REGIONS, data), "work/run", drawn, split=split)
-    said = run.export("pyhf", "work/run/workspace.json")
+    analysis = write_analysis(Path("work"), REGIONS, data)
+    said = [check(analysis).as_dict(), sigsift.read(analysis).to_csv()]
+    run = train(analysis, "work/runs/first", drawn, split=split)
+    # The second region holds events of the first run's signal region, and a variation moves others.
+    analysis = write_analysis(Path("work"), REGIONS + SYSTEMATICS, data)
+    tighter = assess(run, "work/runs/tighter", analysis, drawn, select="iso < 0.3")
+    for own in (run, tighter, assess(tighter, "work/runs/cut", None, drawn, cut=0.6)):
+        said += [repr(own), own.export("pyhf", own.path / "workspace.json")]
     mark = checksum(Path("work/data.parquet")).encode()
-    found = {p: p.read_bytes().replace(mark, b"") for p in run.path.rglob("*") if p.is_file()}
-    # A member's file holds the seconds that it took, and the marker only lists checksums.
-    for path in [*run.path.glob("members/*"), run.path / "complete.json"]:
-        del found[path]
-    found |= {"members": [objects.dumps(estimator) for estimator in run.bag.estimators]}
+    written = (p for p in Path("work/runs").rglob("*") if p.is_file() and p.name != "complete.json")
+    found = {path: path.read_bytes().replace(mark, b"") for path in written}
     shutil.rmtree("work")
-    return found | {"log": caplog.messages, "said": (said, repr(run))}
+    return found | {"log": caplog.messages, "said": said}
 
 
 @pytest.mark.parametrize(
@@ -67,10 +71,10 @@ def test_nothing_depends_on_blind_collisions(split, drawn, tmp_path, monkeypatch
 
 def test_control_regions_leave_the_signal_region_out(varied):
     data, regions = collisions(), regions_of(varied)
-    assert regions[SIGNAL_REGION]["data"] is None
-    assert regions["loose"]["data"].sum() == (data.iso >= 1).sum()
+    assert regions[SIGNAL_REGION].data is None
+    assert regions["loose"].data.sum() == (data.iso >= 1).sum()
     wanted = data.iso.isna() | ((data.m > 110) & (data.iso >= 1))
-    assert regions["undefined"]["data"].sum() == wanted.sum()
+    assert regions["undefined"].data.sum() == wanted.sum()
 
 
 def test_unblinding_shows_the_collisions(tmp_path):
@@ -80,7 +84,7 @@ def test_unblinding_shows_the_collisions(tmp_path):
     assert f"The signal region, unblinded: {count:,} events observed" in page
     scores = run.predict(collisions().query("iso < 1")).score
     region = regions_of(run)[SIGNAL_REGION]
-    assert np.array_equal(region["data"], np.histogram(scores, region["edges"])[0])
+    assert np.array_equal(region.data, np.histogram(scores, region.edges)[0])
 
 
 def test_a_file_cannot_unblind(tmp_path):
@@ -91,11 +95,11 @@ def test_a_file_cannot_unblind(tmp_path):
 def test_data_drawn_like_the_background_agree_with_it(varied):
     region = regions_of(varied)["loose"]
     data, b, variance = (
-        merged(values, region["edges"], PLOT_EDGES)
+        merged(values, region.edges, PLOT_EDGES)
         for values in (
-            region["data"],
-            region["sums"][1:].sum(0),
-            np.diag(region["covariances"][1:].sum(0)),
+            region.data,
+            region.sums[1:].sum(0),
+            np.diag(region.covariances[1:].sum(0)),
         )
     )
     filled = b > 10
@@ -124,10 +128,10 @@ def test_shifted_columns_keep_their_folds(varied):
     """With no id the fold is a hash of the features, which the tiniest shift would change."""
     region, table = regions_of(varied)[SIGNAL_REGION], varied.metrics.systematics
     scores = varied.scores.query("sample == 'top'")
-    expected = np.histogram(scores.score, region["edges"], weights=scores.weight)[0]
-    assert region["sums"][1] == pytest.approx(expected)
+    expected = np.histogram(scores.score, region.edges, weights=scores.weight)[0]
+    assert region.sums[1] == pytest.approx(expected)
     # Only an event that lies exactly on a tree's split can move.
-    assert np.abs(region["variations"]["tiny"]["up"] - region["sums"]).sum() < 3
+    assert np.abs(region.variations["tiny"]["up"] - region.sums).sum() < 3
     assert table["scale"]["up"]["background_change"] > 0.2
     assert table["scale"]["down"]["background_change"] < -0.2
 
@@ -137,8 +141,8 @@ def test_stated_yields_do_not_undo_a_variation(split, tmp_path):
     tables = 'yields = [20, 900]\n[systematics.iso]\nup = { columns = { iso = "iso * 2" } }'
     run = train(write_analysis(tmp_path, tables), tmp_path / "run", split=split)
     region = regions_of(run)[SIGNAL_REGION]
-    assert region["sums"].sum() == pytest.approx(920)
-    assert region["variations"]["iso"]["up"].sum() == pytest.approx(460, rel=0.1)
+    assert region.sums.sum() == pytest.approx(920)
+    assert region.variations["iso"]["up"].sum() == pytest.approx(460, rel=0.1)
 
 
 def test_background_uncertainty_enters_the_cut_and_the_significance(tmp_path):

@@ -13,12 +13,12 @@ from toy_analysis import HOSTILE, REGIONS, TREES, draw, train, write_analysis
 from sigsift.cli.main import main
 from sigsift.report import performance
 from sigsift.report.style import render, styled
+from sigsift.runs import contents
 from sigsift.stats.histograms import histograms
 from sigsift.stats.overtraining import efficiency, weighted_ks
-from sigsift.storage import objects
 from sigsift.workflow.comparison import compare
-from sigsift.workflow.diagnostics import diagnose
-from sigsift.workflow.job import prepare
+from sigsift.workflow.diagnostics import inspect
+from sigsift.workflow.learning import prepare
 
 FIGURES = {
     "ams", "roc", "scores", "bag-growth", "overtraining", "calibration", "learning", "sculpting",
@@ -33,10 +33,6 @@ def run(tmp_path_factory):
     trained = train(analysis, folder / "run", drawn=True, repeats=2)
     shutil.rmtree(folder / "inputs")
     return trained
-
-
-def diagnostics_of(run):
-    return objects.load(run.path / "diagnostics.safetensors")
 
 
 def saved(run):
@@ -102,16 +98,16 @@ def test_the_compare_page_has_curves_and_differences(run, tmp_path):
 
 
 def test_the_importance_finds_the_best_feature(run):
-    rises, errors = diagnostics_of(run)["importance"].T
+    rises, errors = contents.inspection(run.folder).importance.T
     assert rises.argmax() == 0 and rises[0] > 5 * errors[0]
 
 
 def test_the_cut_sculpts_a_feature(run):
-    found = diagnostics_of(run)["sculpting"]
-    assert found["after"]["sums"].sum() == pytest.approx(
+    found = contents.assessment(run.folder).sculpting
+    assert found.after.sums.sum() == pytest.approx(
         sum(row["selected_yield"] for row in run.metrics.samples.values())
     )
-    assert found["after"]["sums"][0].argmax() > found["before"]["sums"][0].argmax()
+    assert found.after.sums[0].argmax() > found.before.sums[0].argmax()
 
 
 @pytest.mark.parametrize("split", ["event-id", "stratified"])
@@ -119,10 +115,11 @@ def test_a_model_that_memorises_is_caught(split, run, tmp_path):
     deep = {"n_estimators": 40, "max_depth": 12, "learning_rate": 1, "min_child_weight": 0}
     analysis = write_analysis(tmp_path)
     overtrained = train(analysis, tmp_path / "run", model="xgboost", parameters=deep, split=split)
-    background, signal = diagnostics_of(overtrained)["overtraining"]
-    assert max(background["p_value"], signal["p_value"]) <= 0.01
-    assert signal["efficiencies"][0][0] > signal["efficiencies"][1][0] + 0.1
-    assert diagnostics_of(run)["overtraining"][0]["p_value"] > 0.01
+    background, signal = contents.inspection(overtrained.folder).overtraining
+    assert max(background.p_value, signal.p_value) <= 0.01
+    (own, _), (unseen, _) = contents.assessment(overtrained.folder).efficiencies[1]
+    assert own > unseen + 0.1
+    assert contents.inspection(run.folder).overtraining[0].p_value > 0.01
 
 
 def test_validation_events_may_list_their_samples_in_another_order(tmp_path):
@@ -130,12 +127,10 @@ def test_validation_events_may_list_their_samples_in_another_order(tmp_path):
     head, *samples = analysis.read_text().split("[samples.")
     (other := tmp_path / "other.toml").write_text("[samples.".join([head, *samples[::-1]]))
     run = train(analysis, tmp_path / "run", validation=other)
-    found = diagnostics_of(run)
-    assert "sculpting" in found
-    region = found["regions"]["signal region"]
-    assert region["sums"][region["is_signal"]].sum() == pytest.approx(
-        run.manifest["yields"]["higgs"]
-    )
+    found = contents.assessment(run.folder)
+    assert found.sculpting
+    region = found.regions["signal region"]
+    assert region.sums[region.is_signal].sum() == pytest.approx(run.manifest["yields"]["higgs"])
 
 
 class RowsOnly:
@@ -153,11 +148,12 @@ class RowsOnly:
 def test_diagnostics_read_only_a_sample_of_rows(tmp_path):
     analysis = write_analysis(tmp_path)
     run = train(analysis, tmp_path / "run", sculpt="m")
-    job = prepare(analysis, TREES | {"folds": 2, "sculpt": "m"}, None, tmp_path)
-    job.events = replace(job.events, features=(features := RowsOnly(job.events.features)))
-    with mock.patch.multiple(diagnose.__module__, _JUDGED_EVENTS=300, _SHOWN_EVENTS=400):
-        found = diagnose(job, run.folder.members(2), run.scores.score.to_numpy(), run.cut)
-    assert "sculpting" in found and features.largest == 400
+    prepared = prepare(analysis, TREES | {"folds": 2}, None, tmp_path)
+    events, held = prepared.dataset.events, prepared.problem.folds[0] == 0
+    events = replace(events, features=(features := RowsOnly(events.features)))
+    with mock.patch.multiple(inspect.__module__, _JUDGED_EVENTS=300, _SHOWN_EVENTS=400):
+        found = inspect(contents.members(run.folder), events, held, None)
+    assert len(found.shapes) == 3 and features.largest == 400
 
 
 def test_the_ks_distance_is_scipys_with_weights_as_copies(rng):
@@ -188,9 +184,9 @@ def test_drawing_leaves_matplotlibs_settings_alone(run):
 
 
 def test_replayed_boosting_ends_at_the_members_loss(run):
-    (curves,) = diagnostics_of(run)["learning_curves"]
+    (curves,) = contents.inspection(run.folder).learning_curves
     member, events = (
-        run.folder.members(1)[0],
+        contents.members(run.folder)[0],
         run.read_labelled(write_analysis(run.path.parent / "again", hostile=True)),
     )
     held = events[run.bag.split.by_key(events.keys)[0] == 0]

@@ -1,6 +1,7 @@
 """A small analysis.toml with samples, regions and collision data, for the report's and exports' tests."""
 
 import json
+from contextlib import nullcontext
 from unittest import mock
 
 import numpy as np
@@ -76,3 +77,8 @@ def train(data, output, drawn=False, **options):
         return sigsift.train(data, output, **options)
     with mock.patch("sigsift.report.page.write_page"):
         return sigsift.train(data, output, **options)
+
+
+def assess(run, output, data=None, drawn=False, **options):
+    with nullcontext() if drawn else mock.patch("sigsift.report.page.write_page"):
+        return run.assess(output, data, jobs=1, progress=False, **options)

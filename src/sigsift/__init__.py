@@ -31,6 +31,7 @@ _HOMES = {
     "ams": "stats.significance",
     "ams_curve": "stats.cuts",
     "load": "workflow.run",
+    "read": "workflow.checking",
     "train": "workflow.training",
 }
 __all__ = list(_HOMES)

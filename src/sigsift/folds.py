@@ -106,6 +106,12 @@ class Split:
             [hashed_folds(keys, self.folds, r, self.seed) for r in range(self.repeats)], np.int16
         )
 
+    def deployed(self, keys: np.ndarray) -> np.ndarray:
+        """The folds by which `predict` scores; -1 where all members score every event."""
+        return (
+            self.by_key(keys) if self.routes else np.full((self.repeats, len(keys)), -1, np.int16)
+        )
+
     def held_out(self, folds: np.ndarray, member: int) -> np.ndarray:
         """A mask of the events that a member leaves out."""
         return folds[member // self.folds] == member % self.folds

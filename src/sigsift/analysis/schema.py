@@ -223,6 +223,17 @@ class Analysis(Section):
         return [name for name in self.id if name != ENTRY]
 
     @property
+    def is_weighted(self) -> bool:
+        """Whether the events' weights, or the stated yields, say how many to expect."""
+        own = [s.weight or s.cross_section or s.scale != 1 for s in self.samples.values()]
+        return bool(self.weight or self.yields or any(own))
+
+    @property
+    def data_samples(self) -> dict[str, Sample]:
+        """The samples of collision data."""
+        return {name: sample for name, sample in self.samples.items() if sample.role == "data"}
+
+    @property
     def has_candidates(self) -> bool:
         """Whether rows can share an id."""
         return bool(self.id) and ENTRY not in self.id

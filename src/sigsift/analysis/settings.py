@@ -1,12 +1,25 @@
 """How a run is trained: all that changes its result, apart from the events."""
 
-from typing import Any, Literal
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, FiniteFloat
+from pydantic import BeforeValidator, Field, FiniteFloat
 
 from sigsift.analysis.schema import Section
 from sigsift.stats.bootstrap import RESAMPLES
 from sigsift.stats.cuts import CutRule
+
+# What `assess` may change. The other settings decide what the members learn.
+ASSESSED_SETTINGS = ("cut", "background_uncertainty", "unblind", "resamples")
+
+
+def _rule_or_number(value: Any) -> CutRule | float:
+    if value in get_args(CutRule):
+        return value
+    with suppress(TypeError, ValueError):
+        if not isinstance(value, bool) and 0 <= float(value) <= 1:
+            return float(value)
+    raise ValueError(f"must be 'smoothed', 'peak' or a score from 0 to 1, but is {value!r}")
 
 
 class Settings(Section):
@@ -28,11 +41,19 @@ class Settings(Section):
     """Where networks train."""
     stream: bool = False
     """Keep the features on disk, for a Federation on more events than fit in memory."""
-    cut: CutRule = "smoothed"
-    """`peak` is the papers' rule, which is biased upward on the events that chose it."""
+    cut: Annotated[CutRule | float, BeforeValidator(_rule_or_number)] = "smoothed"
+    """A rule, or the threshold. `peak` is the papers' rule, and is biased upward."""
     background_uncertainty: FiniteFloat = Field(0.0, ge=0, le=1)
     """The background's relative uncertainty: 0.1 for 10%."""
     unblind: bool = False
     """Show collision data in the signal region. Only the command's flag can turn it on."""
     resamples: int = Field(RESAMPLES, ge=100, le=10_000_000)
     """Bootstrap resamples for the interval."""
+
+    def as_typed(self) -> Self:
+        """With parameters as on the command line, so that Python can resume what it began."""
+        texts = {
+            key: ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+            for key, value in self.parameters.items()
+        }
+        return self.changed(parameters=texts)

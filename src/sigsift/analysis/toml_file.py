@@ -8,7 +8,10 @@ from typing import Any
 from sigsift.analysis.limits import MAX_ANALYSIS_BYTES
 from sigsift.analysis.paths import expand, split_suffix
 from sigsift.analysis.schema import Analysis
+from sigsift.analysis.settings import Settings
 from sigsift.errors import InputError
+
+_MODEL_KEYS = {"name": "model", "set": "parameters"}
 
 
 def is_analysis_file(data: object) -> bool:
@@ -38,25 +41,39 @@ def read_analysis(name: str | Path) -> tuple[Analysis, dict[str, Any]]:
             f"{path} names no events. Give `files` and `label`, or a [samples.NAME] table for each process."
         )
 
-    def placed(files: list[str]) -> list[str]:
-        return [
-            spec if split_suffix(spec)[0] == "higgsml" else _beside(path, spec) for spec in files
-        ]
-
-    samples = {
-        name: sample.changed(files=placed(sample.files))
-        for name, sample in analysis.samples.items()
-    }
     table = (
         {"name": model}
         if isinstance(model, str)
         else {key.casefold(): value for key, value in model.items()}
     )
-    return analysis.changed(files=placed(analysis.files), samples=samples), table
+    return placed_in(path.parent, analysis), table
 
 
-def _beside(path: Path, spec: str) -> str:
-    """A file's name as it is; for a glob, with the folder's own brackets and stars escaped."""
+def read_settings(name: str | Path, table: dict[str, Any]) -> Settings:
+    """The settings in the `[model]` table of the file `name`."""
+    values = {_MODEL_KEYS.get(key, key): value for key, value in table.items()}
+    settings = Settings.checked(values, f"{name}, [model]")
+    if settings.unblind:
+        raise InputError(
+            f"{name} can't unblind. Remove that key, and give --unblind when the time has come."
+        )
+    return settings
+
+
+def placed_in(folder: Path, analysis: Analysis) -> Analysis:
+    """The analysis, with its relative paths taken from `folder`."""
+    samples = {
+        name: sample.changed(files=[within(folder, spec) for spec in sample.files])
+        for name, sample in analysis.samples.items()
+    }
+    files = [within(folder, spec) for spec in analysis.files]
+    return analysis.changed(files=files, samples=samples)
+
+
+def within(folder: Path, spec: str) -> str:
+    """A file's name from `folder`; for a glob, with the folder's brackets and stars escaped."""
+    if split_suffix(spec)[0] == "higgsml":
+        return spec
     own = Path(spec).expanduser()
-    exact = glob.escape(spec) == spec or Path(split_suffix(str(path.parent / own))[0]).exists()
-    return str((path.parent if exact else Path(glob.escape(str(path.parent)))) / own)
+    exact = glob.escape(spec) == spec or Path(split_suffix(str(folder / own))[0]).exists()
+    return str((folder if exact else Path(glob.escape(str(folder)))) / own)

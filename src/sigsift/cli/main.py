@@ -21,8 +21,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    training.demo, data.simulate, data.fetch, data.init, training.train, runs.predict, runs.evaluate,
-    data.score, runs.compare, runs.report, runs.export, training.study,
+    training.demo, data.simulate, data.fetch, data.init, training.check, training.train,
+    training.assess, runs.predict, runs.evaluate, data.score, runs.compare, runs.report, runs.export, training.study,
 ):  # fmt: skip
     app.command()(command)
 
@@ -46,9 +46,8 @@ class _Log(logging.Handler):
     """Looks standard error up each time, since a progress bar replaces it while it shows."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        sys.stderr.write(
-            "Warning: " * (record.levelno >= logging.WARNING) + record.getMessage() + "\n"
-        )
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        sys.stderr.write(f"{prefix}{record.getMessage()}\n")
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -2,11 +2,19 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A folder that train wrote.")]
+if TYPE_CHECKING:
+    from sigsift.workflow.run import Run
+
+RunArgument = Annotated[
+    Path, typer.Argument(metavar="RUN", help="A folder that train or assess wrote.")
+]
+NewRun = Annotated[
+    Path, typer.Option("-o", "--output", metavar="RUN", help="A new folder for the run.")
+]
 DataArgument = Annotated[
     str,
     typer.Argument(metavar="DATA", help="A file or glob, an analysis.toml, or the word higgsml."),
@@ -26,6 +34,6 @@ def show(as_json: bool, values: dict[str, Any], text: object) -> None:
     typer.echo(json.dumps(values, allow_nan=False) if as_json else str(text))
 
 
-def show_run(run: Any, as_json: bool) -> None:
+def show_run(run: "Run", as_json: bool) -> None:
     """Print a run's result, and where its report is."""
     show(as_json, run.metrics.as_dict(), f"{run.metrics}\nReport: {run.path / 'report.html'}")

@@ -1,103 +1,69 @@
-"""The commands that train."""
+"""The commands that make a run or lead up to one, and the studies."""
 
+import logging
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from sigsift.cli.shared import DataArgument, Jobs, Json, Resamples, Scheduler, show, show_run
+import sigsift
+from sigsift.cli import options as given
+from sigsift.cli.options import MODEL, WORK, option
+from sigsift.cli.shared import DataArgument, Jobs, Json, NewRun, RunArgument, show, show_run
 from sigsift.errors import InputError
 
-
-def _option(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:
-    return typer.Option(
-        *names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False
-    )
-
-
-_MODEL, _CUT, _WORK, _EVENTS = (
-    "The model",
-    "The cut",
-    "Where it runs",
-    "Events other than HiggsML's",
-)
+logger = logging.getLogger(__name__)
 
 
 def train(
     data: DataArgument,
-    output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="RUN", help="A new folder for the run.")
-    ],
+    output: NewRun,
     model: Annotated[
         str | None,
-        _option(
-            _MODEL,
+        option(
+            MODEL,
             "auto (the default), melis, federation, per-category, xgboost or mlp.",
             metavar="NAME",
         ),
     ] = None,
     parameters: Annotated[
         list[str] | None,
-        _option(_MODEL, "A model's parameter, such as epochs=30.", "--set", metavar="KEY=VALUE"),
+        option(MODEL, "A model's parameter, such as epochs=30.", "--set", metavar="KEY=VALUE"),
     ] = None,
-    folds: Annotated[int | None, _option(_MODEL, "By default 5, and 2 for melis.")] = None,
-    repeats: Annotated[int | None, _option(_MODEL, "By default 1, and 10 for melis.")] = None,
+    folds: Annotated[int | None, option(MODEL, "By default 5, and 2 for melis.")] = None,
+    repeats: Annotated[int | None, option(MODEL, "By default 1, and 10 for melis.")] = None,
     split: Annotated[
-        str | None, _option(_MODEL, "stratified (HiggsML's default) or event-id.", metavar="NAME")
+        str | None, option(MODEL, "stratified (HiggsML's default) or event-id.", metavar="NAME")
     ] = None,
-    seed: Annotated[int | None, _option(_MODEL, "By default 0.")] = None,
-    cut: Annotated[
-        str | None, _option(_CUT, "smoothed (the default) or peak.", metavar="RULE")
+    seed: Annotated[int | None, option(MODEL, "By default 0.")] = None,
+    cut: given.Cut = None,
+    validation: given.Validation = None,
+    background_uncertainty: given.BackgroundUncertainty = None,
+    resamples: given.Resamples = None,
+    sculpt: given.Sculpt = None,
+    unblind: given.Unblind = False,
+    label: given.Label = None,
+    signal: given.Signal = None,
+    weight: given.Weight = None,
+    id: given.Id = None,
+    features: given.Features = None,
+    ignore: given.Ignore = None,
+    missing: given.Missing = None,
+    select: given.Select = None,
+    yields: given.Yields = None,
+    jobs: given.Jobs = -1,
+    device: Annotated[str | None, option(WORK, "cpu (the default) or gpu.", metavar="NAME")] = None,
+    scheduler: Annotated[
+        str | None, option(WORK, "A Dask scheduler to work on.", metavar="ADDRESS")
     ] = None,
-    validation: Annotated[
-        str | None, _option(_CUT, "Choose the cut on these events.", metavar="DATA")
-    ] = None,
-    background_uncertainty: Annotated[
-        float | None, _option(_CUT, "0.1 for 10%.", metavar="SHARE")
-    ] = None,
-    resamples: Resamples = None,
-    sculpt: Annotated[
-        str | None, _option(_CUT, "Show how the cut shapes this.", metavar="EXPR")
-    ] = None,
-    unblind: Annotated[
-        bool, _option(_CUT, "Show collision data in the signal region.", "--unblind")
-    ] = False,
-    label: Annotated[
-        str | None, _option(_EVENTS, "The column with the class.", metavar="COLUMN")
-    ] = None,
-    signal: Annotated[
-        str | None, _option(_EVENTS, "The label's value for signal.", metavar="VALUE")
-    ] = None,
-    weight: Annotated[str | None, _option(_EVENTS, "Each event's weight.", metavar="EXPR")] = None,
-    id: Annotated[
-        list[str] | None, _option(_EVENTS, "The event's id; repeatable.", metavar="COLUMN")
-    ] = None,
-    features: Annotated[
-        list[str] | None, _option(_EVENTS, "A feature; repeatable.", "--feature", metavar="EXPR")
-    ] = None,
-    ignore: Annotated[
-        list[str] | None, _option(_EVENTS, "Not a feature; repeatable.", metavar="COLUMN")
-    ] = None,
-    missing: Annotated[
-        float | None, _option(_EVENTS, "The value for undefined.", metavar="VALUE")
-    ] = None,
-    select: Annotated[str | None, _option(_EVENTS, "The events to use.", metavar="EXPR")] = None,
-    yields: Annotated[
-        tuple[float, float] | None, _option(_EVENTS, "The expected totals.", metavar="S B")
-    ] = None,
-    jobs: Jobs = -1,
-    device: Annotated[
-        str | None, _option(_WORK, "cpu (the default) or gpu.", metavar="NAME")
-    ] = None,
-    scheduler: Scheduler = None,
     shard: Annotated[
-        str | None, _option(_WORK, "Train this share of the members.", metavar="I/N")
+        str | None, option(WORK, "Train this share of the members.", metavar="I/N")
     ] = None,
     stream: Annotated[
-        bool | None, _option(_WORK, "A Federation on events kept on disk.", "--stream")
+        bool | None, option(WORK, "A Federation on events kept on disk.", "--stream")
     ] = None,
     resume: Annotated[
-        bool, _option(_WORK, "Train only what the run still lacks.", "--resume")
+        bool, option(WORK, "Train only what the run still lacks.", "--resume")
     ] = False,
     as_json: Json = False,
 ) -> None:
@@ -111,6 +77,51 @@ def train(
     else:
         text = f"Shard {shard} is done. When all are, repeat the command with --resume in place of --shard."
         show(as_json, {"shard": shard, "run": str(output)}, text)
+
+
+def check(
+    data: DataArgument,
+    label: given.Label = None,
+    signal: given.Signal = None,
+    weight: given.Weight = None,
+    id: given.Id = None,
+    features: given.Features = None,
+    ignore: given.Ignore = None,
+    missing: given.Missing = None,
+    select: given.Select = None,
+    yields: given.Yields = None,
+    validation: given.Validation = None,
+    as_json: Json = False,
+) -> None:
+    """Show yields by sample and region, the cut flow and every warning. It trains nothing."""
+    options: dict[str, Any] = {name: value for name, value in locals().items() if name != "as_json"}
+    from sigsift.workflow.checking import check as check_events
+
+    overview = check_events(**options)
+    for warning in overview.warnings:
+        logger.warning("%s", warning)
+    show(as_json, overview.as_dict(), overview)
+
+
+def assess(
+    run: RunArgument,
+    output: NewRun,
+    data: Annotated[
+        str | None,
+        typer.Argument(metavar="[DATA]", help="A changed analysis.toml; by default the run's own."),
+    ] = None,
+    cut: given.Cut = None,
+    validation: given.Validation = None,
+    background_uncertainty: given.BackgroundUncertainty = None,
+    resamples: given.Resamples = None,
+    sculpt: given.Sculpt = None,
+    unblind: given.Unblind = False,
+    jobs: given.Jobs = -1,
+    as_json: Json = False,
+) -> None:
+    """Judge a run's members anew, with other regions, systematics or cut, or unblind them."""
+    options = {name: value for name, value in locals().items() if name not in ("run", "as_json")}
+    show_run(sigsift.load(run).assess(**options), as_json)
 
 
 def parse_pairs(pairs: list[str] | None) -> dict[str, str] | None:

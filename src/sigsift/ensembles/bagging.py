@@ -14,7 +14,7 @@ from sigsift.estimator import Classifier, Estimator, Seed, resolve_seed, with_co
 from sigsift.folds import Split, keys_of, reduce_ids
 from sigsift.networks.estimators import NetworkClassifier, NetworkRegressor
 from sigsift.stats.candidates import first_row_of_event
-from sigsift.stats.cuts import cross_select
+from sigsift.stats.growth import growth
 from sigsift.stats.scored import Scored
 from sigsift.stats.significance import CHALLENGE_REGULARISER, Significance
 from sigsift.stats.splits import checked_groups
@@ -177,7 +177,12 @@ class CVBaggingClassifier(ClassifierMixin, Classifier, _CVBagging):
         events = Scored.of(
             np.asarray(y) == self.classes_[-1], self.oof_proba_[:, -1], sample_weight
         )
-        steps = growth(self.members_, self.split_, self.folds_, events, Significance(regulariser))
+        scores = {
+            count: bag.out_of_fold(self.members_[:count], self.split_, self.folds_)[:, -1]
+            for count in range(self.folds, self.split_.members + 1, self.folds)
+        }
+        rounded = {count: values.astype(np.float32) for count, values in scores.items()}
+        steps = growth(events, rounded, self.folds_[0], Significance(regulariser))
         return np.array([step["ams"] for step in steps])
 
 
@@ -203,21 +208,3 @@ class CVBaggingRegressor(RegressorMixin, _CVBagging):
     def predict(self, X: ArrayLike, event_id: ArrayLike | None = None) -> np.ndarray:
         """Mean predictions of shape (events,)."""
         return self._outputs(X, event_id, None)[:, 0]
-
-
-def growth(
-    members: list[bag.Member],
-    split: Split,
-    folds: np.ndarray,
-    events: Scored,
-    significance: Significance | None,
-) -> list[dict[str, float]]:
-    """The out-of-fold AUC and AMS after each whole repeat."""
-    steps = []
-    for count in range(split.folds, split.members + 1, split.folds):
-        scores = bag.out_of_fold(members[:count], split, folds)[:, -1].astype(np.float32)
-        so_far, value = Scored(events.labels, scores, events.weights, events.samples), np.nan
-        if significance:
-            value = significance(*so_far.yields(cross_select(so_far, folds[0], significance)))
-        steps.append({"members": count, "auc": so_far.auc(), "ams": float(value)})
-    return steps

@@ -1,17 +1,20 @@
 """Recognise training events among those that are scored, also under new ids or shifted."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from sigsift.stats.fingerprints import chance_of_agreeing, fingerprints, mixed
+from sigsift.storage.objects import storable
 
 _KEPT_ROWS = 10_000
 _NEAR = (0.02, 0.25)  # of the distance to the second nearest training event
 _LEAST_TWINS = 15
+_PROBE_EVENTS = 5000
 
 
+@storable("Seen")
 @dataclass(frozen=True)
 class Seen:
     """What a run remembers of its training events.
@@ -40,6 +43,12 @@ class Seen:
         lone = counts == 1
         return cls(distinct[lone], keys[once][firsts][lone], float(chance), probe, probe_keys)
 
+    @classmethod
+    def of_features(cls, features: np.ndarray, marks: np.ndarray, keys: np.ndarray) -> Self:
+        """`of`, with a probe drawn from the `features`, which may be on disk."""
+        probe = np.random.default_rng(0).permutation(len(marks))[:_PROBE_EVENTS]
+        return cls.of(marks, keys, features[probe], keys[probe])
+
 
 class LeakCheck:
     """Collects scored events. With `routes`, an event that has kept its key is scored honestly."""
@@ -65,10 +74,16 @@ class LeakCheck:
         self._keys = np.append(self._keys, keys[:: self._stride])
         return self
 
+    @property
+    def copies(self) -> int:
+        """How many of the events have a training event's very features; 0 if chance explains it."""
+        by_chance = _beyond(self._seen.chance, self._rows)
+        beyond = self._matches > by_chance + (_LEAST_TWINS if by_chance > 0.01 else 0)
+        return int(self._matches) if beyond else 0
+
     def warnings(self) -> list[str]:
         """A warning if members scored events that they trained on."""
-        by_chance = _beyond(self._seen.chance, self._rows)
-        if self._matches > by_chance + (_LEAST_TWINS if by_chance > 0.01 else 0):
+        if self.copies:
             renumbered = " under other ids" if self._routes else ""
             return [
                 f"{self._matches:,} of these {self._rows:,} events are training events{renumbered}, "
@@ -131,7 +146,7 @@ def _standardised(features: np.ndarray, probe: np.ndarray) -> np.ndarray:
     return np.nan_to_num(scaled.clip(-100, 100), nan=-2.0)
 
 
-def _nearest(known: np.ndarray, points: np.ndarray | None) -> tuple[Any, np.ndarray]:
+def _nearest(known: np.ndarray, points: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """The distances to the two nearest known points, and which is first. None means each other."""
     from sklearn.neighbors import NearestNeighbors
 

@@ -1,6 +1,6 @@
 """A whole bag as one ONNX model, from raw columns to the score."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ _EXAMPLE_ROWS = 2
 def build(
     estimators: Sequence[Any],
     split: Split,
+    discriminant: Callable[[np.ndarray], np.ndarray],
     width: int,
     id_columns: int,
     missing: float | None,
@@ -32,9 +33,7 @@ def build(
     x: Any = Value(graph, "events", np.ones((_EXAMPLE_ROWS, width), np.float32))
     if missing is not None:
         x = np.where(x == np.float32(missing), np.nan, x)
-    scores = [
-        traced(estimator, x)[:, 1].astype(np.float32).astype(np.float64) for estimator in estimators
-    ]
+    outputs = [traced(member, x).astype(np.float32).astype(np.float64) for member in estimators]
 
     if split.routes:
         if id_columns:
@@ -46,13 +45,14 @@ def build(
             keys = reduce_ids([given[:, n] for n in range(id_columns)]) if shape else given
         else:
             keys = feature_key(columns_of(x))
-        for number, score in enumerate(scores):
+        for number, own in enumerate(outputs):
             folds = hashed_folds(keys, split.folds, number // split.folds, split.seed)
-            scores[number] = np.where(folds == number % split.folds, score, 0.0)
-    total: Any = sum(scores)
-    mean = (total / (split.repeats if split.routes else len(scores))).astype(np.float32)
+            outputs[number] = np.where(folds[:, None] == number % split.folds, own, 0.0)
+    total: Any = sum(outputs)
+    mean = (total / (split.repeats if split.routes else len(outputs))).astype(np.float32)
+    score: Any = discriminant(mean)
 
-    graph.append("Identity", [mean.name], "score")
+    graph.append("Identity", [score.name], "score")
     output = helper.make_tensor_value_info("score", TensorProto.FLOAT, ["rows"])
     model = helper.make_model(
         helper.make_graph(graph.nodes, "sigsift", inputs, [output], graph.constants),

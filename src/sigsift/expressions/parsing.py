@@ -192,7 +192,8 @@ def _conjuncts(node: ast.expr) -> list[ast.expr]:
         return [part for value in node.values for part in _conjuncts(value)]
     rest, parts = node, list[ast.expr]()
     while isinstance(rest, ast.BinOp) and isinstance(rest.op, ast.BitAnd):
-        rest, parts = rest.left, [rest.right, *parts]
+        parts.insert(0, rest.right)
+        rest = rest.left
     parts.insert(0, rest)
     return parts if all(isinstance(part, ast.Compare | ast.BoolOp) for part in parts) else [node]
 

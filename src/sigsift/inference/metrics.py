@@ -1,13 +1,13 @@
 """The figures of a training or an evaluation, and how they read in words."""
 
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from sigsift.stats.bootstrap import ams_interval
-from sigsift.stats.cuts import MIN_EFFECTIVE_EVENTS
+from sigsift.stats.cuts import MIN_EFFECTIVE_EVENTS, passes
 from sigsift.stats.scored import Scored
 from sigsift.stats.significance import Significance
 
@@ -42,6 +42,7 @@ class Metrics:
     systematics: dict[str, dict[str, Any]] = field(default_factory=dict)
     bag_growth: list[dict[str, Any]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    cross_selected: bool = False
 
     def as_dict(self) -> dict[str, Any]:
         """Plain values, with None for what is undefined."""
@@ -63,19 +64,17 @@ class Metrics:
             if self.ams_with_simulation_statistics is not None:
                 also = "that and " if self.background_uncertainty else ""
                 far = self.ams_with_simulation_statistics < (self.ams or 0) / 2
+                advice = " More simulated background would close the gap." if far else ""
                 lines.append(
                     f"If {also}the simulation's own statistics count as an uncertainty of the "
-                    f"background, as in a fit: {self.ams_with_simulation_statistics:.2f}."
-                    + " More simulated background would close the gap."
-                    * far
+                    f"background, as in a fit: {self.ams_with_simulation_statistics:.2f}.{advice}"
                 )
             lines.append(
                 f"The cut is score >= {self.cut:.6g}. It selects {self.selected_fraction:.1%} of the rows."
             )
-            crossed = self.measured_on != "evaluated" and not self.biased
+            how = ", with the cut of each fold chosen on the others" if self.cross_selected else ""
             lines.append(
-                f"Expected yields: signal {self.signal:,.5g}, background {self.background:,.6g}"
-                f"{', with the cut of each fold chosen on the others' * crossed}."
+                f"Expected yields: signal {self.signal:,.5g}, background {self.background:,.6g}{how}."
             )
         lines.append(
             f"AUC {self.auc:.4f} and log loss {self.log_loss:.4f}, on {self.events:,} {self.measured_on} events."
@@ -118,14 +117,14 @@ def without_nan(value: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Yardstick:
+class FigureOfMerit:
     """How a run turns a selection into a significance."""
 
     significance: Significance
     resamples: int
     fixed_totals: bool
 
-    def measure(self, events: Scored, selected: np.ndarray, cross_selected: bool) -> dict[str, Any]:
+    def of(self, events: Scored, selected: np.ndarray, cross_selected: bool) -> dict[str, Any]:
         """The fields of `Metrics` that follow from a selection."""
         s, b = events.yields(selected)
         values: dict[str, Any] = {"signal": s, "background": b}
@@ -140,6 +139,35 @@ class Yardstick:
         return without_nan(
             values | {"background_uncertainty": self.significance.background_uncertainty}
         )
+
+
+def measure(
+    events: Scored,
+    sample_names: tuple[str, ...],
+    measured_on: str,
+    simulated: bool,
+    merit: FigureOfMerit,
+    cut: float | None,
+    crossed: np.ndarray | None = None,
+) -> Metrics:
+    """The metrics at a cut. A cross-selection, if given, takes its place in the significance."""
+    passed = None if cut is None else passes(events.scores, cut)
+    samples = sample_table(events, sample_names, passed)
+    metrics = Metrics(
+        len(events.scores), measured_on, simulated, events.auc(), events.log_loss(),
+        negative_share=negative_share(events.weights), samples=samples,
+        warnings=thin_sample_warnings(samples),
+    )  # fmt: skip
+    if passed is None:
+        return metrics
+    return replace(
+        metrics,
+        cut=cut,
+        selected_fraction=float(passed.mean()),
+        negative_share_selected=negative_share(events.weights[passed]),
+        cross_selected=crossed is not None,
+        **merit.of(events, passed if crossed is None else crossed, crossed is not None),
+    )
 
 
 def negative_share(weights: np.ndarray) -> float:

@@ -1,14 +1,13 @@
 """Score histograms as a HistFactory workspace in pyhf's JSON."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from sigsift.inference.templates import Template
 from sigsift.stats.cuts import MIN_EFFECTIVE_EVENTS
 from sigsift.stats.histograms import merged_variances
-
-Region = Mapping[str, Any]  # "edges", "sums", "covariances", "is_signal", "data" and "variations"
 
 STRENGTH = "mu"
 BACKGROUND_NORMALISATION = "background_uncertainty"
@@ -16,22 +15,22 @@ _LEAST_BOUND = 100.0
 _BOUND_IN_DEVIATIONS = 20  # the limit's +2σ band lies near 4
 
 
-def is_usable(region: Region, start: int, stop: int | None) -> bool:
+def is_usable(region: Template, start: int, stop: int | None) -> bool:
     """Whether these fine bins make one whose background is well known, and positive in every variation."""
-    background, bins = ~region["is_signal"], slice(start, stop)
-    sides = [sums for sides in region["variations"].values() for sums in sides.values()]
-    b = np.array([sums[background, bins].sum() for sums in (region["sums"], *sides)])
-    known = b[0] ** 2 >= MIN_EFFECTIVE_EVENTS * region["covariances"][background, bins, bins].sum()
+    background, bins = ~region.is_signal, slice(start, stop)
+    sides = [sums for sides in region.variations.values() for sums in sides.values()]
+    b = np.array([sums[background, bins].sum() for sums in (region.sums, *sides)])
+    known = b[0] ** 2 >= MIN_EFFECTIVE_EVENTS * region.covariances[background, bins, bins].sum()
     return bool(known and (b > 0).all())
 
 
-def bin_starts(region: Region, most: int) -> list[int]:
+def bin_starts(region: Template, most: int) -> list[int]:
     """The first fine bin of each of at most `most` bins, grown from the highest scores down.
 
     Each bin takes an equal share of what signal is left, and more until it is usable.
     """
-    guide = region["sums"][region["is_signal"]].sum(0).clip(0)
-    guide = guide if guide.any() else region["sums"].sum(0).clip(0)
+    guide = region.sums[region.is_signal].sum(0).clip(0)
+    guide = guide if guide.any() else region.sums.sum(0).clip(0)
     starts, stop = list[int](), len(guide)
     for start in range(len(guide) - 1, 0, -1):
         if len(starts) == most - 1:
@@ -61,7 +60,7 @@ def _parameter(prefix: str, name: str) -> str:
 
 def channel(
     name: str,
-    region: Region,
+    region: Template,
     samples: Sequence[str],
     starts: list[int],
     uncertainties: bool,
@@ -73,17 +72,17 @@ def channel(
         return np.add.reduceat(values, starts, axis=-1)
 
     def fitted(values: np.ndarray) -> np.ndarray:
-        return without_negatives(values, region["is_signal"])
+        return without_negatives(values, region.is_signal)
 
-    signed, entries = binned(region["sums"]), []
-    sums, errors = fitted(signed), np.sqrt(merged_variances(region["covariances"], starts))
+    signed, entries = binned(region.sums), []
+    sums, errors = fitted(signed), np.sqrt(merged_variances(region.covariances, starts))
     shifts = {}
-    for systematic, sides in region["variations"].items():
+    for systematic, sides in region.variations.items():
         up = binned(sides["up"])
         down = binned(sides["down"]) if "down" in sides else 2 * signed - up
         shifts[systematic] = fitted(up), fitted(down)
     for number, sample in enumerate(samples):
-        is_signal, nominal = region["is_signal"][number], sums[number]
+        is_signal, nominal = region.is_signal[number], sums[number]
         varied = any(side[number].any() for sides in shifts.values() for side in sides)
         if not (is_signal or errors[number].any() or varied):
             continue
@@ -109,7 +108,7 @@ def channel(
             dict(zip(("name", "type", "data"), modifier, strict=True)) for modifier in modifiers
         ]
         entries.append({"name": sample, "data": nominal.tolist(), "modifiers": listed})
-    observed = sums.sum(0) if region["data"] is None else binned(region["data"])
+    observed = sums.sum(0) if region.data is None else binned(region.data)
     return {"name": name, "samples": entries}, {"name": name, "data": observed.tolist()}
 
 

@@ -118,11 +118,14 @@ class BlockReader:
             blind = _passing_any(self._blind, chunk.columns, chunk.size)
             yield self._block(chunk, blind, counted + np.cumsum(~blind) - 1, out)
             counted += int(np.sum(~blind))
-        if self._table.tree and not self._table.rows and not self._labelled:
-            # A skim can leave a tree empty, and it still needs its friend.
+        if not counted and (self._labelled or self._table.tree):
+            # A skim can leave a tree empty, and it still needs its friend and its table.
             none, features = np.zeros(0, np.int64), np.zeros((0, len(self._features)), np.float32)
             ids = dict.fromkeys(self._ids, none)
-            yield Block(none, features, none > 0, ids, none, None, none * 1.0, none, none, none)
+            yield Block(
+                none, features, none > 0, ids, none, none.astype(str), none * 1.0,
+                none.astype(np.uint64), none, none,
+            )  # fmt: skip
 
     def _block(
         self, chunk: Chunk, blind: np.ndarray, numbers: np.ndarray, out: np.ndarray | None

@@ -35,7 +35,7 @@ def class_factors(source: Source, events: Events) -> np.ndarray:
     """What scales background and signal to their yields. HiggsML's hold before any selection."""
     if yields := source.analysis.yields:
         return scale_factors(events.weights, events.labels, np.array(yields[::-1]))
-    if source.is_higgsml and source.is_weighted:
+    if source.is_higgsml and source.analysis.is_weighted:
         wanted = np.array([higgsml.BACKGROUND_YIELD, higgsml.SIGNAL_YIELD])
         return scale_factors(events.totals, np.arange(2), wanted)
     return np.ones(2)
@@ -67,6 +67,7 @@ class EventReader:
         cut_flow: bool = False,
     ) -> None:
         self._source, self._analysis, self._region = source, source.analysis, region
+        self.has_id = bool(source.analysis.id)
         samples = source.analysis.samples
         names = [name for name, sample in samples.items() if (sample.role == "data") == collisions]
         self.names = tuple(names) if samples else CLASS_NAMES
@@ -101,10 +102,6 @@ class EventReader:
     def read(self, spill_to: Path | None = None) -> Events:
         """All events, in the order of the input. With `spill_to`, that file holds the features."""
         features, parts = self._in_memory() if spill_to is None else self._on_disk(spill_to)
-        if not parts:
-            raise InputError(
-                f"{self._source.name} has no events. Check that it was written in full."
-            )
         events = Events.joined(parts)
         if features is not None:
             events = replace(events, features=features)

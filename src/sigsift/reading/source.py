@@ -54,12 +54,6 @@ class Source:
         """Whether the challenge's yields and regulariser apply."""
         return not self.analysis.samples and all(higgsml.is_higgsml(i.table) for i in self.inputs)
 
-    @property
-    def is_weighted(self) -> bool:
-        """Whether the events' weights, or the stated yields, say how many to expect."""
-        own = [s.weight or s.cross_section or s.scale != 1 for s in self.analysis.samples.values()]
-        return bool(self.analysis.weight or self.analysis.yields or any(own))
-
     def changed(self, **values: Any) -> Self:
         """The same tables under a changed analysis."""
         return replace(self, analysis=self.analysis.changed(**values))
@@ -225,7 +219,7 @@ def completed(source: Source) -> Source:
         )
     for name, own in analysis.samples.items():
         weighted = analysis.weight or own.weight or own.cross_section or own.scale != 1
-        if source.is_weighted and not (weighted or analysis.yields or own.role == "data"):
+        if analysis.is_weighted and not (weighted or analysis.yields or own.role == "data"):
             logger.warning("The sample %r has no weight, so each of its events counts as 1.", name)
     objects = [text for o in analysis.objects.values() for text in (o.pt, o.eta, o.phi) if text]
     features = list(dict.fromkeys((analysis.features or _default_features(source)) + objects))

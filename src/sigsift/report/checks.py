@@ -1,36 +1,29 @@
 """Figures that test a classifier: overtraining, calibration, learning and sculpting."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sigsift.report.style import CLASSES, COLOURS, NEUTRAL, plain, single
-from sigsift.stats.histograms import histograms
-
-Shapes = Mapping[str, Any]  # "edges", and "sums" and "squares" of shape (2, bins)
-
-
-def shares(shapes: Shapes, group: int) -> tuple[np.ndarray, np.ndarray]:
-    """One group's histogram and its errors, as shares of its total."""
-    total = shapes["sums"][group].sum()
-    scale = 1 / total if total > 0 else 0.0
-    return shapes["sums"][group] * scale, np.sqrt(shapes["squares"][group]) * scale
+from sigsift.stats.histograms import Shapes, histograms
 
 
 def _area_and_points(
-    axes: Any,
+    axes: Axes,
     area: tuple[Shapes, int],
     points: tuple[Shapes, int],
     colour: str,
     labels: Sequence[str],
 ) -> None:
-    edges = area[0]["edges"]
-    axes.stairs(shares(*area)[0], edges, fill=True, color=colour, alpha=0.3, label=labels[0])
+    edges = area[0].edges
+    axes.stairs(
+        area[0].shares(area[1])[0], edges, fill=True, color=colour, alpha=0.3, label=labels[0]
+    )
     axes.errorbar(
         (edges[1:] + edges[:-1]) / 2,
-        *shares(*points),
+        *points[0].shares(points[1]),
         fmt="o",
         ms=3.5,
         lw=1,
@@ -39,7 +32,7 @@ def _area_and_points(
     )
 
 
-def _with_legend(figure: Figure, axes: Any) -> Figure:
+def _with_legend(figure: Figure, axes: Axes) -> Figure:
     low, high = axes.get_ylim()
     axes.set_ylim(low, high + 0.28 * (high - low))
     if axes.get_legend_handles_labels()[0]:

@@ -1,22 +1,26 @@
 """All that a report is drawn from."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from sigsift.stats.scored import Scored
+from sigsift.analysis.schema import Analysis
+from sigsift.analysis.settings import Settings
+from sigsift.inference.assessment import Assessment
+from sigsift.inference.inspection import Inspection
+from sigsift.inference.metrics import Metrics
 from sigsift.stats.significance import Significance
 
 
 @dataclass(frozen=True)
 class Findings:
-    """The contents of a run folder. `cut` is the one on the scores of `events`."""
+    """The contents of a run folder."""
 
     name: str
-    sentences: list[str]
-    metrics: dict[str, Any]
-    manifest: dict[str, Any]
-    events: Scored
-    sample_names: tuple[str, ...]
-    cut: float | None
+    metrics: Metrics
+    assessment: Assessment
+    inspection: Inspection
     significance: Significance
-    diagnostics: dict[str, Any]
+    settings: Settings
+    analysis: Analysis
+    inputs: dict[str, str]
+    versions: dict[str, str]
+    members_of: str | None  # the run that trained them, if it isn't this one

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from sigsift.report.checks import Shapes, shares
 from sigsift.report.style import CLASSES, labelled, plain, single
+from sigsift.stats.histograms import Shapes
 
 PANELS = 12  # in one figure of shapes
 _RANKED = 20
@@ -27,10 +27,10 @@ def shapes_figure(names: Sequence[str], features: Sequence[Shapes]) -> Figure:
             axes = figure.add_subplot(rows, 3, number + 1, yticks=[])
             for group, (title, colour) in enumerate(CLASSES):
                 axes.stairs(
-                    shares(shapes, group)[0], shapes["edges"], color=colour, lw=1.2, label=title
+                    shapes.shares(group)[0], shapes.edges, color=colour, lw=1.2, label=title
                 )
             axes.set_title(plain(name, 27), size=8.5, pad=3, y=1)
-            low, high = shapes["edges"][[0, -1]]
+            low, high = shapes.edges[[0, -1]]
             places = MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(low, high)
             places = places[(places >= low) & (places <= high)]
             axes.set_xticks(places, [f"{place:.6g}" for place in places.round(12) + 0])

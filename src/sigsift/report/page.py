@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -44,8 +45,11 @@ def write_page(findings: Findings, folder: Path) -> Path:
     """Write `report.html`, and each figure as PNG and PDF under `figures`."""
     (folder / "figures").mkdir(exist_ok=True)
     with styled():
-        drawn = _embedded(sections(findings), findings.metrics["simulated"], folder / "figures")
-    return _write(folder / "report.html", "report.html", sections=drawn, **vars(findings))
+        drawn = _embedded(sections(findings), findings.metrics.simulated, folder / "figures")
+    sentences = replace(findings.metrics, systematics={}).sentences()  # those get a table
+    return _write(
+        folder / "report.html", "report.html", sections=drawn, sentences=sentences, **vars(findings)
+    )
 
 
 def write_comparison(

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import gammaincinv
 
@@ -20,8 +21,14 @@ from sigsift.report.style import (
 )
 from sigsift.stats.cuts import AMSCurve
 
-_ERROR_BAND = {"fill": True, "facecolor": "none", "edgecolor": NEUTRAL, "hatch": "////", "lw": 0}
-_POINTS = {"fmt": "o", "color": "black", "ms": 3.5, "lw": 1}
+_ERROR_BAND: dict[str, Any] = {
+    "fill": True,
+    "facecolor": "none",
+    "edgecolor": NEUTRAL,
+    "hatch": "////",
+    "lw": 0,
+}
+_POINTS: dict[str, Any] = {"fmt": "o", "color": "black", "ms": 3.5, "lw": 1}
 SELECTED_AXIS = "Share of rows selected"
 
 
@@ -50,7 +57,7 @@ def ams_figure(curve: AMSCurve, fraction: float) -> Figure:
 
 
 def stack(
-    axes: Any, edges: np.ndarray, sums: np.ndarray, squares: np.ndarray, names: Sequence[str]
+    axes: Axes, edges: np.ndarray, sums: np.ndarray, squares: np.ndarray, names: Sequence[str]
 ) -> None:
     """Samples of shape (samples, bins) on top of each other, with the total's error hatched."""
     base = np.zeros(len(edges) - 1)
@@ -65,7 +72,7 @@ def stack(
     axes.stairs(base + error, edges, baseline=base - error, label="Stat. error", **_ERROR_BAND)
 
 
-def yield_scale(axes: Any, totals: np.ndarray, free: float) -> None:
+def yield_scale(axes: Axes, totals: np.ndarray, free: float) -> None:
     """A log scale, or a linear one if a bin is negative, whose top share `free` is for a legend."""
     if totals.min() < 0 or not totals.any():
         low = min(0, 1.2 * totals.min())

@@ -4,38 +4,37 @@
 """
 
 import json
-import logging
 import os
+import re
+import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from sigsift.analysis.schema import Analysis
-from sigsift.analysis.settings import Settings
-from sigsift.ensembles.members import Member
-from sigsift.ensembles.seen import Seen
+from sigsift.analysis.toml_file import is_analysis_file
+from sigsift.cleanup import on_termination
 from sigsift.errors import InputError, listed
-from sigsift.folds import keys_of
-from sigsift.stats.fingerprints import fingerprints
-from sigsift.storage import objects
+from sigsift.runs import format_1
+from sigsift.runs.manifest import FORMAT_VERSION, Manifest
+from sigsift.runs.resuming import check_resumable
 from sigsift.storage.atomic import PARTIAL_PREFIX, checksum, write_json
 from sigsift.storage.locks import locked
 
-logger = logging.getLogger(__name__)
-
-FORMAT_VERSION = 2
 MANIFEST, METRICS, SCORES, COMPLETE = "run.json", "metrics.json", "scores.parquet", "complete.json"
-ASSESSED, DIAGNOSTICS, SEEN = "assessed.safetensors", "diagnostics.safetensors", "seen.safetensors"
-_RESULTS = (MANIFEST, METRICS, SCORES, ASSESSED, DIAGNOSTICS, SEEN)
-CHECKPOINTS, _LOCKS = "checkpoints", ".locks"
+FOLDS, SEEN, INSPECTION = "folds.safetensors", "seen.safetensors", "inspection.safetensors"
+SCORING, ASSESSED = "scoring.safetensors", "assessed.safetensors"
+DISCRIMINANT, DIAGNOSTICS = "discriminant.safetensors", "diagnostics.safetensors"
+MEMBERS, TABLES, CHECKPOINTS, _LOCKS = "members", "tables", "checkpoints", ".locks"
+_RESULTS = {
+    1: (MANIFEST, METRICS, SCORES, ASSESSED, SEEN, DIAGNOSTICS),
+    2: (MANIFEST, METRICS, SCORES, ASSESSED, SEEN, FOLDS, INSPECTION, SCORING, DISCRIMINANT),
+}
 
 
 class RunFolder:
-    """Paths, locks and checks; what the files mean is for the callers."""
+    """Paths, locks and checks; `contents` knows what the files hold."""
 
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path).expanduser()
@@ -43,6 +42,10 @@ class RunFolder:
 
     def __truediv__(self, name: str) -> Path:
         return self.path / name
+
+    @property
+    def name(self) -> str:
+        return self.path.resolve().name
 
     @property
     def is_started(self) -> bool:
@@ -83,61 +86,39 @@ class RunFolder:
                 ) from None
             yield
 
-    def start(self, manifest: dict[str, Any], may_continue: bool) -> None:
-        """Once claimed: write the manifest, or check that the one there is for the same training."""
+    def start(self, manifest: Manifest, may_continue: bool) -> None:
+        """Once claimed: write the manifest, after checking that one there is for the same training."""
         with locked(self / _LOCKS / "start", wait=True):
             self.check_free(may_continue)
-            if self.is_started:
-                self._check_same(json.loads(json.dumps(manifest)))
+            old = self.manifest() if self.is_started else None
+            if old:
+                check_resumable(self.path, old, manifest, self.is_complete)
+                manifest = manifest.changed(versions=old.versions)
             if not self.is_complete:
-                earlier = {"versions": self.manifest()["versions"]} if self.is_started else {}
-                base = os.path.relpath(Path.cwd(), self.path.resolve())
-                own = {"format_version": FORMAT_VERSION, "working_folder": base}
-                whole = json.loads(json.dumps(own | manifest | earlier))
-                if not self.is_started or whole != self.manifest():
-                    write_json(self / MANIFEST, whole)
-        (self / "members").mkdir(exist_ok=True)
+                self.write_manifest(manifest)
 
-    def _check_same(self, new: dict[str, Any]) -> None:
-        old = self.manifest()
-        if changes := list(_differences(_with_defaults(old["identity"]), new["identity"])):
-            raise InputError(
-                f"{self.path} was started differently: {'; '.join(changes[:6])}{_altered(old, new)}. "
-                "Use the same data and settings, or name a new folder."
-            )
-        if changes := list(_differences(old.get("versions"), new["versions"])):
-            logger.warning(
-                "%s was started with other software: %s. Its scores may differ from an unbroken run's.",
-                self.path, "; ".join(changes),
-            )  # fmt: skip
+    def write_manifest(self, manifest: Manifest) -> None:
+        """Its paths are taken to be from the working folder."""
+        base = os.path.relpath(Path.cwd(), self.path.resolve())
+        values = manifest.changed(working_folder=base).model_dump(mode="json")
+        if not self.is_started or values != self.read_json(MANIFEST):
+            write_json(self / MANIFEST, values)
+        (self / MEMBERS).mkdir(exist_ok=True)
 
     def member_path(self, number: int) -> Path:
-        return self / "members" / f"{number:04d}.safetensors"
+        return self / MEMBERS / f"{number:04d}.safetensors"
 
-    def members(self, count: int) -> list[Member]:
-        """Load all members."""
-        import sigsift.runs.estimators  # noqa: F401
+    def table_path(self, number: int) -> Path:
+        return self / TABLES / f"{number:04d}.safetensors"
 
-        return [self._member(self.member_path(number)) for number in range(count)]
-
-    def _member(self, path: Path) -> Member:
-        try:
-            return objects.load(path)
-        except InputError as error:
-            if self.is_complete:
-                raise
-            raise InputError(
-                f"{path} is damaged ({error.__cause__}). Delete it, and --resume will train it again."
-            ) from error
-
-    def read_json(self, name: str) -> Any:
+    def read_json(self, name: str) -> dict[str, Any]:
         try:
             content = json.loads((self / name).read_bytes())
             return dict(content)
         except (ValueError, TypeError, FileNotFoundError) as error:
             raise self._damaged(name, str(error)) from error
 
-    def manifest(self) -> dict[str, Any]:
+    def manifest(self) -> Manifest:
         """The manifest of a run in a format that this version knows."""
         if not self.is_started:
             raise InputError(
@@ -150,53 +131,41 @@ class RunFolder:
                 f"{self.path} has format version {version}, but this sigsift reads up to "
                 f"version {FORMAT_VERSION}. Upgrade sigsift."
             )
-        if version not in (1, FORMAT_VERSION) or "identity" not in manifest:
+        if version not in (1, FORMAT_VERSION) or not isinstance(manifest.get("identity"), dict):
             raise self._damaged(MANIFEST, "it has no valid format version or settings")
-        return {"working_folder": None, "folds_by_event": False} | manifest
+        try:
+            return Manifest.checked(
+                format_1.manifest(manifest) if version == 1 else manifest, "in it"
+            )
+        except InputError as error:
+            raise self._damaged(MANIFEST, str(error).rstrip(".")) from error
 
-    def as_typed(self, name: str) -> Path:
-        """A path that the manifest holds, from the folder in which the run was started."""
-        base = self.manifest()["working_folder"]
-        return Path(name) if base is None else self.path / base / name
+    def located(self) -> Manifest:
+        """The manifest, with paths that hold from the working folder.
 
-    def diagnostics(self) -> dict[str, Any]:
-        """What the report draws."""
-        found = objects.load(self / DIAGNOSTICS)
-        if self.manifest()["format_version"] == 1:
-            for region in found["regions"].values():
-                squares = region.pop("squares")
-                region["covariances"] = squares[:, :, None] * np.eye(squares.shape[1])
-        return found
-
-    def seen(self) -> Seen:
-        """What recognises the training events."""
-        stored = objects.load(self / SEEN)
-        if self.manifest()["format_version"] > 1:
-            return Seen(**stored)
-        probe = self.diagnostics()["probe"]
-        if len(stored):
-            return Seen.of(stored, np.arange(len(stored)), probe, np.arange(len(probe)))
-        keys = keys_of(probe)
-        if self.manifest()["analysis"]["id"]:
-            import pyarrow.parquet as pq
-
-            ids = pq.read_table(self / SCORES, columns=["event_id"])[0].to_numpy()
-            drawn = np.random.default_rng(0).choice(len(ids), min(100_000, len(ids)), False)
-            keys = ids[drawn[: len(probe)]]
-        return Seen.of(fingerprints(probe), keys, probe, keys)
+        Format 1 doesn't say where it was started, and a run may have moved with its inputs or
+        without, so this takes the first likely folder that has them all.
+        """
+        manifest, own = self.manifest(), self.path.resolve()
+        started = [] if manifest.working_folder is None else [own / manifest.working_folder]
+        folders = [Path(os.path.relpath(folder)) for folder in (*started, Path(), own.parent)]
+        whole = (f for f in folders if all((f / name).exists() for name in manifest.inputs))
+        return manifest.placed_in(next(whole, folders[0]))
 
     def finish(self) -> None:
         """Clear away what killed jobs left, and mark the run complete."""
         self._clear_checkpoints()
         for leftover in self.path.rglob(f"{PARTIAL_PREFIX}*"):
             leftover.unlink(missing_ok=True)
-        write_json(self / COMPLETE, {name: checksum(self / name) for name in self._checked()})
+        tables = [f"{TABLES}/{path.name}" for path in sorted((self / TABLES).iterdir())]
+        names = [*self._required(), *tables]
+        write_json(self / COMPLETE, {name: checksum(self / name) for name in names})
 
-    def _checked(self) -> list[str]:
-        """The files that `complete.json` has a checksum for."""
-        settings = self.manifest()["identity"]["settings"]
-        members = map(self.member_path, range(settings["folds"] * settings["repeats"]))
-        return [*_RESULTS, *(path.relative_to(self.path).as_posix() for path in members)]
+    def _required(self) -> list[str]:
+        """The files that `complete.json` must have a checksum for."""
+        manifest = self.manifest()
+        members = map(self.member_path, range(manifest.split.members))
+        return [*_RESULTS[manifest.format_version], *(f"{MEMBERS}/{p.name}" for p in members)]
 
     def verify(self) -> None:
         """Refuse a run that is incomplete, or whose files have changed since."""
@@ -208,7 +177,9 @@ class RunFolder:
         checksums = self.read_json(COMPLETE)
         if checksums.get(MANIFEST, checksum(self / MANIFEST)) != checksum(self / MANIFEST):
             raise self._damaged(MANIFEST, "its checksum has changed")
-        for name in self._checked():
+        tables = {f"{TABLES}/{path.name}" for path in (self / TABLES).glob("[0-9]*.safetensors")}
+        tables |= {name for name in checksums if re.fullmatch(rf"{TABLES}/\d+\.safetensors", name)}
+        for name in [*self._required(), *sorted(tables)]:
             if name not in checksums:
                 raise self._damaged(COMPLETE, f"it has no checksum for {name}")
             if not (self / name).is_file():
@@ -221,12 +192,12 @@ class RunFolder:
 
         Whatever else the folder holds stays. The locks must have been released.
         """
-        if any((self / "members").glob("[0-9]*")) or not self.is_started:
+        if any((self / MEMBERS).glob("[0-9]*")) or not self.is_started:
             return
         self._clear_checkpoints()
         shutil.rmtree(self / _LOCKS, ignore_errors=True)
         (self / MANIFEST).unlink()
-        for folder in [self / "members"] if self._existed else [self / "members", self.path]:
+        for folder in [self / MEMBERS] if self._existed else [self / MEMBERS, self.path]:
             with suppress(OSError):  # it isn't empty
                 folder.rmdir()
 
@@ -248,45 +219,36 @@ def check_not_of_a_run(path: Path) -> None:
     real = path.expanduser().resolve()
     for folder in real.parents[:2]:
         name = real.relative_to(folder).as_posix()
-        own = name in (*_RESULTS, COMPLETE, "report.html") or name.startswith("members/")
-        if own and (folder / MANIFEST).exists() and (folder / "members").is_dir():
+        own = name in (*_RESULTS[1], *_RESULTS[2], COMPLETE, "report.html")
+        own = own or name.startswith((f"{MEMBERS}/", f"{TABLES}/"))
+        if own and (folder / MANIFEST).exists() and (folder / MEMBERS).is_dir():
             raise InputError(f"{path} is part of the run, and would be lost. Choose another name.")
 
 
-def _with_defaults(identity: dict[str, Any]) -> dict[str, Any]:
-    """A setting that came after the run began has its default there."""
-    samples = identity["analysis"]["samples"]
-    placed = {name: sample | {"files": "x"} for name, sample in samples.items()}
-    analysis = Analysis.checked(identity["analysis"] | {"files": [], "samples": placed}, MANIFEST)
-    settings = Settings.checked(identity["settings"], MANIFEST)
-    return identity | {"analysis": unplaced(analysis), "settings": settings.model_dump(mode="json")}
+def check_output(folder: RunFolder, path: Path, inputs: Sequence[Path] = ()) -> None:
+    """Refuse to write over a run's file, an input of the run in `folder`, or any of `inputs`."""
+    check_not_of_a_run(path)
+    if not path.is_file():
+        return
+    known = folder.manifest().inputs
+    places = [*inputs, *map(Path, known), *map(Path, folder.located().inputs)]
+    is_input = any(place.exists() and place.samefile(path) for place in places)
+    # A file that has moved, or is named from another folder, still has its checksum.
+    if is_input or is_analysis_file(path) or checksum(path) in known.values():
+        raise InputError(f"{path} is an input, and would be lost. Choose another name.")
 
 
-def unplaced(analysis: Analysis) -> dict[str, Any]:
-    """An analysis without the names of its files, which may move."""
-    values = analysis.model_dump(mode="json")
-    samples = {name: sample | {"files": None} for name, sample in values["samples"].items()}
-    return values | {"files": None, "samples": samples}
-
-
-def _altered(old: dict[str, Any], new: dict[str, Any]) -> str:
-    known = old.get("inputs", {})
-    names = [name for name, digest in new["inputs"].items() if known.get(name) != digest]
-    differ = names and old["identity"].get("events") != new["identity"]["events"]
-    return f" (see {listed(names, 3)})" if differ else ""
-
-
-def _differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in {**old, **new}:
-            yield from _differences(old.get(key), new.get(key), key)
-    elif old != new:
-        yield (
-            f"the {name} have changed"
-            if name.endswith("events")
-            else f"{name} was {_shown(old)} and is now {_shown(new)}"
-        )
-
-
-def _shown(value: Any) -> str:
-    return "unset" if value is None else repr(value)
+@contextmanager
+def appearing_whole(folder: RunFolder) -> Iterator[RunFolder]:
+    """A hidden folder beside `folder`, which takes its place if the block succeeds."""
+    target = folder.path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f"{PARTIAL_PREFIX}{secrets.token_hex(4)}-{target.name}")
+    with on_termination():
+        try:
+            partial.mkdir()
+            yield RunFolder(partial)
+            folder.check_free(may_continue=False)
+            partial.rename(target)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)

@@ -21,6 +21,21 @@ def fingerprints(features: np.ndarray) -> np.ndarray:
     return np.concatenate(marks)
 
 
+class Index:
+    """Finds rows by a 64-bit key. Of equal keys, it finds the first."""
+
+    def __init__(self, keys: np.ndarray) -> None:
+        self._keys, self._rows = np.unique(keys, return_index=True)
+
+    def find(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A mask of the keys that are there, and the row of each of those."""
+        if not len(self._keys):
+            return np.zeros(len(keys), bool), self._rows
+        at = np.searchsorted(self._keys, keys) % len(self._keys)
+        found = self._keys[at] == keys
+        return found, self._rows[at[found]]
+
+
 def chance_of_agreeing(values: np.ndarray) -> float:
     """That two rows have one value in a column. One agreeing pair is added to those found."""
     counts = np.unique(values, return_counts=True)[1]

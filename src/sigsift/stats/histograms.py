@@ -1,13 +1,45 @@
 """Weighted histograms of several kinds of events, such as samples, at once."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
 from sigsift.stats.candidates import event_numbers
+from sigsift.storage.objects import storable
 
 PLOT_EDGES = np.linspace(0, 1, 21)
+
+
+@storable("Shapes")
+@dataclass(frozen=True)
+class Shapes:
+    """One variable in two kinds of events. `sums` and `squares` have the shape (2, bins)."""
+
+    edges: np.ndarray
+    sums: np.ndarray
+    squares: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        values: np.ndarray,
+        weights: np.ndarray,
+        kinds: np.ndarray,
+        groups: np.ndarray | None,
+        edges: np.ndarray | None = None,
+    ) -> Self:
+        """By default, the edges span the bulk of the values."""
+        edges = shape_edges(values) if edges is None else edges
+        return cls(edges, *histograms(values, weights, kinds, 2, edges, groups))
+
+    def shares(self, kind: int) -> tuple[np.ndarray, np.ndarray]:
+        """One kind's histogram and its errors, as shares of its total."""
+        total = self.sums[kind].sum()
+        scale = 1 / total if total > 0 else 0.0
+        return self.sums[kind] * scale, np.sqrt(self.squares[kind]) * scale
 
 
 def histograms(

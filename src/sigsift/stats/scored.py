@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike
 from sigsift.errors import InputError
 from sigsift.stats.candidates import variance, variance_steps
 from sigsift.stats.weights import checked_weights, renormalise
+from sigsift.storage.objects import storable
 
 _EPSILON = 1e-7  # a float32 score of 0 or 1 is a rounded one
 
 
+@storable("Scored")
 @dataclass(frozen=True)
 class Scored:
     """Arrays of shape (rows,). Weights are physical and signed; samples count from 0.

@@ -9,6 +9,7 @@ import hashlib
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, is_dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,6 +24,10 @@ State = dict[str, Any]  # an object's attributes, by name
 
 _TRUSTED = ["numpy.dtype"]  # beyond what skops trusts by itself
 _OPTIONAL = {"feature_names_in_", "_sklearn_output_config"}  # scikit-learn sets them at times
+
+
+class NewerFileError(InputError):
+    """A file that only a later version can read."""
 
 
 class _Unreadable(Exception):
@@ -57,9 +62,14 @@ class StoredClass:
         )
 
     def state_of(self, value: object) -> State:
-        """The attributes to save. scikit-learn's private notes on a fit aren't among them."""
+        """The attributes to save, without caches and scikit-learn's private notes on a fit."""
         kept = {*self.fields, *_OPTIONAL}
-        state = {k: v for k, v in vars(value).items() if k in kept or not k.startswith("_")}
+        cached = {k for k, v in vars(self.kind).items() if isinstance(v, cached_property)}
+        state = {
+            key: item
+            for key, item in vars(value).items()
+            if key in kept or not (key.startswith("_") or key in cached)
+        }
         if mismatch := self.mismatch(state):
             raise InputError(f"This {self.tag} can't be saved, since it wouldn't load: {mismatch}.")
         return state
@@ -135,7 +145,7 @@ def load(path: Path) -> Any:
             raise ValueError("its checksum doesn't match")
         return _decode(json.loads(arrays["tree"].tobytes()), arrays)
     except _Unreadable as e:
-        raise InputError(f"{path} {e}") from e
+        raise NewerFileError(f"{path} {e}") from e
     except (
         safetensors.SafetensorError,
         FileNotFoundError,

@@ -67,7 +67,7 @@ class Setup:
                 f"The papers' studies need the 30 HiggsML columns, which {source.name} lacks."
             )
         source = completed(source)
-        if not source.is_weighted:
+        if not source.analysis.is_weighted:
             raise InputError(
                 f"{source.name} has no weights, and the studies measure the AMS. Use a file with them."
             )

@@ -8,7 +8,7 @@ from sigsift import MelisFeatures
 from sigsift import kinematics as kin
 from sigsift.features.melis import AZIMUTHS, extra_features, logged
 from sigsift.report.inputs import shapes_figure
-from sigsift.stats.histograms import histograms, shape_edges
+from sigsift.stats.histograms import Shapes
 from sigsift.studies.common import bag_trial, cutoff_figure, network, summary, with_differences
 from sigsift.studies.plans import Outcome, Setup, Study, Trial, study_of
 
@@ -39,13 +39,11 @@ def feature_histograms(setup: Setup) -> Study:
     def conclude(_: dict[str, object]) -> Outcome:
         rows, shapes = [], []
         for name, values in extra_features(_columns(setup)).items():
-            edges = shape_edges(values)
-            sums, squares = histograms(values, events.weights, events.labels, 2, edges)
-            b, s = sums / sums.sum(1, keepdims=True)
+            shapes.append(own := Shapes.of(values, events.weights, events.labels, None))
+            b, s = own.sums / own.sums.sum(1, keepdims=True)
             separation = (
                 np.sum(np.square(s - b) / np.maximum(s + b, 1e-12)) / 2
             )  # as TMVA defines it
-            shapes.append({"edges": edges, "sums": sums, "squares": squares})
             rows.append(
                 {
                     "feature": name,

@@ -10,7 +10,7 @@ import numpy as np
 
 from sigsift.errors import InputError
 from sigsift.inference.metrics import SIMULATED, without_nan
-from sigsift.runs import folder as files
+from sigsift.runs import contents
 from sigsift.stats.comparison import (
     PAIRED_RESAMPLES,
     Difference,
@@ -20,10 +20,8 @@ from sigsift.stats.comparison import (
 from sigsift.stats.cuts import passes
 from sigsift.stats.scored import Scored
 from sigsift.stats.significance import Significance
-from sigsift.storage import objects
 from sigsift.storage.atomic import check_target
 from sigsift.tasks import progress
-from sigsift.workflow.reporting import scored_of, significance_of
 from sigsift.workflow.run import Run
 
 logger = logging.getLogger(__name__)
@@ -76,7 +74,7 @@ class Comparison:
         )
 
     def __repr__(self) -> str:
-        lines = [SIMULATED] * self.simulated
+        lines = [SIMULATED] if self.simulated else []
         for entry, values, gaps in zip(
             self.entries, self.values, [{}, *self.differences], strict=True
         ):
@@ -111,8 +109,8 @@ def compare(
     entries = [_stored(run) if data is None else _evaluated(run, data) for run in runs]
     for entry in entries[1:]:
         _check_same_events(entries[0], entry)
-    significance, resamples = significance_of(runs[0].manifest), resamples or PAIRED_RESAMPLES
-    if len({significance_of(run.manifest) for run in runs}) > 1:
+    significance, resamples = runs[0].folder.manifest().significance, resamples or PAIRED_RESAMPLES
+    if len({run.folder.manifest().significance for run in runs}) > 1:
         logger.warning(
             "The runs' background uncertainties differ; each AMS here uses that of %s.",
             runs[0].path,
@@ -145,7 +143,7 @@ def compare(
             comparison=comparison,
             measures=MEASURES,
             note=NOISE,
-            simulated=SIMULATED * comparison.simulated,
+            simulated=SIMULATED if comparison.simulated else "",
         )
     return comparison
 
@@ -156,8 +154,8 @@ def _stored(run: Run) -> Entry:
             "%s cut at the raw peak of these events, so its AMS is biased upward. Use --data.",
             run.path,
         )
-    assessed = objects.load(run.folder / files.ASSESSED)
-    return Entry(str(run.path), scored_of(assessed), assessed["ids"], assessed["selected"])
+    assessment = contents.assessment(run.folder)
+    return Entry(str(run.path), assessment.events, assessment.ids, assessment.selected)
 
 
 def _evaluated(run: Run, data: Any) -> Entry:

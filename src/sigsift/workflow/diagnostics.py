@@ -1,11 +1,12 @@
-"""What the report needs of the events and the members, reduced to small arrays."""
+"""Inspect fitted members and their training events, for the report."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from scipy.special import expit
+from sklearn.base import BaseEstimator
 from threadpoolctl import threadpool_limits
 
 from sigsift.ensembles.members import Member, member_outputs
@@ -13,14 +14,13 @@ from sigsift.estimator import last_step
 from sigsift.events import Events
 from sigsift.federation.estimators import FederationClassifier
 from sigsift.federation.routers import UMAPRouter
+from sigsift.inference.inspection import ExpertSummary, FederationSummary, Inspection, Overtraining
 from sigsift.stats.candidates import event_numbers
-from sigsift.stats.cuts import passes
-from sigsift.stats.histograms import PLOT_EDGES, histograms, shape_edges
-from sigsift.stats.overtraining import efficiency, weighted_ks
+from sigsift.stats.histograms import PLOT_EDGES, Shapes
+from sigsift.stats.overtraining import weighted_ks
 from sigsift.stats.scored import Scored
 from sigsift.stats.weights import balanced
 from sigsift.trees import TreesClassifier
-from sigsift.workflow.job import Job
 
 _JUDGED_EVENTS = 20_000
 _SHOWN_EVENTS = 100_000
@@ -30,49 +30,33 @@ _MAPPED_EVENTS = 6000
 _REPLAYED_EVENTS, _REPLAYED_STEPS = 5000, 30
 
 
-def diagnose(
-    job: Job, members: list[Member], scores: np.ndarray, cut: float | None
-) -> dict[str, Any]:
-    """Plain values for the run folder. What needs one member takes the first."""
-    first, held = members[0].estimator, job.problem.split.held_out(job.problem.folds, 0)
-    pool = job.events if held.any() else job.others["validation"]
+def inspect(
+    members: list[Member], events: Events, held: np.ndarray, validation: Events | None
+) -> Inspection:
+    """`held` masks the events that the first member left out. With none, `validation` stands in."""
+    first = members[0].estimator
+    pool = events if held.any() or validation is None else validation
     unseen_rows = _some(held if held.any() else len(pool), _JUDGED_EVENTS)
     own_rows, shown_rows = _some(~held, _JUDGED_EVENTS), _some(len(held), _SHOWN_EVENTS)
-    own, unseen, shown = job.events[own_rows], pool[unseen_rows], job.events[shown_rows]
+    own, unseen, shown = events[own_rows], pool[unseen_rows], events[shown_rows]
     scored = [
         _scored(first, own, members[0].own, own_rows, ~held),
         _scored(first, unseen, members[0].held_out if held.any() else None, unseen_rows, held),
     ]
-    groups = shown.groups
-    found: dict[str, Any] = {
-        "learning_curves": [learning_curve(member.estimator) for member in members]
-        if learning_curve(first)
-        else [_boosting_curve(first, own, unseen)],
-        "overtraining": [_overtraining(scored, label, cut) for label in (False, True)],
-        "inputs": [
-            _shapes(column, shown.weights, shown.labels, groups) for column in shown.features.T
-        ],
-        "correlations": [
+    curves = [learning_curve(member.estimator) for member in members]
+    is_federation, groups = isinstance(first, FederationClassifier), shown.groups
+    return Inspection(
+        learning_curves=curves if curves[0] else [_boosting_curve(first, own, unseen)],
+        overtraining=[_overtraining(scored, label) for label in (False, True)],
+        own_and_unseen=scored,
+        shapes=[Shapes.of(x, shown.weights, shown.labels, groups) for x in shown.features.T],
+        correlations=[
             _correlations(shown.features[np.flatnonzero(shown.labels == label)[:_JUDGED_EVENTS]])
             for label in (False, True)
         ],
-        "importance": _importance(first, unseen),
-    }
-    if "validation" in job.others:  # `scores` are theirs, so take the first member's
-        judged = scored[1]
-        values = job.regions.sculpt_values(unseen, unseen_rows if held.any() else None)
-    else:
-        judged = shown.scored(scores[shown_rows])
-        values = job.regions.sculpt_values(shown, shown_rows)
-    if values is not None and cut is not None:
-        passed = judged.weights * passes(judged.scores, cut)
-        before, after = (
-            _shapes(values, w, judged.labels, judged.groups) for w in (judged.weights, passed)
-        )
-        found["sculpting"] = {"name": job.regions.sculpted, "before": before, "after": after}
-    if isinstance(first, FederationClassifier):
-        found["federation"] = _federation(first, unseen.features, scored[1])
-    return found
+        importance=_importance(first, unseen),
+        federation=_federation(first, unseen.features, scored[1]) if is_federation else None,
+    )
 
 
 def _some(allowed: np.ndarray | int, most: int) -> np.ndarray:
@@ -82,7 +66,11 @@ def _some(allowed: np.ndarray | int, most: int) -> np.ndarray:
 
 
 def _scored(
-    estimator: Any, sample: Events, stored: np.ndarray | None, rows: np.ndarray, mask: np.ndarray
+    estimator: BaseEstimator,
+    sample: Events,
+    stored: np.ndarray | None,
+    rows: np.ndarray,
+    mask: np.ndarray,
 ) -> Scored:
     """A sample from `rows`, by the outputs that training stored for the events in `mask`, if any."""
     if stored is None:
@@ -90,20 +78,7 @@ def _scored(
     return sample.scored(stored[np.searchsorted(np.flatnonzero(mask), rows), 1])
 
 
-def _shapes(
-    values: np.ndarray,
-    weights: np.ndarray,
-    kinds: np.ndarray,
-    groups: np.ndarray | None,
-    edges: Any = None,
-) -> dict[str, np.ndarray]:
-    edges = shape_edges(values) if edges is None else edges
-    sums, squares = histograms(values, weights, kinds, 2, edges, groups)
-    return {"edges": edges, "sums": sums, "squares": squares}
-
-
-def _overtraining(parts: list[Scored], label: bool, cut: float | None) -> dict[str, Any] | None:
-    """One class's training events, as group 0, against its held-out ones."""
+def _overtraining(parts: list[Scored], label: bool) -> Overtraining | None:
     own, unseen = (part[part.labels == label] for part in parts)
     if min(own.weights.sum(), unseen.weights.sum()) <= 0:
         return None
@@ -115,14 +90,8 @@ def _overtraining(parts: list[Scored], label: bool, cut: float | None) -> dict[s
     if own.groups is not None or unseen.groups is not None:
         numbers = [event_numbers(len(part.scores), part.groups) for part in (own, unseen)]
         groups = np.append(numbers[0], numbers[1] + len(own.scores))
-    found: dict[str, Any] = {**_shapes(scores, weights, is_unseen, groups, PLOT_EDGES)}
-    found["ks"], found["p_value"] = weighted_ks(scores, weights, is_unseen, groups)
-    if cut is not None:
-        found["efficiencies"] = [
-            efficiency(passes(part.scores, cut), part.weights, part.groups)
-            for part in (own, unseen)
-        ]
-    return found
+    shapes = Shapes.of(scores, weights, is_unseen, groups, PLOT_EDGES)
+    return Overtraining(shapes, *weighted_ks(scores, weights, is_unseen, groups))
 
 
 def _correlations(features: np.ndarray) -> np.ndarray:
@@ -137,7 +106,7 @@ def _correlations(features: np.ndarray) -> np.ndarray:
         return (values.T @ values / counts - means * means.T) / np.sqrt(variances * variances.T)
 
 
-def _importance(estimator: Any, unseen: Events) -> np.ndarray | None:
+def _importance(estimator: BaseEstimator, unseen: Events) -> np.ndarray | None:
     """Of shape (features, 2): the rise in log loss when one is shuffled, and its error."""
     width = unseen.features.shape[1]
     if not _has_both_classes(unseen):
@@ -162,7 +131,7 @@ def _importance(estimator: Any, unseen: Events) -> np.ndarray | None:
     return np.column_stack([means, np.sqrt(np.square((rises - means[:, None]) * shares).sum(1))])
 
 
-def learning_curve(estimator: Any) -> dict[str, np.ndarray]:
+def learning_curve(estimator: BaseEstimator) -> dict[str, np.ndarray]:
     """The losses that an estimator recorded, by name."""
     estimator = last_step(estimator)
     if hasattr(estimator, "parts_"):
@@ -174,7 +143,7 @@ def learning_curve(estimator: Any) -> dict[str, np.ndarray]:
     return getattr(estimator, "learning_curve_", {})
 
 
-def _boosting_curve(estimator: Any, own: Events, unseen: Events) -> dict[str, np.ndarray]:
+def _boosting_curve(estimator: BaseEstimator, own: Events, unseen: Events) -> dict[str, np.ndarray]:
     """Trees that don't stop early record no losses, so replay their rounds."""
     samples = [part[np.arange(min(len(part), _REPLAYED_EVENTS))] for part in (own, unseen)]
     if isinstance(estimator, FederationClassifier):
@@ -210,31 +179,17 @@ def _has_both_classes(events: Events) -> bool:
 
 def _federation(
     federation: FederationClassifier, features: np.ndarray, scored: Scored
-) -> dict[str, Any]:
+) -> FederationSummary:
     router = federation.router_
     clusters = router.predict(features)
     experts = []
     for number, expert in enumerate(federation.experts_):
         own = scored[clusters == number]
         auc = own.auc() if min(own.yields(np.ones(len(own.labels), bool))) > 0 else None
-        experts.append(
-            {
-                "events": expert.events,
-                "purity": expert.purity,
-                "seconds": expert.seconds,
-                "auc": auc,
-            }
-        )
-    found = {
-        "experts": experts,
-        "router_seconds": federation.router_seconds_,
-        "search": federation.search_,
-    }
-    if isinstance(router, UMAPRouter):
-        shown = slice(_MAPPED_EVENTS)
-        found |= {
-            "points": router.transform(features[shown]),
-            "clusters": clusters[shown],
-            "labels": scored.labels[shown],
-        }
-    return found
+        experts.append(ExpertSummary(expert.events, expert.purity, expert.seconds, auc))
+    summary = FederationSummary(experts, federation.router_seconds_, federation.search_)
+    if not isinstance(router, UMAPRouter):
+        return summary
+    shown = slice(_MAPPED_EVENTS)
+    points = router.transform(features[shown])
+    return replace(summary, points=points, clusters=clusters[shown], labels=scored.labels[shown])

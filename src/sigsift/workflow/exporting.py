@@ -3,7 +3,7 @@
 import json
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,12 +12,10 @@ from sigsift.errors import InputError, SigsiftError, require
 from sigsift.folds import keys_of, reduce_ids
 from sigsift.inference import workspace
 from sigsift.inference.metrics import SIMULATED, Metrics
-from sigsift.runs import folder as files
-from sigsift.storage import objects
+from sigsift.runs import contents
+from sigsift.runs.folder import RunFolder
 from sigsift.storage.atomic import write_bytes, write_json
-
-if TYPE_CHECKING:
-    from sigsift.workflow.run import Run
+from sigsift.workflow.model import Bag
 
 logger = logging.getLogger(__name__)
 
@@ -34,25 +32,26 @@ _OWN_EVENTS = (
 )
 
 
-def export_onnx(run: "Run", output: Path) -> dict[str, Any]:
+def export_onnx(folder: RunFolder, bag: Bag, output: Path) -> dict[str, Any]:
     """Write the bag as one graph, if ONNX Runtime gives the scores that `predict` gives."""
     require("onnx", "export")
     require("onnxruntime", "export")
     from sigsift.export import onnx_model
 
-    analysis, bag = run.analysis, run.bag
+    analysis, metrics = folder.manifest().analysis, contents.metrics(folder)
     described = {
         "features": analysis.features,
-        "cut": run.cut,
+        "cut": metrics.cut,
         "id": analysis.id,
         "select": analysis.select,
         "missing": analysis.missing,
-        "simulated": run.metrics.simulated,
+        "simulated": metrics.simulated,
     }
     metadata = {key: json.dumps(value) for key, value in described.items()}
     model = onnx_model.build(
         bag.estimators,
         bag.split,
+        bag.discriminant,
         len(analysis.features),
         len(analysis.id),
         analysis.missing,
@@ -77,7 +76,7 @@ def export_onnx(run: "Run", output: Path) -> dict[str, Any]:
     write_bytes(output, model)
     summary = f"Wrote {output}. {outcome}; the largest gap is {gaps.max():.2g}."
     return _result(
-        run,
+        metrics,
         output,
         summary,
         agreeing=agreeing,
@@ -86,45 +85,48 @@ def export_onnx(run: "Run", output: Path) -> dict[str, Any]:
     )
 
 
-def export_pyhf(run: "Run", output: Path, bins: int, uncertainties: bool) -> dict[str, Any]:
+def export_pyhf(folder: RunFolder, output: Path, bins: int, uncertainties: bool) -> dict[str, Any]:
     """Write a workspace with a channel for each region, once pyhf has fitted it."""
     require("pyhf", "export")
     from sigsift.inference.expectations import expectations
 
-    cut = objects.load(run.folder / files.ASSESSED)["cut"]
-    if cut is None:
+    manifest, metrics, found = (
+        folder.manifest(),
+        contents.metrics(folder),
+        contents.assessment(folder),
+    )
+    if (cut := found.cut) is None:
         raise InputError(
             "This run has no yields, so there is nothing to fit. Train it with --weight or --yields."
         )
     channels, edges, warnings = [], {}, []
-    samples, share = list(run.metrics.samples), run.settings.background_uncertainty
-    found = run.folder.diagnostics()
-    if "channels" not in found and len(found["regions"]) > 2:
+    samples, share = list(metrics.samples), manifest.settings.background_uncertainty
+    if found.channels is None and len(found.regions) > 2:
         warnings.append(_UNKNOWN_OVERLAP)
-    for name, region in found.get("channels", found["regions"]).items():
+    for name, region in (found.channels or found.regions).items():
         counting = bins == 1 and name == SIGNAL_REGION
         starts = (
-            [int(np.searchsorted(region["edges"], cut))]
+            [int(np.searchsorted(region.edges, cut))]
             if counting
-            else workspace.bin_starts(region, bins)
+            else workspace.bin_starts(found.approved.get(name, region), bins)
         )
-        if region["sums"][~region["is_signal"], starts[0] :].sum() <= 0:
+        if region.sums[~region.is_signal, starts[0] :].sum() <= 0:
             if name == SIGNAL_REGION:
                 raise InputError(
                     "No background is left above the cut, so one bin can't be fitted. Use more --bins."
                 )
             warnings.append(f"The region {name!r} has no background of its own, and is left out.")
             continue
-        edges[name] = [*region["edges"][starts].tolist(), 1.0]
+        edges[name] = [*region.edges[starts].tolist(), 1.0]
         channels.append(workspace.channel(name, region, samples, starts, uncertainties, share))
-        lowest = np.add.reduceat(region["sums"], starts, axis=1).min(1)
+        lowest = np.add.reduceat(region.sums, starts, axis=1).min(1)
         warnings += [
             f"The sample {sample!r} has a negative yield in {name!r}, which a fit can't take, "
             "so it counts as 0 there, and the others of its class give up as much."
             for sample, value in zip(samples, lowest, strict=True)
             if value < 0
         ]
-    if run.settings.folds == 1 and run.analysis.systematics:
+    if manifest.settings.folds == 1 and manifest.analysis.systematics:
         warnings.append(_OWN_EVENTS)
 
     document = workspace.workspace(channels)
@@ -140,11 +142,11 @@ def export_pyhf(run: "Run", output: Path, bins: int, uncertainties: bool) -> dic
         logger.warning("%s", warning)
     count = len(edges[SIGNAL_REGION]) - 1
     summary = (
-        f"Wrote {output}, with {count} bin{'s' * (count > 1)} in the signal region. Its expected significance "
-        f"is {significance:.3f}.{_single_cut(run.metrics, uncertainties)}"
+        f"Wrote {output}, with {count} {'bins' if count > 1 else 'bin'} in the signal region. "
+        f"Its expected significance is {significance:.3f}.{_single_cut(metrics, uncertainties)}"
     )
     return _result(
-        run,
+        metrics,
         output,
         summary,
         expected_significance=significance,
@@ -160,13 +162,13 @@ def _single_cut(metrics: Metrics, uncertainties: bool) -> str:
         return ""
     text = f" The run's single cut gave {metrics.ams_statistical:.3f}, statistical only"
     if uncertainties and (wary := metrics.ams_with_simulation_statistics) is not None:
-        also = " and the background uncertainty" * bool(metrics.background_uncertainty)
+        also = " and the background uncertainty" if metrics.background_uncertainty else ""
         text += (
             f", and {wary:.3f} with the simulation's statistics{also}, which this fit counts too"
         )
     return text + "."
 
 
-def _result(run: "Run", output: Path, summary: str, **values: Any) -> dict[str, Any]:
-    text = f"{SIMULATED}\n{summary}" if run.metrics.simulated else summary
-    return {"output": str(output), "simulated": run.metrics.simulated, "summary": text, **values}
+def _result(metrics: Metrics, output: Path, summary: str, **values: Any) -> dict[str, Any]:
+    text = f"{SIMULATED}\n{summary}" if metrics.simulated else summary
+    return {"output": str(output), "simulated": metrics.simulated, "summary": text, **values}

@@ -3,9 +3,10 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from sigsift.analysis.schema import Analysis
 from sigsift.ensembles.members import bag_outputs
@@ -14,17 +15,12 @@ from sigsift.errors import InputError, listed
 from sigsift.events import Events
 from sigsift.folds import Split
 from sigsift.higgsml import layout as higgsml
-from sigsift.inference.metrics import (
-    Metrics,
-    Yardstick,
-    negative_share,
-    sample_table,
-    thin_sample_warnings,
-)
+from sigsift.inference.discriminants import Discriminant
+from sigsift.inference.metrics import Metrics
 from sigsift.reading.reader import EventReader, check_classes
 from sigsift.reading.source import Source
-from sigsift.stats.cuts import passes
-from sigsift.stats.scored import Scored
+from sigsift.runs import contents
+from sigsift.runs.folder import RunFolder
 from sigsift.stats.weights import scale_factors
 
 logger = logging.getLogger(__name__)
@@ -32,18 +28,25 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Bag:
-    """Fitted members, and what they were trained on."""
+    """Fitted members with their discriminant, and what they were trained on."""
 
-    estimators: list[Any]
+    estimators: list[BaseEstimator]
     split: Split
     seen: Seen
+    discriminant: Discriminant
+
+    @classmethod
+    def of_run(cls, folder: RunFolder) -> Self:
+        """Load one."""
+        estimators = [member.estimator for member in contents.members(folder)]
+        split = folder.manifest().split
+        return cls(estimators, split, contents.seen(folder), contents.discriminant(folder))
 
     def score(self, features: np.ndarray, keys: np.ndarray, jobs: int | None = -1) -> np.ndarray:
         """Each event's score, in float32."""
         folds = self.split.by_key(keys) if self.split.routes else None
-        return bag_outputs(self.estimators, self.split, features, 2, folds, jobs)[:, 1].astype(
-            np.float32
-        )
+        outputs = bag_outputs(self.estimators, self.split, features, 2, folds, jobs)
+        return self.discriminant(outputs.astype(np.float32))
 
     def leak_check(self) -> LeakCheck:
         """A fresh watch for training events among those that get scored."""
@@ -102,33 +105,6 @@ def _with_own_weight(source: Source) -> Source:
     )
     weight = "KaggleWeight" if by_set else higgsml.weight_column(first.table) or analysis.weight
     return replace(source, analysis=analysis.changed(weight=weight))
-
-
-def judge(
-    events: Events,
-    scored: Scored,
-    measured_on: str,
-    simulated: bool,
-    yardstick: Yardstick,
-    cut: float | None,
-    selected: np.ndarray | None = None,
-) -> Metrics:
-    """The metrics at a cut. A cross-selection, if given, takes its place in the significance."""
-    passed = None if cut is None else passes(scored.scores, cut)
-    samples = sample_table(scored, events.sample_names, passed)
-    metrics = Metrics(
-        len(events), measured_on, simulated, scored.auc(), scored.log_loss(),
-        negative_share=negative_share(events.weights), samples=samples, warnings=thin_sample_warnings(samples),
-    )  # fmt: skip
-    if passed is None:
-        return metrics
-    return replace(
-        metrics,
-        cut=cut,
-        selected_fraction=float(passed.mean()),
-        negative_share_selected=negative_share(events.weights[passed]),
-        **yardstick.measure(scored, passed if selected is None else selected, selected is not None),
-    )
 
 
 def announce(metrics: Metrics, known: Sequence[str] = ()) -> None:

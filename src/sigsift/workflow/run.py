@@ -6,34 +6,33 @@ from pathlib import Path
 from typing import Any
 
 from sigsift.analysis.paths import split_suffix
-from sigsift.analysis.schema import Analysis
-from sigsift.analysis.settings import Settings
-from sigsift.analysis.toml_file import is_analysis_file
-from sigsift.errors import InputError, check_choice
-from sigsift.folds import Split
+from sigsift.errors import check_choice
+from sigsift.events import Events
 from sigsift.higgsml import layout as higgsml
-from sigsift.inference.metrics import Metrics, Yardstick
+from sigsift.inference.metrics import FigureOfMerit, Metrics, measure
 from sigsift.reading.source import Source, open_source
+from sigsift.runs import contents
 from sigsift.runs import folder as files
-from sigsift.storage.atomic import check_target, checksum
+from sigsift.storage.atomic import check_target
 from sigsift.tables.writers import check_output, write_table
 from sigsift.tasks import progress
+from sigsift.tasks import progress as meter
 from sigsift.tasks.dask_runner import connected
-from sigsift.workflow import prediction
-from sigsift.workflow.model import Bag, announce, judge, read_like_run
-from sigsift.workflow.reporting import significance_of, write_report
+from sigsift.tasks.runners import job_count
+from sigsift.workflow import exporting, prediction
+from sigsift.workflow.model import Bag, announce, read_like_run
+from sigsift.workflow.presenting import write_report
 
 
 class Run:
-    """A trained model with its frozen cut. `train` and `load` return one."""
+    """A trained model with its frozen cut. `train`, `load` and `assess` return one."""
 
     def __init__(self, path: Path | str) -> None:
         self.folder = files.RunFolder(path)
         self.folder.verify()
-        self.path, self.manifest = self.folder.path, self.folder.manifest()
-        self.metrics = Metrics(**self.folder.read_json(files.METRICS))
-        self.settings = Settings.model_validate(self.manifest["identity"]["settings"])
-        self.analysis = Analysis.model_validate(self.manifest["analysis"])
+        self.path, self.manifest = self.folder.path, self.folder.read_json(files.MANIFEST)
+        self._manifest, self.metrics = self.folder.manifest(), contents.metrics(self.folder)
+        self.settings, self.analysis = self._manifest.settings, self._manifest.analysis
 
     def __repr__(self) -> str:
         return f"Run {self.path} ({self.settings.model})\n{self.metrics}"
@@ -58,10 +57,30 @@ class Run:
     @cached_property
     def bag(self) -> Bag:
         """The members, loaded when first needed."""
-        given = self.settings
-        split = Split(given.split or "", given.folds or 0, given.repeats or 0, given.seed)
-        estimators = [member.estimator for member in self.folder.members(split.members)]
-        return Bag(estimators, split, self.folder.seen())
+        return Bag.of_run(self.folder)
+
+    def assess(
+        self,
+        output: Path | str,
+        data: Any = None,
+        *,
+        validation: Any = None,
+        jobs: int | None = -1,
+        progress: bool = True,
+        **options: Any,
+    ) -> "Run":
+        """Judge the same members anew, and write the result as the run `output`.
+
+        `data` is a changed analysis.toml or other files, and by default the run's own. `options`
+        are those of `sigsift assess`, such as `cut=0.9` or `unblind=True`, or keys of an
+        analysis, such as `select` or `regions`.
+        """
+        from sigsift.workflow.assessing import assess
+
+        job_count(jobs)
+        with meter.visible(progress):
+            assess(self.folder, files.RunFolder(output), data, validation, jobs, options)
+        return Run(output)
 
     def predict(self, data: Any, *, kaggle: bool = False, jobs: int | None = -1) -> Any:
         """A data frame with each event's id, `score` and `selected`, or a submission."""
@@ -108,17 +127,17 @@ class Run:
     def evaluate(self, data: Any, *, rescale: bool = True, resamples: int | None = None) -> Metrics:
         """Judge the model on labelled events, at its frozen cut."""
         events = self.read_labelled(data, rescale)
-        yardstick = Yardstick(
-            significance_of(self.manifest), resamples or self.settings.resamples, rescale
+        merit = FigureOfMerit(
+            self._manifest.significance, resamples or self.settings.resamples, rescale
         )
         scored = events.scored(self.bag.score(events.features, events.keys))
         simulated = self.metrics.simulated or higgsml.are_toys(events.ids, self.analysis.id)
-        metrics = judge(events, scored, "evaluated", simulated, yardstick, self.cut)
+        metrics = measure(scored, events.sample_names, "evaluated", simulated, merit, self.cut)
         metrics.warnings += self.bag.leak_warnings(events)
         announce(metrics)
         return metrics
 
-    def read_labelled(self, data: Any, rescale: bool = True) -> Any:
+    def read_labelled(self, data: Any, rescale: bool = True) -> Events:
         """Other events, read as the run read its own."""
         source = open_source(data, self.analysis, own_select=True)
         if not self.bag.split.routes and not all(
@@ -126,39 +145,27 @@ class Run:
         ):
             source = source.changed(id=[])
         return read_like_run(
-            source, self.bag.split.routes, self.manifest["yields"] if rescale else None
+            source, self.bag.split.routes, self._manifest.yields if rescale else None
         )
 
     def report(self) -> Path:
         """Rebuild `report.html` from the folder alone."""
-        return write_report(self.folder)
+        return write_report(self.folder, self.folder.name)
 
     def export(
         self, to: str, output: Path | str, *, bins: int = 10, uncertainties: bool = True
     ) -> dict[str, Any]:
         """Write the model as "onnx", or a "pyhf" workspace, and return what was checked."""
-        from sigsift.workflow.exporting import export_onnx, export_pyhf
-
         check_choice("The format", to, ("onnx", "pyhf"))
         check_target(output := Path(output))
         self.check_output(output)
-        return (
-            export_onnx(self, output)
-            if to == "onnx"
-            else export_pyhf(self, output, bins, uncertainties)
-        )
+        if to == "onnx":
+            return exporting.export_onnx(self.folder, self.bag, output)
+        return exporting.export_pyhf(self.folder, output, bins, uncertainties)
 
     def check_output(self, path: Path, inputs: Sequence[Path] = ()) -> None:
         """Refuse to write over a run's file, one of this run's inputs, or any of `inputs`."""
-        files.check_not_of_a_run(path)
-        if not path.is_file():
-            return
-        known = self.manifest["inputs"]
-        places = [*inputs, *map(Path, known), *map(self.folder.as_typed, known)]
-        is_input = any(place.exists() and place.samefile(path) for place in places)
-        # A file that has moved, or is named from another folder, still has its checksum.
-        if is_input or is_analysis_file(path) or checksum(path) in known.values():
-            raise InputError(f"{path} is an input, and would be lost. Choose another name.")
+        files.check_output(self.folder, path, inputs)
 
     def _open(self, data: Any) -> Source:
         return open_source(data, self.analysis)

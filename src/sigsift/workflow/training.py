@@ -1,24 +1,25 @@
-"""`train`: from events to a run folder."""
+"""`train`: all four stages, from events to a run folder."""
 
 import logging
 import re
-import shutil
-from contextlib import ExitStack, closing
-from dataclasses import replace
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from sigsift.cleanup import scratch_folder
-from sigsift.ensembles.members import fit_member, local_runner
+from sigsift.ensembles.members import local_runner
 from sigsift.errors import DivergenceError, InputError
-from sigsift.runs.folder import CHECKPOINTS, RunFolder
-from sigsift.storage import checkpoints, objects
+from sigsift.runs import contents
+from sigsift.runs.folder import RunFolder
+from sigsift.storage import checkpoints
 from sigsift.tasks import progress as meter
 from sigsift.tasks.dask_runner import connected
 from sigsift.tasks.runners import Runner, job_count
 from sigsift.workflow.finishing import finish
-from sigsift.workflow.job import Job, prepare
+from sigsift.workflow.learning import Prepared, learn, prepare, summarise
+from sigsift.workflow.model import announce
 from sigsift.workflow.run import Run, load
+from sigsift.workflow.scoring import describe_tables, score
 
 logger = logging.getLogger(__name__)
 
@@ -53,18 +54,21 @@ def train(
         stack.enter_context(meter.visible(progress))
         cluster = None if scheduler is None else stack.enter_context(connected(scheduler))
         scratch = stack.enter_context(scratch_folder())
-        job = prepare(data, options, validation, scratch, started)
-        runner = cluster or local_runner(job.problem.estimator, -1 if jobs is None else jobs)
-        numbers = range(job.problem.split.members)[share]
+        prepared = prepare(data, options, validation, scratch, started)
+        for warning in prepared.dataset.warnings:
+            logger.warning("%s", warning)
+        jobs = -1 if jobs is None else jobs
+        runner = cluster or local_runner(prepared.problem.estimator, jobs)
+        numbers = range(prepared.problem.split.members)[share]
         claimed = False
         try:
             with folder.claiming(None if shard is None else numbers):
-                folder.start(job.manifest(), may_continue)
+                folder.start(prepared.manifest, may_continue)
                 claimed = True
                 if folder.is_complete:
                     logger.info("%s is complete, so there is nothing to train.", folder.path)
                 else:
-                    _complete(job, folder, runner, numbers, alone=shard is None)
+                    _complete(prepared, folder, runner, numbers, jobs, alone=shard is None)
         except (DivergenceError, InputError):
             if claimed and shard is None:
                 folder.discard()
@@ -84,32 +88,23 @@ def _share(shard: str | None) -> slice:
     return slice(int(match[1]) % int(match[2]), None, int(match[2]))
 
 
-def _complete(job: Job, folder: RunFolder, runner: Runner, numbers: range, alone: bool) -> None:
+def _complete(
+    prepared: Prepared, folder: RunFolder, runner: Runner, numbers: range, jobs: int, alone: bool
+) -> None:
     """Train these members and, unless other shards may be at work, finish the run."""
+    dataset, problem = prepared.dataset, prepared.problem
     try:
-        _train_missing(job, folder, runner, numbers)
+        learn(problem, numbers, runner, folder)
         if alone:
-            finish(job, folder)
+            learned = summarise(contents.members(folder), problem, dataset)
+            contents.save_learned(folder, learned)
+            scoring, tables = describe_tables(learned, dataset), score(learned, dataset, {}, jobs)
+            result = finish(folder, folder.name, scoring, tables, learned.inspection)
+            announce(result.metrics, dataset.warnings)
     except (KeyboardInterrupt, OSError):
         logger.info(
             "Stopped, with %d of the %d members saved in %s. To go on, repeat the command%s.",
             sum(folder.member_path(number).exists() for number in numbers),
-            len(numbers), folder.path, " with --resume" * alone,
+            len(numbers), folder.path, " with --resume" if alone else "",
         )  # fmt: skip
         raise
-
-
-def _train_missing(job: Job, folder: RunFolder, runner: Runner, numbers: range) -> None:
-    missing = [number for number in numbers if not folder.member_path(number).exists()]
-    total, model = job.problem.split.members, job.settings.model
-    if not missing:
-        logger.info("No member is left to train%s.", " in this shard" * (len(numbers) < total))
-        return
-    logger.info("Training %d of the %d members of %s.", len(missing), total, model)
-    kept = (folder / CHECKPOINTS).resolve()
-    kept.mkdir(exist_ok=True)
-    results: Any = runner(fit_member, replace(job.problem, checkpoints=kept), missing)
-    with meter.bar("Training"), closing(results):
-        for index, member in results:
-            objects.save(folder.member_path(missing[index]), member)
-            shutil.rmtree(kept / str(missing[index]), ignore_errors=True)

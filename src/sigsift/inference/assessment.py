@@ -1,0 +1,257 @@
+"""The assess stage: from tables to a cut, templates and metrics. It opens no input and no model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.inference.discriminants import Discriminant, SignalProbability
+from sigsift.inference.inspection import Inspection
+from sigsift.inference.metrics import FigureOfMerit, Metrics, measure
+from sigsift.inference.tables import (
+    COLLISIONS,
+    NOMINAL,
+    SIMULATION,
+    VALIDATION,
+    Reading,
+    ScoreTable,
+    Scoring,
+)
+from sigsift.inference.templates import Template, TemplateFiller, fine_edges, systematics_table
+from sigsift.stats import cuts
+from sigsift.stats.growth import growth
+from sigsift.stats.histograms import Shapes
+from sigsift.stats.overtraining import efficiency
+from sigsift.stats.scored import Scored
+from sigsift.stats.splits import stratified_folds
+from sigsift.stats.weights import weight_bands
+from sigsift.storage.objects import storable
+
+Tables = Mapping[Reading, ScoreTable]
+
+_VALIDATION_FOLDS = 5
+_USELESS_AUC = 0.6
+_NO_CUT = (
+    "No cut keeps enough simulated background to be trusted, so everything is selected. "
+    "Simulate more background events."
+)
+_THIN_CUT = (
+    "This cut keeps too little simulated background to be trusted, so its significance may be "
+    "far off. Loosen it, or simulate more background events."
+)
+_USELESS = "The model hardly separates the classes. Check the features, or train longer."
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """How to judge. Events without yields have no `cut`."""
+
+    merit: FigureOfMerit
+    cut: cuts.CutRule | float | None
+    seed: int
+
+
+@storable("Sculpting")
+@dataclass(frozen=True)
+class Sculpting:
+    """A variable in each class, before and after the cut."""
+
+    name: str
+    before: Shapes
+    after: Shapes
+
+
+@storable("Assessment")
+@dataclass(frozen=True)
+class Assessment:
+    """The events that the metrics are of, and what was made of them."""
+
+    events: Scored
+    ids: np.ndarray
+    sample_names: tuple[str, ...]
+    cut: float | None  # on the scores of `events`
+    selected: np.ndarray | None  # what the quoted significance counts
+    regions: dict[str, Template]
+    channels: dict[str, Template] | None  # an event only in its first region; unknown in format 1
+    approved: dict[str, Template]  # when unblinded: the blind run's, which still decide the bins
+    efficiencies: list[list[tuple[float, float]] | None]  # by class: in training and held out
+    sculpting: Sculpting | None
+
+
+@dataclass(frozen=True)
+class Result:
+    """All that the stage decides."""
+
+    discriminant: Discriminant
+    assessment: Assessment
+    metrics: Metrics
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """A cut on the judged events' own scores, and the cross-selection quoted in its place."""
+
+    cut: float | None = None
+    crossed: np.ndarray | None = None
+    warning: str | None = None
+
+
+def assess(
+    scoring: Scoring,
+    tables: Tables,
+    inspection: Inspection,
+    criteria: Criteria,
+    approved: Result | None = None,
+) -> Result:
+    """Judge the validation events or else the nominal ones.
+
+    An `approved` result keeps its discriminant, cut and bins.
+    """
+    discriminant = approved.discriminant if approved else SignalProbability()
+    nominal = tables[NOMINAL]
+    table = tables.get(Reading(VALIDATION), nominal)
+    events, folds = table.scored(discriminant(table.outputs)), nominal.folds[0]
+    if table is not nominal:
+        strata = weight_bands(table.weights, table.samples)
+        folds = stratified_folds(strata, _VALIDATION_FOLDS, 0, criteria.seed, table.groups)
+
+    choice = _kept(events, approved) if approved else _choose(events, folds, criteria)
+    metrics = _metrics(scoring, table, events, discriminant, criteria, choice)
+    if approved:
+        metrics.cut = approved.metrics.cut
+    metrics.sets = _kaggle_sets(scoring, tables, discriminant, criteria.merit, metrics.cut)
+
+    edges, bins = fine_edges(events, choice.cut), {}
+    if approved:
+        earlier = approved.assessment
+        bins = earlier.approved or earlier.channels or earlier.regions
+        edges = bins[SIGNAL_REGION].edges
+    regions, channels = _templates(scoring, tables, discriminant, events, edges)
+    selected, sculpting = choice.crossed, None
+    if choice.cut is not None:
+        significance = criteria.merit.significance
+        metrics.systematics = systematics_table(regions[SIGNAL_REGION], choice.cut, significance)
+        selected = cuts.passes(events.scores, choice.cut) if selected is None else selected
+        sculpting = _sculpting(nominal, discriminant, choice.cut)
+    assessment = Assessment(
+        events, table.ids, scoring.sample_names, choice.cut, selected, regions, channels, bins,
+        [_efficiencies(inspection, label, choice.cut) for label in (False, True)], sculpting,
+    )  # fmt: skip
+    return Result(discriminant, assessment, metrics)
+
+
+def _choose(events: Scored, folds: np.ndarray, criteria: Criteria) -> _Choice:
+    if (rule := criteria.cut) is None:
+        return _Choice()
+    significance = criteria.merit.significance
+    curve = cuts.curve_of(events, significance)
+    if isinstance(rule, float):
+        steps = len(np.unique(events.scores[cuts.passes(events.scores, rule)]))
+        is_trusted = steps and np.isfinite(curve.smoothed[steps - 1])
+        return _Choice(rule, warning=None if is_trusted else _THIN_CUT)
+    if (best := curve.best(rule)) is None:
+        return _Choice(float(curve.cut[-1]), warning=_NO_CUT)
+    crossed = None if rule == "peak" else cuts.cross_select(events, folds, significance)
+    return _Choice(float(curve.cut[best]), crossed)
+
+
+def _kept(events: Scored, approved: Result) -> _Choice:
+    """The approved cut and, for the same events, the approved cross-selection."""
+    earlier = approved.assessment
+    same = np.array_equal(events.scores, earlier.events.scores)
+    crossed = earlier.selected if same and approved.metrics.cross_selected else None
+    warnings = (text for text in (_NO_CUT, _THIN_CUT) if text in approved.metrics.warnings)
+    return _Choice(earlier.cut, crossed, next(warnings, None))
+
+
+def _metrics(
+    scoring: Scoring,
+    table: ScoreTable,
+    events: Scored,
+    discriminant: Discriminant,
+    criteria: Criteria,
+    choice: _Choice,
+) -> Metrics:
+    measured_on = "out-of-fold" if table.reading == NOMINAL else VALIDATION
+    metrics = measure(
+        events, scoring.sample_names, measured_on, scoring.simulated, criteria.merit,
+        choice.cut, choice.crossed,
+    )  # fmt: skip
+    metrics.biased = criteria.cut == "peak"
+    metrics.warnings[:0] = filter(None, [*scoring.warnings, choice.warning])
+    if metrics.auc < _USELESS_AUC:
+        metrics.warnings.append(_USELESS)
+
+    if len(table.by_members) == 1:
+        metrics.bag_growth = [
+            {"members": min(table.by_members), "auc": metrics.auc, "ams": metrics.ams}
+        ]
+    elif table.by_members:
+        scores = {count: discriminant(outputs) for count, outputs in table.by_members.items()}
+        significance = None if criteria.cut is None else criteria.merit.significance
+        metrics.bag_growth = growth(events, scores, table.folds[0], significance)
+
+    if table.whole_bag is not None and isinstance(criteria.cut, str):
+        # All members together spread their scores less than the few that left an event out.
+        fraction = metrics.selected_fraction or 0.0
+        metrics.cut = cuts.cut_at_fraction(discriminant(table.whole_bag), fraction)
+    return metrics
+
+
+def _kaggle_sets(
+    scoring: Scoring,
+    tables: Tables,
+    discriminant: Discriminant,
+    merit: FigureOfMerit,
+    cut: float | None,
+) -> dict[str, dict[str, object]]:
+    sets, merit = {}, replace(merit, fixed_totals=True)
+    keys = ("ams", "ams_interval", "signal", "background", "auc", "events")
+    for reading in scoring.readings:
+        if cut is not None and reading.events not in (SIMULATION, COLLISIONS, VALIDATION):
+            table = tables[reading]
+            events = table.scored(discriminant(table.outputs))
+            values = measure(events, scoring.sample_names, "", False, merit, cut).as_dict()
+            sets[reading.events] = {key: values[key] for key in keys}
+    return sets
+
+
+def _templates(
+    scoring: Scoring, tables: Tables, discriminant: Discriminant, judged: Scored, edges: np.ndarray
+) -> tuple[dict[str, Template], dict[str, Template]]:
+    """Whole regions, and channels that share no event."""
+    regions = TemplateFiller(edges, scoring.sample_names, scoring.is_signal)
+    channels = TemplateFiller(edges, scoring.sample_names, scoring.is_signal)
+    # Variations are of the training files, so they can't stand beside validation events.
+    is_varied = any(reading.variation for reading in scoring.readings)
+    for reading in scoring.readings:
+        if reading == NOMINAL and not is_varied:
+            regions.fill(reading, judged)
+            channels.fill(reading, judged)
+        elif reading.events in (SIMULATION, COLLISIONS):
+            table = tables[reading]
+            events = table.scored(discriminant(table.outputs))
+            regions.fill(reading, events)
+            channels.fill(reading, events[table.is_first])
+    return regions.templates(), channels.templates()
+
+
+def _efficiencies(
+    inspection: Inspection, label: bool, cut: float | None
+) -> list[tuple[float, float]] | None:
+    if cut is None or not (inspection.overtraining[label] and inspection.own_and_unseen):
+        return None
+    parts = (events[events.labels == label] for events in inspection.own_and_unseen)
+    return [efficiency(cuts.passes(part.scores, cut), part.weights, part.groups) for part in parts]
+
+
+def _sculpting(table: ScoreTable, discriminant: Discriminant, cut: float) -> Sculpting | None:
+    if not table.variables:
+        return None
+    ((name, values),) = table.variables.items()
+    passed = table.weights * cuts.passes(discriminant(table.outputs), cut)
+    before, after = (
+        Shapes.of(values, w, table.labels, table.groups) for w in (table.weights, passed)
+    )
+    return Sculpting(name, before, after)

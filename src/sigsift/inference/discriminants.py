@@ -1,0 +1,24 @@
+"""A bag gives class probabilities, and a discriminant makes one score of them."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from sigsift.storage.objects import storable
+
+
+class Discriminant(Protocol):
+    """An export traces the call, so it may use only what `export.tracing` knows of NumPy."""
+
+    def __call__(self, outputs: np.ndarray) -> np.ndarray:
+        """float32 scores from 0 to 1, given float32 `outputs` of shape (rows, classes)."""
+
+
+@storable("SignalProbability")
+@dataclass(frozen=True)
+class SignalProbability:
+    """The probability of signal, with balanced classes."""
+
+    def __call__(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs[:, 1]

@@ -1,0 +1,57 @@
+"""What the learn stage finds out about the members and their events, in small arrays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sigsift.stats.histograms import Shapes
+from sigsift.stats.scored import Scored
+from sigsift.storage.objects import storable
+
+
+@storable("Overtraining")
+@dataclass(frozen=True)
+class Overtraining:
+    """One class's scores: training events as kind 0, and held-out ones as kind 1."""
+
+    shapes: Shapes
+    ks: float
+    p_value: float
+
+
+@storable("ExpertSummary")
+@dataclass(frozen=True)
+class ExpertSummary:
+    """One expert of a Federation, with its AUC on held-out events."""
+
+    events: int
+    purity: float | None
+    seconds: float
+    auc: float | None
+
+
+@storable("FederationSummary")
+@dataclass(frozen=True)
+class FederationSummary:
+    """A Federation's parts and, with a UMAP router, held-out events on its map."""
+
+    experts: list[ExpertSummary]
+    router_seconds: float
+    search: list[dict[str, float]]
+    points: np.ndarray | None = None
+    clusters: np.ndarray | None = None
+    labels: np.ndarray | None = None
+
+
+@storable("Inspection")
+@dataclass(frozen=True)
+class Inspection:
+    """What needs one member takes the first. Pairs are of background and signal."""
+
+    learning_curves: list[dict[str, np.ndarray]]
+    overtraining: list[Overtraining | None]
+    own_and_unseen: list[Scored]  # of its training and held-out events; none in format 1
+    shapes: list[Shapes]  # of each feature
+    correlations: list[np.ndarray]
+    importance: np.ndarray | None  # of shape (features, 2): the rise in log loss, and its error
+    federation: FederationSummary | None

@@ -1,0 +1,61 @@
+"""What the score stage hands to the assess stage: tables of events with the bag's outputs."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.stats.scored import Scored
+from sigsift.storage.objects import storable
+
+SIMULATION, COLLISIONS, VALIDATION = "simulation", "collisions", "validation"
+
+
+@storable("Reading")
+@dataclass(frozen=True)
+class Reading:
+    """Which events a table holds. `events` is one of the three names above, or a Kaggle set."""
+
+    events: str = SIMULATION
+    region: str = SIGNAL_REGION
+    variation: tuple[str, str] | None = None  # a systematic, and "up" or "down"
+    varied_samples: tuple[str, ...] = ()  # by default all
+
+
+NOMINAL = Reading()
+
+
+@storable("ScoreTable")
+@dataclass(frozen=True)
+class ScoreTable:
+    """`outputs` has the shape (rows, classes), and `folds` (repeats, rows); -1 is no fold."""
+
+    reading: Reading
+    ids: np.ndarray
+    samples: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+    groups: np.ndarray | None  # equal for an event's candidates
+    folds: np.ndarray
+    signatures: np.ndarray  # of features and folds, which decide the outputs
+    outputs: np.ndarray
+    is_first: np.ndarray  # whether the row passes no earlier region
+    variables: dict[str, np.ndarray] = field(default_factory=dict)  # by expression
+    by_members: dict[int, np.ndarray] = field(default_factory=dict)  # outputs after whole repeats
+    whole_bag: np.ndarray | None = None  # the outputs of `predict`, where it ignores the folds
+
+    def scored(self, scores: np.ndarray) -> Scored:
+        """The rows with a score each."""
+        return Scored(self.labels, scores, self.weights, self.samples, self.groups)
+
+
+@storable("Scoring")
+@dataclass(frozen=True)
+class Scoring:
+    """What holds for all of a run's tables."""
+
+    readings: list[Reading]
+    sample_names: tuple[str, ...]  # the simulated ones
+    is_signal: np.ndarray
+    simulated: bool  # toy events were trained on or scored
+    warnings: list[str]

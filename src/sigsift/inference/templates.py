@@ -1,0 +1,91 @@
+"""Score histograms of each region, nominal and varied."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sigsift.inference.tables import COLLISIONS, Reading
+from sigsift.stats.histograms import PLOT_EDGES, covaried
+from sigsift.stats.scored import Scored
+from sigsift.stats.significance import Significance
+from sigsift.storage.objects import storable
+
+
+@storable("Template")
+@dataclass(frozen=True)
+class Template:
+    """One region. `sums` and each variation have the shape (samples, bins)."""
+
+    edges: np.ndarray
+    sums: np.ndarray
+    covariances: np.ndarray
+    is_signal: np.ndarray
+    data: np.ndarray | None  # None where there are no collision data, or they are blind
+    variations: dict[str, dict[str, np.ndarray]]  # by systematic and side
+
+
+def fine_edges(events: Scored, cut: float | None) -> np.ndarray:
+    """Edges fine enough to merge for a plot, a fit or the cut."""
+    quantiles = np.quantile(events.scores[events.labels], np.arange(1, 100) / 100)
+    return np.unique(np.concatenate([PLOT_EDGES, quantiles, [cut or 0.0]]).clip(0, 1))
+
+
+class TemplateFiller:
+    """Takes one reading at a time, so that a run's tables are never all in memory."""
+
+    def __init__(self, edges: np.ndarray, names: Sequence[str], is_signal: np.ndarray) -> None:
+        self._edges, self._names, self._is_signal = edges, names, is_signal
+        self._sums: dict[Reading, np.ndarray] = {}
+        self._covariances: dict[str, np.ndarray] = {}
+
+    def fill(self, reading: Reading, events: Scored) -> None:
+        """Histogram the events of one reading."""
+        is_data = reading.events == COLLISIONS
+        samples = np.zeros_like(events.samples) if is_data else events.samples
+        self._sums[reading], covariances = covaried(
+            events.scores, events.weights, samples, len(self._names), self._edges, events.groups
+        )
+        if not (is_data or reading.variation):
+            self._covariances[reading.region] = covariances
+
+    def templates(self) -> dict[str, Template]:
+        """By region, in the order of their filling."""
+        return {region: self._template(region) for region in self._covariances}
+
+    def _template(self, region: str) -> Template:
+        nominal, data = (
+            self._sums[Reading(region=region)],
+            self._sums.get(Reading(COLLISIONS, region)),
+        )
+        variations: dict[str, dict[str, np.ndarray]] = {}
+        for reading, sums in self._sums.items():
+            if reading.region == region and reading.variation:
+                name, side = reading.variation
+                varied = np.isin(self._names, reading.varied_samples or self._names)
+                variations.setdefault(name, {})[side] = np.where(varied[:, None], sums, nominal)
+        return Template(
+            self._edges, nominal, self._covariances[region], self._is_signal,
+            None if data is None else data[0], variations,
+        )  # fmt: skip
+
+
+def systematics_table(
+    template: Template, cut: float, significance: Significance
+) -> dict[str, dict[str, dict[str, float]]]:
+    """The yields and the significance above the cut for each variation, and their relative change."""
+
+    def figures(sums: np.ndarray) -> np.ndarray:
+        b, s = np.bincount(template.is_signal, sums[:, template.edges[:-1] >= cut].sum(1), 2)
+        return np.array([s, b, significance(s, b)])
+
+    def row(sums: np.ndarray) -> dict[str, float]:
+        keys = ("signal", "background", "ams", "signal_change", "background_change", "ams_change")
+        with np.errstate(divide="ignore", invalid="ignore"):
+            values = np.append(figures(sums), figures(sums) / figures(template.sums) - 1)
+        return dict(zip(keys, values.tolist(), strict=True))
+
+    return {
+        name: {side: row(sums) for side, sums in sides.items()}
+        for name, sides in template.variations.items()
+    }

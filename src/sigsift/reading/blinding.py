@@ -1,0 +1,51 @@
+"""Keep the signal regions of earlier runs blind, when the analysis has changed since."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from sigsift.analysis.schema import Section
+from sigsift.reading.source import Input, Source
+
+
+class BlindFile(Section):
+    """A file of collision data, with the selection of its sample."""
+
+    checksum: str
+    tree: str | None
+    select: str | None
+
+
+class BlindRegion(Section):
+    """A signal region whose collision data haven't been seen."""
+
+    select: str | None
+    files: list[BlindFile]
+
+
+def kept_blind(
+    source: Source, regions: Sequence[BlindRegion], checksums: Mapping[str, str]
+) -> Source:
+    """The source, with `regions` out of reach of its control regions and its simulation.
+
+    Control regions leave them out of every sample, so that data and simulation still compare.
+    """
+
+    def marked(item: Input, region: BlindRegion) -> Input:
+        table = item.table
+        cuts = tuple(
+            (region.select, file.select)
+            for file in region.files
+            if file.checksum == checksums.get(str(table.path))
+            and not (file.tree and table.tree and _name(file.tree) != _name(table.tree))
+        )
+        return item if source.is_collisions(item) else replace(item, blind=item.blind + cuts)
+
+    for region in regions:
+        inputs = [marked(item, region) for item in source.inputs]
+        source = replace(source, inputs=inputs, vetoes=(*source.vetoes, region.select))
+        source = source.blinded_by(source.changed(select=region.select))
+    return source
+
+
+def _name(tree: str) -> str:
+    return tree.partition(";")[0]

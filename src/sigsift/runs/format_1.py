@@ -1,0 +1,91 @@
+"""The plain dictionaries of format 1, as today's values."""
+
+from typing import Any
+
+import numpy as np
+
+from sigsift.ensembles.seen import Seen
+from sigsift.folds import keys_of
+from sigsift.inference.assessment import Assessment, Sculpting
+from sigsift.inference.inspection import ExpertSummary, FederationSummary, Inspection, Overtraining
+from sigsift.inference.templates import Template
+from sigsift.stats.fingerprints import fingerprints
+from sigsift.stats.histograms import Shapes
+from sigsift.stats.scored import Scored
+
+Stored = dict[str, Any]
+
+
+def manifest(stored: Stored) -> Stored:
+    """The contents of `run.json`."""
+    old = stored["identity"]
+    identity = {
+        "settings": old.get("settings"),
+        "events": old.get("events"),
+        "validated": "validation events" in old,
+        "most_loaded": old.get("an expert's load under SIGSIFT_MAX_MEMORY_GB"),
+        "folds_by_event": False,
+    }
+    return stored | {"identity": identity}
+
+
+def metrics(stored: Stored) -> Stored:
+    """The contents of `metrics.json`."""
+    return stored | {"cross_selected": stored["cut"] is not None and not stored["biased"]}
+
+
+def seen(marks: np.ndarray, diagnostics: Stored, ids: np.ndarray | None) -> Seen:
+    """It kept all fingerprints only where every member scores every event.
+
+    `ids` are those of the training events, if they had any.
+    """
+    probe = diagnostics["probe"]
+    if len(marks):
+        return Seen.of(marks, np.arange(len(marks)), probe, np.arange(len(probe)))
+    keys = keys_of(probe)
+    if ids is not None:
+        drawn = np.random.default_rng(0).choice(len(ids), min(100_000, len(ids)), False)
+        keys = ids[drawn[: len(probe)]]
+    return Seen.of(fingerprints(probe), keys, probe, keys)
+
+
+def inspection(diagnostics: Stored) -> Inspection:
+    """The learn stage's part of `diagnostics.safetensors`."""
+    federation = None
+    if found := diagnostics.get("federation"):
+        experts = [ExpertSummary(**expert) for expert in found["experts"]]
+        federation = FederationSummary(**found | {"experts": experts})
+    overtraining = [
+        Overtraining(_shapes(own), own["ks"], own["p_value"]) if own else None
+        for own in diagnostics["overtraining"]
+    ]
+    return Inspection(
+        diagnostics["learning_curves"], overtraining, [], list(map(_shapes, diagnostics["inputs"])),
+        diagnostics["correlations"], diagnostics["importance"], federation,
+    )  # fmt: skip
+
+
+def assessment(assessed: Stored, diagnostics: Stored) -> Assessment:
+    """`assessed.safetensors`, with the rest of the diagnostics."""
+    events = Scored(*(assessed[key] for key in ("labels", "scores", "weights", "samples")))
+    regions = {name: _template(region) for name, region in diagnostics["regions"].items()}
+    efficiencies = [own and own.get("efficiencies") for own in diagnostics["overtraining"]]
+    sculpting = None
+    if found := diagnostics.get("sculpting"):
+        sculpting = Sculpting(found["name"], _shapes(found["before"]), _shapes(found["after"]))
+    return Assessment(
+        events, assessed["ids"], assessed["sample_names"], assessed["cut"], assessed["selected"],
+        regions, None, {}, efficiencies, sculpting,
+    )  # fmt: skip
+
+
+def _shapes(stored: Stored) -> Shapes:
+    return Shapes(stored["edges"], stored["sums"], stored["squares"])
+
+
+def _template(stored: Stored) -> Template:
+    squares = stored["squares"]
+    return Template(
+        stored["edges"], stored["sums"], squares[:, :, None] * np.eye(squares.shape[1]),
+        stored["is_signal"], stored["data"], stored["variations"],
+    )  # fmt: skip

@@ -1,0 +1,174 @@
+"""`run.json`: what a run was made from."""
+
+import platform
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatch
+from importlib import metadata
+from pathlib import Path
+from typing import Self
+
+from sigsift.analysis.paths import split_suffix
+from sigsift.analysis.schema import Analysis, Section
+from sigsift.analysis.settings import Settings
+from sigsift.analysis.toml_file import placed_in, within
+from sigsift.folds import Split
+from sigsift.inference.assessment import Criteria
+from sigsift.inference.metrics import FigureOfMerit
+from sigsift.reading.blinding import BlindFile, BlindRegion
+from sigsift.stats.significance import Significance
+
+FORMAT_VERSION = 2
+_LIBRARIES = ("sigsift", "numpy", "scikit-learn", "jax", "numba", "xgboost", "xgboost-cpu")
+
+
+class Identity(Section):
+    """With the analysis, what a resumed training is compared by."""
+
+    settings: Settings
+    events: str  # the digest of the selected simulation
+    validated: bool = False
+    most_loaded: int | None = None  # in a stream; it decides the scores
+    folds_by_event: bool = True  # format 1 dealt out rows
+
+
+class Stated(Section):
+    """An analysis.toml as it stood, before options and defaults, to tell later edits by."""
+
+    path: str
+    checksum: str
+    analysis: Analysis
+    settings: Settings
+
+
+class Selection(Section):
+    """An analysis's `select`, and each sample's own."""
+
+    select: str | None
+    samples: dict[str, str | None]
+
+    @classmethod
+    def of(cls, analysis: Analysis) -> Self:
+        """The one that `analysis` has."""
+        samples = {name: sample.select for name, sample in analysis.samples.items()}
+        return cls(select=analysis.select, samples=samples)
+
+    def applied_to(self, analysis: Analysis) -> Analysis:
+        """The analysis with this selection. A sample that came later keeps its own."""
+        samples = {
+            name: sample.changed(select=self.samples.get(name, sample.select))
+            for name, sample in analysis.samples.items()
+        }
+        return analysis.changed(select=self.select, samples=samples)
+
+
+class Lineage(Section):
+    """Of a run that `assess` wrote. Runs go by their paths as they were typed."""
+
+    parent: str
+    members_of: str  # the run that trained them
+    members_checksum: str
+    yields_hold_for: Selection  # stated `yields` fix the class factors under this selection
+    blind: list[BlindRegion]  # of every ancestor
+
+
+class Manifest(Section):
+    """Paths are relative to `working_folder`, which is relative to the run."""
+
+    format_version: int = FORMAT_VERSION
+    working_folder: str | None = None
+    identity: Identity
+    analysis: Analysis  # complete, with each cross-section folded into its sample's scale
+    regulariser: float
+    yields: dict[str, float]
+    factors: tuple[float, float] | None = None  # on background and signal; unknown in format 1
+    inputs: dict[str, str]  # each file's checksum
+    validation: str | list[str] | None = None
+    stated: Stated | None = None
+    lineage: Lineage | None = None
+    versions: dict[str, str]
+
+    @property
+    def settings(self) -> Settings:
+        """With every default filled in."""
+        return self.identity.settings
+
+    @property
+    def split(self) -> Split:
+        """How the training events fell into folds."""
+        return split_of(self.settings)
+
+    @property
+    def significance(self) -> Significance:
+        """The formula that the run is judged by."""
+        return Significance(self.regulariser, self.settings.background_uncertainty)
+
+    @property
+    def criteria(self) -> Criteria:
+        """All that the assess stage takes from the settings."""
+        settings, is_higgsml = self.settings, self.regulariser > 0
+        fixed_totals = is_higgsml or bool(self.analysis.yields) or self.identity.validated
+        merit = FigureOfMerit(self.significance, settings.resamples, fixed_totals)
+        return Criteria(merit, settings.cut if self.analysis.is_weighted else None, settings.seed)
+
+    @property
+    def blind(self) -> list[BlindRegion]:
+        """The collision data that this run or an ancestor kept blind."""
+        earlier = self.lineage.blind if self.lineage else []
+        if self.settings.unblind or not self.analysis.data_samples:
+            return earlier
+        files = [
+            BlindFile(checksum=digest, tree=tree, select=sample.select)
+            for sample in self.analysis.data_samples.values()
+            for pattern, tree in map(split_suffix, sample.files)
+            for path, digest in self.inputs.items()
+            if _is_among(path, pattern)
+        ]
+        own = BlindRegion(select=self.analysis.select, files=files)
+        return earlier if own in earlier else [*earlier, own]
+
+    def placed_in(self, folder: Path) -> Self:
+        """With its relative paths taken from `folder`."""
+        validation, stated = self.validation, self.stated
+        if isinstance(validation, str):
+            validation = within(folder, validation)
+        elif validation:
+            validation = [within(folder, spec) for spec in validation]
+        return self.changed(
+            analysis=placed_in(folder, self.analysis),
+            inputs={str(folder / path): digest for path, digest in self.inputs.items()},
+            validation=validation,
+            stated=stated and stated.changed(path=str(folder / stated.path)),
+        )
+
+
+def _is_among(path: str, pattern: str) -> bool:
+    plain = str(Path(pattern).expanduser())
+    return path == plain or fnmatch(path, plain.replace("**/", "*"))
+
+
+def split_of(settings: Settings) -> Split:
+    """Of settings whose defaults are filled in."""
+    assert settings.split and settings.folds and settings.repeats
+    return Split(settings.split, settings.folds, settings.repeats, settings.seed)
+
+
+def versions() -> dict[str, str]:
+    """Of Python, and of the libraries that decide a result."""
+    found = {name: d.version for name in _LIBRARIES for d in metadata.distributions(name=name)}
+    return {"python": platform.python_version(), **found}
+
+
+def differences(old: object, new: object, name: str = "") -> Iterator[str]:
+    """Each change between two nested settings, by its key as TOML would have it."""
+    if isinstance(old, Mapping) and isinstance(new, Mapping):
+        for key in {**old, **new}:
+            yield from differences(old.get(key), new.get(key), f"{name}.{key}" if name else key)
+    elif isinstance(old, list) and isinstance(new, list) and set(old) != set(new):
+        for word, one, other in (("gains", new, old), ("loses", old, new)):
+            yield from (f"{name} {word} {item!r}" for item in one if item not in other)
+    elif old != new:
+        yield f"{name} was {_shown(old)} and is now {_shown(new)}"
+
+
+def _shown(value: object) -> str:
+    return "unset" if value is None else repr(value)

@@ -1,0 +1,245 @@
+"""`assess`: the last three stages again, on a finished run's members, into a new run."""
+
+import hashlib
+import logging
+import shutil
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sigsift.analysis.toml_file import is_analysis_file
+from sigsift.cleanup import scratch_folder
+from sigsift.ensembles.trained_folds import TrainedFolds
+from sigsift.errors import InputError, listed
+from sigsift.inference.tables import VALIDATION, Reading, ScoreTable, Scoring
+from sigsift.reading.reader import EventReader, class_factors
+from sigsift.reading.source import Source, completed, open_inputs, open_source
+from sigsift.runs import contents
+from sigsift.runs import folder as files
+from sigsift.runs.contents import Learned, StoredTables
+from sigsift.runs.folder import RunFolder
+from sigsift.runs.manifest import FORMAT_VERSION, Lineage, Manifest, Selection, versions
+from sigsift.stats.weights import weight_bands
+from sigsift.storage.atomic import checksum, needing_room
+from sigsift.workflow.dataset import check_has_yields, read_dataset
+from sigsift.workflow.finishing import finish
+from sigsift.workflow.model import announce
+from sigsift.workflow.options import Options, training_set
+from sigsift.workflow.revision import Revision, check_approved, check_needs_no_training, revised
+from sigsift.workflow.scoring import describe_tables, score
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Scored:
+    """A new run as far as its tables. Where the parent's hold, nothing `learned` is loaded."""
+
+    manifest: Manifest
+    scoring: Scoring
+    tables: Iterable[ScoreTable]
+    learned: Learned | None = None
+
+
+def assess(
+    parent: RunFolder,
+    output: RunFolder,
+    data: Any,
+    validation: Any,
+    jobs: int | None,
+    options: Options,
+) -> None:
+    """Write the run `output`, which appears whole or not at all."""
+    output.check_free(may_continue=False)
+    if output.path.resolve().is_relative_to(parent.path.resolve()):
+        raise InputError(
+            f"{output.path} is inside {parent.path}, which never changes. Name another."
+        )
+    old = parent.located()
+    revision = revised(old, data, options)
+    check_has_yields(revision.analysis, revision.settings)
+    approved = None
+    if revision.settings.unblind:
+        check_approved(old, revision, old.identity.validated or validation is not None)
+        approved = contents.result(parent)
+    if data is None and old.stated and _has_changed(old.stated.path, old.stated.checksum):
+        logger.warning(
+            "%s has changed since the run, whose own analysis applies. Name that file to use it.",
+            old.stated.path,
+        )
+
+    with scratch_folder() as scratch, files.appearing_whole(output) as folder:
+        lineage = _lineage(parent, old, revision)
+        if data is None and validation is None and _tables_hold(old, revision):
+            new = _reused(parent, old, revision, lineage)
+        else:
+            new = _rescored(parent, old, revision, lineage, data, validation, jobs, scratch)
+        folder.write_manifest(new.manifest)
+        _copy(parent, folder, [f"{files.MEMBERS}/{path.name}" for path in _members(parent)])
+        if new.learned:
+            contents.save_learned(folder, new.learned)
+        else:
+            _copy(parent, folder, [files.FOLDS, files.SEEN, files.INSPECTION])
+        inspection = contents.inspection(folder)
+        result = finish(folder, output.name, new.scoring, new.tables, inspection, approved)
+    announce(result.metrics)
+
+
+def _has_changed(name: str, digest: str) -> bool:
+    return Path(name).is_file() and checksum(Path(name)) != digest
+
+
+def _members(folder: RunFolder) -> list[Path]:
+    return [folder.member_path(number) for number in range(folder.manifest().split.members)]
+
+
+def _copy(parent: RunFolder, folder: RunFolder, names: Iterable[str]) -> None:
+    for name in names:
+        with needing_room(folder / name):
+            shutil.copyfile(parent / name, folder / name)
+
+
+def _lineage(parent: RunFolder, old: Manifest, revision: Revision) -> Lineage:
+    earlier = old.lineage
+    selection = earlier.yields_hold_for if earlier else Selection.of(old.analysis)
+    if revision.analysis.yields != old.analysis.yields:
+        selection = Selection.of(revision.analysis)
+    checksums = parent.read_json(files.COMPLETE)
+    members = "".join(checksums[f"{files.MEMBERS}/{path.name}"] for path in _members(parent))
+    return Lineage(
+        parent=str(parent.path),
+        members_of=earlier.members_of if earlier else str(parent.path),
+        members_checksum=hashlib.sha256(members.encode()).hexdigest(),
+        yields_hold_for=selection,
+        blind=parent.manifest().blind,
+    )
+
+
+def _tables_hold(old: Manifest, revision: Revision) -> bool:
+    """They do when nothing that is read has changed, even if the files are gone."""
+    return (
+        old.format_version > 1
+        and revision.analysis == old.analysis
+        and revision.settings.unblind == old.settings.unblind
+        and not any(_has_changed(name, digest) for name, digest in old.inputs.items())
+    )
+
+
+def _reused(parent: RunFolder, old: Manifest, revision: Revision, lineage: Lineage) -> _Scored:
+    manifest = old.changed(
+        format_version=FORMAT_VERSION,
+        identity=old.identity.changed(settings=revision.settings),
+        lineage=lineage,
+        versions=versions(),
+    )
+    tables = StoredTables(parent)
+    return _Scored(manifest, tables.scoring, tables.values())
+
+
+def _rescored(
+    parent: RunFolder,
+    old: Manifest,
+    revision: Revision,
+    lineage: Lineage,
+    data: Any,
+    validation: Any,
+    jobs: int | None,
+    scratch: Path,
+) -> _Scored:
+    source = completed(_source(revision, data))
+    check_needs_no_training(old.analysis, source.analysis)
+    if revision.settings.unblind and not source.analysis.data_samples:
+        raise InputError('There is nothing to unblind: no sample has role = "data".')
+    validation = old.validation if validation is None else validation
+    dataset = read_dataset(
+        source, revision.settings, validation, scratch, lineage=lineage, is_new=False
+    )
+    known = old.inputs.values()
+    changed = [name for name, digest in dataset.files.checksums.items() if digest not in known]
+    if data is None and (changed := [n for n in changed if n in _paths(dataset.source)]):
+        warning = f"These inputs aren't as the run {parent.name} read them: {listed(changed, 3)}."
+        dataset = replace(dataset, warnings=[*dataset.warnings, warning])
+
+    folds = contents.trained_folds(parent) or _folds_of_format_1(old, source, scratch)
+    learned = Learned(
+        contents.members(parent), folds, contents.seen(parent), contents.inspection(parent)
+    )
+    earlier: Mapping[Reading, ScoreTable] = StoredTables(parent) if old.format_version > 1 else {}
+    scoring, tables = describe_tables(learned, dataset), score(learned, dataset, earlier, jobs)
+    scoring = replace(scoring, simulated=scoring.simulated or contents.metrics(parent).simulated)
+    identity = old.identity.changed(
+        settings=revision.settings,
+        events=dataset.events.digest(),
+        validated=old.identity.validated or validation is not None,
+    )
+    if identity.validated and validation is None:
+        if identity.events != old.identity.events:
+            raise InputError(
+                f"{parent.path} was judged on validation events that it can't read again, and the "
+                "selected events have changed. Name them with --validation."
+            )
+        scoring = replace(scoring, readings=[*scoring.readings, Reading(VALIDATION)])
+        tables = chain(
+            tables, [earlier.get(Reading(VALIDATION)) or _validation_of_format_1(parent)]
+        )
+    return _Scored(dataset.manifest(identity, revision.stated, lineage), scoring, tables, learned)
+
+
+def _paths(source: Source) -> set[str]:
+    return {str(item.table.path) for item in source.inputs}
+
+
+def _source(revision: Revision, data: Any) -> Source:
+    analysis = revision.analysis
+    if data is not None and not is_analysis_file(data):
+        if analysis.samples:
+            raise InputError(
+                "The run has samples, so give an analysis.toml that lists the files of each."
+            )
+        return open_source(data, analysis)
+    if not (analysis.files or analysis.samples):
+        raise InputError(
+            "The run was made from a data frame, and this needs its events. Give them as `data`."
+        )
+    try:
+        return Source(analysis, open_inputs(analysis))
+    except InputError as error:
+        if data is not None:
+            raise
+        raise InputError(
+            f"This needs the run's inputs; if they have moved, name them as DATA. {error}"
+        ) from error
+
+
+def _folds_of_format_1(old: Manifest, given: Source, scratch: Path) -> TrainedFolds:
+    """Deal out the training events again, from the run's own files or else from the given ones."""
+    analysis, split = old.analysis, old.split
+    named = [item for item in given.inputs if item.sample in (None, *analysis.samples)]
+    for is_own in (True, False):
+        with suppress(InputError):
+            source = training_set(Source(analysis, open_inputs(analysis) if is_own else named))[0]
+            events = EventReader(source, split.routes).read(scratch / "training features")
+            events = events.scaled(class_factors(source, events))
+            if events.digest() == old.identity.events:
+                folds = split.assign(weight_bands(events.weights, events.samples), events.keys)
+                return TrainedFolds(split, events.ids, events.marks, folds, bool(analysis.id))
+    raise InputError(
+        "A run of format 1 doesn't record its folds, so assess needs the very events that it was "
+        f"trained on ({listed(old.inputs, 3) or 'a data frame'}). Restore them, or name them as DATA."
+    )
+
+
+def _validation_of_format_1(parent: RunFolder) -> ScoreTable:
+    """It kept their scores, which were the probability of signal."""
+    assessment = contents.assessment(parent)
+    events, count = assessment.events, len(assessment.ids)
+    return ScoreTable(
+        Reading(VALIDATION), assessment.ids, events.samples, events.labels, events.weights, None,
+        np.full((1, count), -1, np.int16), np.zeros(count, np.uint64),
+        np.column_stack([1 - events.scores, events.scores]), np.ones(count, bool),
+    )  # fmt: skip

@@ -1,0 +1,177 @@
+"""Read and check all that a run needs of its inputs, before anything is trained or written."""
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sigsift.analysis.schema import Analysis
+from sigsift.analysis.settings import Settings
+from sigsift.errors import InputError
+from sigsift.events import Events
+from sigsift.higgsml import layout as higgsml
+from sigsift.inference.tables import VALIDATION, Reading
+from sigsift.reading.blinding import kept_blind
+from sigsift.reading.guards import check_collision_data, leak_warnings, outlier_warnings
+from sigsift.reading.id_guards import crowding_warnings, id_warnings
+from sigsift.reading.input_files import InputFiles
+from sigsift.reading.reader import EventReader, check_classes, class_factors
+from sigsift.reading.source import Source, open_source
+from sigsift.runs.manifest import Identity, Lineage, Manifest, Stated, split_of, versions
+from sigsift.stats.significance import CHALLENGE_REGULARISER
+from sigsift.workflow.model import read_like_run
+from sigsift.workflow.options import training_set
+from sigsift.workflow.survey import Survey, readers_of, survey
+
+logger = logging.getLogger(__name__)
+
+NO_YIELDS = (
+    "The events have no weights, so they train with equal ones, and there is no significance "
+    "and no cut. To get them, give --weight EXPR or --yields S B."
+)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The selected simulation with its physical weights, and the way to every other reading."""
+
+    source: Source
+    files: InputFiles
+    events: Events
+    factors: np.ndarray  # on background and signal, already in the events' weights
+    variables: dict[str, np.ndarray]  # of `events`, by expression
+    readers: dict[Reading, EventReader]
+    others: dict[str, Events]  # validation events and Kaggle sets
+    validation: str | list[str] | None  # as it was named, unless it is a data frame
+    survey: Survey
+    warnings: list[str]
+
+    @property
+    def simulated(self) -> bool:
+        """Whether toys are among the events that a run is trained or judged on."""
+        judged = (self.events, self.others.get(VALIDATION, self.events))
+        return any(higgsml.are_toys(events.ids, self.source.analysis.id) for events in judged)
+
+    def manifest(
+        self, identity: Identity, stated: Stated | None, lineage: Lineage | None = None
+    ) -> Manifest:
+        """What `run.json` holds for a run on these events."""
+        background, signal = self.factors.tolist()
+        return Manifest(
+            identity=identity,
+            analysis=self.source.analysis,
+            regulariser=CHALLENGE_REGULARISER if self.source.is_higgsml else 0.0,
+            yields=self.events.yields,
+            factors=(background, signal),
+            inputs=self.files.checksums,
+            validation=self.validation,
+            stated=stated,
+            lineage=lineage,
+            versions=versions(),
+        )
+
+
+def read_dataset(
+    source: Source,
+    settings: Settings,
+    validation: Any,
+    scratch: Path,
+    *,
+    lineage: Lineage | None = None,
+    is_new: bool = True,
+) -> Dataset:
+    """`source` is complete, and `scratch` takes the features of a stream.
+
+    Only a training that `is_new` is refused for what an earlier release let pass.
+    """
+    check_has_yields(source.analysis, settings)
+    keyed, blind = split_of(settings).routes, lineage.blind if lineage else []
+    source, kaggle_sets = training_set(source)
+    other = None if validation is None else open_source(validation, source.analysis, True)
+    files = InputFiles.of([*source.inputs, *(other.inputs if other else ())])
+    source = kept_blind(source, blind, files.checksums).scaled()
+    readers = readers_of(source, keyed, settings.unblind)
+    check_collision_data(source, keyed)
+
+    events = EventReader(source, keyed).read(scratch / "features" if settings.stream else None)
+    check_classes(events, source)
+    factors = _factors(source, events, lineage, scratch)
+    events = events.scaled(factors)
+    found = survey(source, readers, events, factors)
+    variables = _sculpted(source, events)
+    warnings = _warnings(source, events, found.warnings, keyed, is_new)
+    logger.info(
+        "Read %s events with %d features from %s.",
+        f"{len(events):,}", events.features.shape[1], source.name,
+    )  # fmt: skip
+
+    others = {
+        name: read_like_run(source.of_set(name), keyed, events.yields) for name in kaggle_sets
+    }
+    if other is not None:
+        other = kept_blind(other.blinded_by(source), blind, files.checksums)
+        others[VALIDATION] = read_like_run(other, keyed, events.yields)
+    files.check_unchanged()
+    return Dataset(
+        source,
+        files,
+        events,
+        factors,
+        variables,
+        readers,
+        others,
+        _named(validation),
+        found,
+        warnings,
+    )
+
+
+def check_has_yields(analysis: Analysis, settings: Settings) -> None:
+    """Refuse a threshold that nothing could be said of."""
+    if isinstance(settings.cut, float) and not analysis.is_weighted:
+        raise InputError("A cut needs yields to be judged by. Give --weight EXPR or --yields S B.")
+
+
+def _factors(source: Source, events: Events, lineage: Lineage | None, scratch: Path) -> np.ndarray:
+    """Stated yields are those of the selection that they were stated for."""
+    if lineage and source.analysis.yields:
+        analysis = lineage.yields_hold_for.applied_to(source.analysis)
+        if analysis != source.analysis:
+            source = Source(analysis, source.inputs)
+            events = EventReader(source, False).read(scratch / "features of the stated yields")
+    return class_factors(source, events)
+
+
+def _sculpted(source: Source, events: Events) -> dict[str, np.ndarray]:
+    features = source.analysis.features
+    text = source.analysis.sculpt or ("DER_mass_MMC" if "DER_mass_MMC" in features else None)
+    if text is None:
+        return {}
+    if text in features:
+        return {text: np.array(events.features[:, features.index(text)])}
+    parts = EventReader(source.changed(features=[text]), False).parts()
+    return {text: np.concatenate([part.features[:, 0] for part in parts])}
+
+
+def _warnings(
+    source: Source, events: Events, surveyed: Sequence[str], keyed: bool, is_new: bool
+) -> list[str]:
+    analysis = source.analysis
+    warnings = [] if analysis.is_weighted else [NO_YIELDS]
+    warnings += [*surveyed, *id_warnings(source, events)]
+    if keyed and not analysis.id:
+        warnings += crowding_warnings(events, may_refuse=is_new)
+    warnings += leak_warnings(events, analysis.features)
+    warnings += outlier_warnings(events, analysis.features)
+    empty = (name for name, total in events.yields.items() if not total)
+    return warnings + [f"The sample {name!r} has no events." for name in empty]
+
+
+def _named(data: Any) -> str | list[str] | None:
+    if isinstance(data, list | tuple):
+        return list(map(str, data))
+    return str(data) if isinstance(data, str | os.PathLike) else None

@@ -1,0 +1,80 @@
+"""From DATA and options to a source and settings, all checked before an event is read."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sigsift.analysis.paths import expand
+from sigsift.analysis.schema import Analysis
+from sigsift.analysis.settings import Settings
+from sigsift.analysis.toml_file import is_analysis_file, read_analysis, read_settings
+from sigsift.errors import InputError, suggest
+from sigsift.higgsml import layout as higgsml
+from sigsift.reading.source import Source, open_inputs, open_source
+from sigsift.runs.manifest import Stated
+from sigsift.storage.atomic import checksum
+
+logger = logging.getLogger(__name__)
+
+Options = Mapping[str, Any]  # a command's, by their names in Python
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a user asked for. `stated` is the analysis.toml, if there is one."""
+
+    source: Source
+    settings: Settings
+    stated: Stated | None
+
+
+def sorted_options(command: str, options: Options) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those that were given: the settings, and the keys of the analysis."""
+    given = {key: value for key, value in options.items() if value is not None}
+    keys = [key for key in Analysis.model_fields if key not in ("files", "samples")]
+    known = [*Settings.model_fields, *keys]
+    if unknown := [key for key in given if key not in known]:
+        raise InputError(f"{command} has no option {unknown[0]!r}. {suggest(unknown[0], known)}")
+    settings = {key: value for key, value in given.items() if key in Settings.model_fields}
+    return settings, {key: value for key, value in given.items() if key in keys}
+
+
+def read_stated(data: str | Path) -> tuple[Stated, Settings]:
+    """An analysis.toml as a run records it, and its settings with their own types."""
+    analysis, model = read_analysis(data)
+    settings, path = read_settings(data, model), expand(str(data))[0]
+    stated = Stated(
+        path=str(path), checksum=checksum(path), analysis=analysis, settings=settings.as_typed()
+    )
+    return stated, settings
+
+
+def describe(command: str, data: Any, options: Options) -> Request:
+    """Options go before what an analysis.toml says."""
+    own, keys = sorted_options(command, options)
+    if not is_analysis_file(data):
+        settings = Settings.checked(own, "The options")
+        return Request(open_source(data, Analysis.checked(keys, "The options")), settings, None)
+    stated, settings = read_stated(data)
+    # The file's parameters are for the file's model.
+    kept = settings.parameters if own.get("model", settings.model) == settings.model else {}
+    own["parameters"] = kept | own.get("parameters", {})
+    settings = Settings.checked(settings.model_dump() | own, "The options")
+    analysis = Analysis.checked(stated.analysis.model_dump() | keys, f"{data} with the options")
+    return Request(Source(analysis, open_inputs(analysis)), settings, stated)
+
+
+def training_set(source: Source) -> tuple[Source, list[str]]:
+    """Of several Kaggle sets, train on the training set and report the other two."""
+    if not source.is_higgsml or {item.kaggle_set for item in source.inputs} - {None, "training"}:
+        return source, []
+    letters = [higgsml.sets_in(item.table) for item in source.inputs]
+    present = set[str]().union(*letters)
+    if "t" not in present or len(present) == 1 or not all(letters):
+        return source, []
+    logger.info("Training on the Kaggle training set; add the suffix ':all' to use every event.")
+    return source.of_set("training"), [
+        name for name in ("public", "private") if higgsml.SETS[name] in present
+    ]

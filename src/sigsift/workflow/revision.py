@@ -1,0 +1,95 @@
+"""What `assess` is asked to change in a run, and whether its members allow that."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sigsift.analysis.schema import Analysis, Section
+from sigsift.analysis.settings import ASSESSED_SETTINGS, Settings
+from sigsift.analysis.toml_file import is_analysis_file
+from sigsift.errors import InputError
+from sigsift.runs.manifest import Manifest, Selection, Stated, differences
+from sigsift.workflow.options import Options, read_stated, sorted_options
+
+_LEARNED_KEYS = {"features", "ignore", "objects", "missing", "id", "label", "signal"}
+_OWN_TO_A_FILE = {"files", "samples", "luminosity", "regions", "systematics"}  # never options
+_WHERE_IT_RAN = {"device", "stream"}
+
+
+@dataclass(frozen=True)
+class Revision:
+    """A run's analysis and settings after a user's changes."""
+
+    analysis: Analysis
+    settings: Settings
+    stated: Stated | None
+
+
+def revised(parent: Manifest, data: Any, options: Options) -> Revision:
+    """The parent's values, then the edits in an analysis.toml, then the options."""
+    own, keys = sorted_options("assess", options)
+    analysis, stated = parent.analysis.model_dump(), parent.stated
+    settings = parent.settings.model_dump() | {"unblind": False}
+    if is_analysis_file(data):
+        before, stated = stated, read_stated(data)[0]
+        analysis |= _edits(before and before.analysis, stated.analysis)
+        analysis |= stated.analysis.model_dump(include=_OWN_TO_A_FILE)
+        edits = _edits(before and before.settings, stated.settings)
+        settings |= {key: value for key, value in edits.items() if value is not None}
+    asked = Settings.checked(settings | own, "The options").as_typed()
+    kept = parent.settings.model_dump(include=_WHERE_IT_RAN)
+    revision = Revision(
+        Analysis.checked(analysis | keys, "The analysis"), asked.changed(**kept), stated
+    )
+    free = set(ASSESSED_SETTINGS)
+    old, new = (values.model_dump(exclude=free) for values in (parent.settings, revision.settings))
+    _refuse(list(differences(old, new)))
+    return revision
+
+
+def _edits(before: Section | None, now: Section) -> dict[str, Any]:
+    """What a file says differently than it did. An option that overrode the rest still holds."""
+    values = now.model_dump()
+    if before is None:
+        return {key: values[key] for key in now.model_fields_set}
+    earlier = before.model_dump()
+    return {key: value for key, value in values.items() if value != earlier[key]}
+
+
+def check_needs_no_training(old: Analysis, new: Analysis) -> None:
+    """Refuse other inputs of the model, other ids, or other classes. Both are complete."""
+    shared = old.samples.keys() & new.samples.keys()
+
+    def learned(analysis: Analysis) -> dict[str, Any]:
+        roles = {name: {"role": analysis.samples[name].role} for name in sorted(shared)}
+        return analysis.model_dump(include=_LEARNED_KEYS) | {"samples": roles}
+
+    _refuse(list(differences(learned(old), learned(new))))
+
+
+def _refuse(changes: list[str]) -> None:
+    if changes:
+        raise InputError(
+            f"This needs a new training: {'; '.join(changes[:6])}. Undo that, or use `sigsift train`."
+        )
+
+
+def check_approved(parent: Manifest, revision: Revision, is_validated: bool) -> None:
+    """Unblinding opens the selection that was approved, and no other."""
+
+    def decided(analysis: Analysis, settings: Settings, validated: bool) -> dict[str, Any]:
+        own = Selection.of(analysis).samples
+        shared = sorted(parent.analysis.samples.keys() & revision.analysis.samples.keys())
+        return {
+            "select": analysis.select,
+            "samples": {name: {"select": own[name]} for name in shared},
+            "cut": settings.cut,
+            "validation": "given" if validated else None,
+        }
+
+    old = decided(parent.analysis, parent.settings, parent.identity.validated)
+    new = decided(revision.analysis, revision.settings, is_validated)
+    if changes := list(differences(old, new)):
+        raise InputError(
+            f"--unblind keeps the run's selection, cut and bins, but {'; '.join(changes[:6])}. "
+            "Assess that change blind first, and then unblind the new run."
+        )

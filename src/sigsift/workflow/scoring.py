@@ -1,0 +1,184 @@
+"""The score stage: from members, folds and inputs to a table for each reading."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from sigsift.ensembles.members import Member, bag_outputs, out_of_fold, whole_bag
+from sigsift.ensembles.seen import LeakCheck
+from sigsift.ensembles.trained_folds import TrainedFolds
+from sigsift.events import Events
+from sigsift.folds import Split
+from sigsift.inference.tables import NOMINAL, VALIDATION, Reading, ScoreTable, Scoring
+from sigsift.runs.contents import Learned
+from sigsift.stats.fingerprints import Index, fingerprints, mixed
+from sigsift.storage.disk_rows import chunks_of
+from sigsift.workflow.dataset import Dataset
+from sigsift.workflow.survey import parts_of
+
+_CLASSES = 2
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    """Runs the members only on rows whose outputs aren't `known`.
+
+    Features and folds decide the outputs. So a row that a variation leaves alone gets the very
+    outputs that it has without it, and a new weight or a tighter selection costs no scoring.
+    """
+
+    members: Sequence[Member]
+    split: Split
+    jobs: int | None
+    known: tuple[tuple[Index, np.ndarray], ...] = ()
+
+    @classmethod
+    def of(cls, members: Sequence[Member], trained: TrainedFolds, jobs: int | None) -> Self:
+        """Of the first whole repeats, with the outputs that their training stored."""
+        split = replace(trained.split, repeats=len(members) // trained.split.folds)
+        scorer = cls(members, split, jobs)
+        if split.folds == 1:
+            return scorer
+        outputs = out_of_fold(members, split, trained.folds)
+        return scorer.knowing(mixed(trained.marks, *trained.folds), outputs)
+
+    def knowing(self, signatures: np.ndarray, outputs: np.ndarray) -> Self:
+        return replace(self, known=(*self.known, (Index(signatures), outputs.astype(np.float32))))
+
+    def __call__(
+        self, features: np.ndarray, folds: np.ndarray, signatures: np.ndarray
+    ) -> np.ndarray:
+        outputs, new = (
+            np.zeros((len(signatures), _CLASSES), np.float32),
+            np.ones(len(signatures), bool),
+        )
+        for index, known in self.known:
+            waiting = np.flatnonzero(new)
+            found, rows = index.find(signatures[waiting])
+            outputs[waiting[found]], new[waiting[found]] = known[rows], False
+        estimators, start = [member.estimator for member in self.members], 0
+        for chunk in chunks_of(features) if new.any() else ():
+            rows = np.flatnonzero(new[start : start + len(chunk)])
+            own = folds[:, start + rows] if folds.min() >= 0 else None
+            outputs[start + rows] = bag_outputs(
+                estimators, self.split, chunk[rows], _CLASSES, own, self.jobs
+            )
+            start += len(chunk)
+        return outputs
+
+
+def describe_tables(learned: Learned, dataset: Dataset) -> Scoring:
+    """Which tables `score` gives, and what holds for them all."""
+    events, samples = dataset.events, dataset.source.analysis.samples
+    roles = [samples[name].role if samples else name for name in events.sample_names]
+    return Scoring(
+        [*dataset.readers, *map(Reading, dataset.others)],
+        events.sample_names,
+        np.array(roles) == "signal",
+        dataset.simulated,
+        dataset.warnings + _leak_warnings(learned, dataset),
+    )
+
+
+def _leak_warnings(learned: Learned, dataset: Dataset) -> list[str]:
+    """Of judged events that a member which scores them has trained on."""
+    trained, routes = learned.folds, learned.folds.split.routes
+    check = LeakCheck(learned.seen, routes)
+    if validation := dataset.others.get(VALIDATION):
+        return check.add(validation.features, validation.keys).warnings()
+    own = Index(mixed(trained.ids, trained.marks))
+    for part in dataset.events.chunks():
+        new = ~(trained.of(part)[1] | own.find(mixed(part.ids, part.marks))[0])
+        check.add(part.features[new], part.keys[new])
+    return check.warnings()
+
+
+def score(
+    learned: Learned,
+    dataset: Dataset,
+    earlier: Mapping[Reading, ScoreTable],
+    jobs: int | None = -1,
+) -> Iterator[ScoreTable]:
+    """One table at a time. The `earlier` ones, of the same members, spare scoring a row again."""
+    dataset.files.check_unchanged()
+    trained = learned.folds
+    scorer = _Scorer.of(learned.members, trained, jobs)
+
+    def recalling(reading: Reading) -> _Scorer:
+        table = earlier.get(reading)
+        return scorer.knowing(table.signatures, table.outputs) if table else scorer
+
+    nominal = _nominal(learned, dataset, recalling(NOMINAL))
+    yield nominal
+    unvaried = {NOMINAL.region: (nominal.signatures, nominal.outputs)}
+    taken = {NOMINAL: dataset.events.rows}  # by the regions so far, of the variation at hand
+    for reading, reader in dataset.readers.items():
+        if reading == NOMINAL:
+            continue
+        own = recalling(reading)
+        if reading.variation:
+            own = own.knowing(*unvaried[reading.region])
+        table, rows = _table(reading, parts_of(reading, reader, dataset.factors), trained, own)
+        unvaried.setdefault(reading.region, (table.signatures, table.outputs))
+        kind = replace(reading, region=NOMINAL.region)
+        before = taken.get(kind, rows[:0])
+        yield replace(table, is_first=~np.isin(rows, before))
+        taken = {kind: np.union1d(before, rows)}
+
+    for name, events in dataset.others.items():
+        folds = trained.split.deployed(events.keys)
+        signatures = mixed(events.marks, *folds)
+        outputs = recalling(Reading(name))(events.features, folds, signatures)
+        yield _filled(Reading(name), events, folds, signatures, outputs)
+    dataset.files.check_unchanged()
+
+
+def _nominal(learned: Learned, dataset: Dataset, scorer: _Scorer) -> ScoreTable:
+    """Where these events are the judged ones, with what the bag's growth and cut need too."""
+    events, members, trained = dataset.events, learned.members, learned.folds
+    split, folds = trained.split, trained.of(events)[0]
+    signatures = mixed(events.marks, *folds)
+    outputs = scorer(events.features, folds, signatures)
+    table = replace(
+        _filled(NOMINAL, events, folds, signatures, outputs), variables=dataset.variables
+    )
+    if VALIDATION in dataset.others or split.folds == 1:
+        return table
+    by_members = {
+        count: _Scorer.of(members[:count], trained, scorer.jobs)(events.features, folds, signatures)
+        for count in range(split.folds, split.members, split.folds)
+    }
+    table = replace(table, by_members=by_members | {split.members: outputs})
+    if members[0].own is None:
+        return table
+    stored = whole_bag(members, split, trained.folds)
+    together = _Scorer(members, split, scorer.jobs).knowing(trained.marks, stored)
+    return replace(
+        table, whole_bag=together(events.features, split.deployed(events.keys), events.marks)
+    )
+
+
+def _table(
+    reading: Reading, parts: Iterable[Events], trained: TrainedFolds, scorer: _Scorer
+) -> tuple[ScoreTable, np.ndarray]:
+    """A table and its rows' numbers, which stay out of it since they may count blind events."""
+    bare, folds, signatures, outputs = [], [], [], []
+    for part in parts:
+        folds.append(trained.of(part)[0])
+        signatures.append(mixed(fingerprints(part.features), *folds[-1]))
+        outputs.append(scorer(part.features, folds[-1], signatures[-1]))
+        bare.append(part.without_features())
+    events = Events.joined(bare)
+    joined = np.hstack(folds), np.concatenate(signatures), np.vstack(outputs)
+    return _filled(reading, events, *joined), events.rows
+
+
+def _filled(
+    reading: Reading, events: Events, folds: np.ndarray, signatures: np.ndarray, outputs: np.ndarray
+) -> ScoreTable:
+    return ScoreTable(
+        reading, events.ids, events.samples, events.labels, events.weights, events.groups,
+        folds, signatures, outputs, is_first=np.ones(len(events), bool),
+    )  # fmt: skip

@@ -1,0 +1,169 @@
+"""Every reading that the score stage will make, rehearsed so that a fault shows before training.
+
+Unless a run is unblinded, it has no reading of collision data in the signal region. So no such
+event is ever scored, counted or stored.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.ensembles.seen import LeakCheck, Seen
+from sigsift.errors import InputError, listed
+from sigsift.events import Events
+from sigsift.inference.tables import COLLISIONS, NOMINAL, SIMULATION, Reading
+from sigsift.reading.blocks import BlockReader
+from sigsift.reading.duplicates import check_duplicates
+from sigsift.reading.reader import EventReader
+from sigsift.reading.source import Source
+from sigsift.stats.candidates import variance
+from sigsift.stats.fingerprints import fingerprints, mixed
+
+
+@dataclass(frozen=True)
+class Yield:
+    """One sample in one region: its rows, the sum of their weights, and that sum's error."""
+
+    events: int
+    total: float
+    error: float
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The unvaried yields by region and sample, and what looks wrong."""
+
+    yields: dict[str, dict[str, Yield]]
+    warnings: list[str]
+
+
+def readers_of(source: Source, keyed: bool, unblind: bool) -> dict[Reading, EventReader]:
+    """This checks every expression. The regions of one variation follow each other, in order."""
+    analysis = source.analysis
+    regions = {SIGNAL_REGION: None, **analysis.regions}
+    readers = {
+        Reading(SIMULATION, name): EventReader(source, keyed, region=select)
+        for name, select in regions.items()
+    }
+    for name, select in regions.items():
+        if analysis.data_samples and (unblind or name != SIGNAL_REGION):
+            readers[Reading(COLLISIONS, name)] = EventReader(source, keyed, True, region=select)
+    for title, systematic in analysis.systematics.items():
+        for side, variation in (("up", systematic.up), ("down", systematic.down)):
+            if variation is None:
+                continue
+            varied = dict.fromkeys([*(systematic.samples or analysis.samples), None], variation)
+            for name, select in regions.items():
+                reading = Reading(SIMULATION, name, (title, side), tuple(systematic.samples))
+                readers[reading] = EventReader(source, keyed, False, varied, select)
+    return readers
+
+
+def parts_of(reading: Reading, reader: EventReader, factors: np.ndarray) -> Iterator[Events]:
+    """A variation keeps the nominal factors: rescaling it would hide its effect on the yield."""
+    for part in reader.parts():
+        if reading.events == SIMULATION:
+            yield part.scaled(factors)
+        else:  # without an id, a row's number would stand in, and it counts blind events too
+            yield part if reader.has_id else replace(part, ids=part.marks.view(np.int64))
+
+
+def survey(
+    source: Source, readers: Mapping[Reading, EventReader], nominal: Events, factors: np.ndarray
+) -> Survey:
+    """Read everything once. The `nominal` events have been read already."""
+    yields: dict[str, dict[str, Yield]] = {}
+    digests, rows = dict.fromkeys(readers, 0), dict[str, np.ndarray]()
+    for reading, reader in readers.items():
+        parts = []
+        for part in nominal.chunks() if reading == NOMINAL else parts_of(reading, reader, factors):
+            marks = mixed(part.rows, fingerprints(part.features), part.weights.view(np.uint64))
+            digests[reading] = (digests[reading] + int(marks.sum())) % 2**64
+            if not reading.variation:
+                parts.append(part.without_features())
+        if reading.variation:
+            continue
+        events = Events.joined(parts)
+        yields.setdefault(reading.region, {}).update(_yields(events))
+        if reading != NOMINAL:
+            check_duplicates(source, events)
+            if reading.events == SIMULATION:
+                rows[reading.region] = events.rows
+    warnings = [*_idle_variations(digests), *_overlaps(rows), *_vetoed(source)]
+    return Survey(yields, warnings + blind_copies(source, nominal))
+
+
+def _yields(events: Events) -> Iterator[tuple[str, Yield]]:
+    groups = events.groups
+    for number, name in enumerate(events.sample_names):
+        own = events.samples == number
+        weights = events.weights[own]
+        error = np.sqrt(variance(weights, None if groups is None else groups[own]))
+        yield name, Yield(len(weights), float(weights.sum()), float(error))
+
+
+def _idle_variations(digests: Mapping[Reading, int]) -> Iterator[str]:
+    moves: dict[tuple[str, str], bool] = {}
+    for reading, digest in digests.items():
+        if reading.variation:
+            differs = digest != digests[Reading(region=reading.region)]
+            moves[reading.variation] = moves.get(reading.variation, False) or differs
+    for (name, side), does in moves.items():
+        if not does:
+            yield (
+                f"The variation {side} of {name!r} changes no feature, weight or selection "
+                "of any event. Columns that the file derives from a shifted one don't follow it."
+            )
+
+
+def _overlaps(rows: Mapping[str, np.ndarray]) -> Iterator[str]:
+    for number, (name, own) in enumerate(rows.items()):
+        if earlier := [repr(n) for n in list(rows)[:number] if np.isin(own, rows[n]).any()]:
+            yield (
+                f"The region {name!r} overlaps {listed(earlier)}. A workspace counts an event only "
+                "in the first region that it passes."
+            )
+
+
+def _vetoed(source: Source) -> Iterator[str]:
+    for select in dict.fromkeys(source.vetoes):
+        if source.analysis.regions and select != source.analysis.select:
+            which = f"the events with {select}" if select else "every event"
+            yield (
+                f"The control regions leave out {which} too, since an earlier run kept those "
+                "collision data blind."
+            )
+
+
+def blind_copies(source: Source, events: Events) -> list[str]:
+    """Refuse a simulated sample that is a skim or a conversion of the data in the signal region.
+
+    Where only a lesser part of it is, the data may as well be pseudo-data, so this warns.
+    """
+    collisions = list(filter(source.is_collisions, source.inputs))
+    if not collisions:
+        return []
+    checks = {}
+    for number, name in enumerate(events.sample_names):
+        if len(rows := np.flatnonzero(events.samples == number)):
+            probe = events.features[rows[:: len(rows) // 2000 + 1]]
+            seen = Seen.of(events.marks[rows], events.ids[rows], probe, np.arange(len(probe)))
+            checks[name] = len(rows), LeakCheck(seen, routes=False)
+    for item in collisions:
+        for block in BlockReader(item, source.analysis, labelled=False, keyed=False, checked=False):
+            for _, check in checks.values():
+                check.add(block.features[block.passed], block.keys[block.passed])
+    shares = {name: check.copies / count for name, (count, check) in checks.items()}
+    if copied := [repr(name) for name, share in shares.items() if share > 0.5]:
+        raise InputError(
+            f"The sample {listed(copied)} holds the very events of the collision data in the blind "
+            "signal region. Give it and the data each a `select`, so that no event passes both."
+        )
+    return [
+        f"Some events of the sample {name!r} are also collision data of the signal region. Unless "
+        "those are pseudo-data, they aren't blind: give both samples a `select` that keeps them apart."
+        for name, share in shares.items()
+        if share
+    ]
