@@ -2,7 +2,9 @@
 
 import ast
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial, reduce
 from itertools import pairwise
 from typing import Any
@@ -12,6 +14,8 @@ import numpy as np
 from sigsift.kinematics import wrap
 
 Function = Callable[..., Any]
+
+_GUARDED: ContextVar[float | None] = ContextVar("guarded", default=None)
 
 
 def _awkward() -> Any:
@@ -93,9 +97,34 @@ def chained(functions: Sequence[Function]) -> Function:
 
 def compared(functions: Sequence[Function]) -> Function:
     """`a < b < c` as in Python."""
-    return lambda *values: reduce(
-        np.logical_and, (f(a, b) for f, (a, b) in zip(functions, pairwise(values), strict=True))
-    )
+
+    def run(*values: Any) -> Any:
+        pairs = zip(functions, pairwise(values), strict=True)
+        return reduce(np.logical_and, (f(_facing(a, b), _facing(b, a)) for f, (a, b) in pairs))
+
+    return run
+
+
+@contextmanager
+def guarding(missing: float | None) -> Iterator[None]:
+    """Within this, `x == -999` and `x < -900` hold for an undefined x if `missing` is -999."""
+    token = _GUARDED.set(missing)
+    try:
+        yield
+    finally:
+        _GUARDED.reset(token)
+
+
+def _facing(values: Any, other: Any) -> Any:
+    """One side of a comparison. A guard's other side is a constant from `missing` to its half."""
+    missing = _GUARDED.get()
+    if (
+        missing is None
+        or other.ndim
+        or not min(missing, missing / 2) <= other <= max(missing, missing / 2)
+    ):
+        return values
+    return _where(values == values, values, np.float64(missing))
 
 
 def _where(condition: Any, yes: Any, no: Any) -> Any:
@@ -108,18 +137,31 @@ def undefined_as_nan(values: Any, missing: float) -> Any:
     return _where(_cast(values, np.float32) == np.float32(missing), np.float32("nan"), values)
 
 
-def undefined_as_stored(values: Any, stored: Any, missing: float) -> Any:
-    """The reverse of `undefined_as_nan`, for `values` that replace the column `stored`.
+def nominal_where_undefined(values: Any, stored: Any, missing: float | None) -> Any:
+    """`values` to replace the column `stored`, which stays exactly as it is where they are NaN."""
+    if not is_jagged(values):
+        return _filled(values, stored, missing)
+    if not is_jagged(stored):
+        return values
+    aligned = _reduce("num", values) == _reduce("num", stored)
+    if aligned.all():
+        return _filled(values, stored, missing)
+    # A list of another length has no nominal items, so it is kept or replaced as a whole.
+    spoiled = _reduce("any", values != values) & ~_reduce("any", _undefined(stored, missing))
+    written = values if missing is None else _where(values == values, values, np.float64(missing))
+    masks = aligned, ~aligned & spoiled, ~aligned & ~spoiled
+    parts = _filled(values[aligned], stored[aligned], missing), stored[masks[1]], written[masks[2]]
+    rows = np.concatenate([np.flatnonzero(mask) for mask in masks])
+    return _awkward().concatenate(parts)[np.argsort(rows)]
 
-    Where both are undefined, the stored value comes back exactly, be it `missing` or NaN.
-    """
-    blank: Any = np.float64(missing)
-    same_shape = values.ndim == stored.ndim and (
-        not is_jagged(values) or np.array_equal(_reduce("num", values), _reduce("num", stored))
-    )
-    if same_shape:
-        blank = _where(np.isnan(undefined_as_nan(stored, missing)), stored, blank)
-    return _where(values == values, values, blank)
+
+def _filled(values: Any, stored: Any, missing: float | None) -> Any:
+    unchanged = (values != values) | (_undefined(values, missing) & _undefined(stored, missing))
+    return _where(unchanged, stored, values)
+
+
+def _undefined(values: Any, missing: float | None) -> Any:
+    return np.isnan(values if missing is None else undefined_as_nan(values, missing))
 
 
 def _jagged(values: Any) -> Any:

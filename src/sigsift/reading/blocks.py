@@ -9,7 +9,12 @@ import numpy as np
 from sigsift.analysis.columns import Kind
 from sigsift.analysis.schema import ENTRY, Analysis, Variation
 from sigsift.errors import InputError
-from sigsift.expressions.operations import truth, undefined_as_nan, undefined_as_stored
+from sigsift.expressions.operations import (
+    guarding,
+    nominal_where_undefined,
+    truth,
+    undefined_as_nan,
+)
 from sigsift.expressions.parsing import Expression
 from sigsift.folds import keys_of, reduce_ids
 from sigsift.higgsml import layout as higgsml
@@ -192,11 +197,10 @@ class BlockReader:
         return features.T
 
     def _shifted(self, column: str, columns: Mapping[str, Any]) -> Any:
-        """An undefined value stays undefined, and is stored as the file would store it."""
-        values = self._shifts[column].whole(_Defined(columns, self._missing))
-        if self._missing is None:
-            return values
-        return undefined_as_stored(values, columns[column], self._missing)
+        """Where the shift's result is undefined, the value stays as the file stores it."""
+        with guarding(self._missing):
+            values = self._shifts[column].whole(_Defined(columns, self._missing))
+        return nominal_where_undefined(values, columns[column], self._missing)
 
     def _keys(self, id_columns: dict[str, np.ndarray], features: np.ndarray) -> np.ndarray:
         if id_columns:
