@@ -11,7 +11,7 @@ from sigsift.analysis.paths import split_suffix
 from sigsift.analysis.schema import ENTRY, Analysis
 from sigsift.errors import InputError
 from sigsift.reading.guards import suspicion
-from sigsift.reading.id_guards import looks_like_candidates
+from sigsift.reading.id_guards import candidates_id, looks_like_candidates, names_event
 from sigsift.reading.source import open_inputs
 from sigsift.storage.atomic import check_target, write_bytes
 from sigsift.tables.base import Table
@@ -55,6 +55,9 @@ def _lines(specs: Sequence[str], groups: list[list[Table]], folder: Path) -> Ite
     weight = next((name for name in weights if columns[name].is_numeric(name)), None)
     flat = {key for key, name in common.items() if columns[name].is_numeric(name)}
     ids = next(([common[name] for name in names] for names in _IDS if set(names) <= flat), [])
+    if not any(map(names_event, ids)):
+        shared = (candidates_id(group[0]) for group in groups)
+        ids = next((own for own in shared if own and {*map(str.casefold, own)} <= flat), ids)
     paths = [spec if Path(spec).is_absolute() else os.path.relpath(spec, folder) for spec in specs]
 
     yield "# Edit this, then: sigsift train THIS_FILE -o RUN. Paths are relative to this file."
