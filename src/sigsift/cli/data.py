@@ -19,11 +19,14 @@ def simulate(
     as_json: Json = False,
 ) -> None:
     """Write toy H→ττ events in the HiggsML layout."""
+    from sigsift.higgsml.toy_files import check_replaceable
     from sigsift.higgsml.toys import simulate as draw
     from sigsift.runs.folder import check_not_of_a_run
+    from sigsift.tables.formats import open_table
     from sigsift.tables.writers import write_table
 
     check_not_of_a_run(output)
+    check_replaceable(output, open_table)
     write_table(output, draw(events, seed, sets))
     values = {"output": str(output), "events": events, "simulated": True}
     show(as_json, values, f"Wrote {events:,} simulated toy events to {output}.")
