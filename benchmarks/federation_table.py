@@ -14,7 +14,7 @@ from sigsift import UMAPRouter
 from sigsift.ensembles.members import fit_member, out_of_fold
 from sigsift.stats.comparison import ams_difference, paired_differences
 from sigsift.stats.cuts import cross_select
-from sigsift.workflow.job import prepare
+from sigsift.workflow.learning import prepare
 
 BOTH = {"resample": "rwo+cnn-tomek"}
 ROUTERS = {}
@@ -51,13 +51,13 @@ TABLES = {
 
 
 def train(path, **options):
-    job = prepare(path, options, None)
-    problem = job.problem
+    prepared = prepare(path, options, None, Path())
+    problem = prepared.problem
     if options["model"] == "federation":
         problem.estimator.router = SharedRouter(**problem.estimator.router.get_params())
     members = [fit_member(problem, number) for number in range(problem.split.members)]
     scores = out_of_fold(members, problem.split, problem.folds)[:, 1].astype(np.float32)
-    events, significance = job.events.scored(scores), job.yardstick.significance
+    events, significance = prepared.dataset.events.scored(scores), prepared.manifest.significance
     experts = [len(getattr(member.estimator, "experts_", [0])) for member in members]
     return events, cross_select(events, problem.folds[0], significance), significance, experts
 

@@ -29,6 +29,7 @@ PUBLIC = [
     "ams",
     "ams_curve",
     "load",
+    "read",
     "train",
 ]
 

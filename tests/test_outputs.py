@@ -75,8 +75,8 @@ def test_complete_json_must_cover_every_file(dropped, run):
 def test_a_new_setting_does_not_stop_a_resume(run):
     train("begun", shard="0/2")
     manifest = json.loads((path := Path("begun/run.json")).read_text())
-    del manifest["identity"]["settings"]["device"], manifest["identity"]["analysis"]["regions"]
-    del manifest["identity"]["analysis"]["samples"]["s"]["scale"]
+    del manifest["identity"]["settings"]["device"], manifest["analysis"]["regions"]
+    del manifest["analysis"]["samples"]["s"]["scale"]
     path.write_text(json.dumps(manifest))
     assert train("begun", resume=True).metrics == run.metrics
 

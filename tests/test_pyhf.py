@@ -13,6 +13,7 @@ import sigsift
 from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.errors import InputError
 from sigsift.inference import workspace
+from sigsift.inference.templates import Template
 
 with warnings.catch_warnings(action="ignore"):
     pyhf = pytest.importorskip("pyhf")
@@ -103,17 +104,16 @@ def test_no_bin_has_empty_or_negative_background(seed, most):
     rng = np.random.default_rng(seed)
     sums = rng.poisson(np.geomspace(300, 0.01, 60), (3, 60)) - rng.poisson(0.3, (3, 60)) * 1.0
     sums[0] = np.linspace(0, 1, 60)
-    region = {
-        "sums": sums,
-        "covariances": (np.abs(sums) + 0.6)[:, :, None] * np.eye(60),
-        "is_signal": np.array([True, False, False]),
-        "variations": {"shift": {"up": np.roll(sums, -2, 1)}},
-    }
+    covariances = (np.abs(sums) + 0.6)[:, :, None] * np.eye(60)
+    region = Template(
+        np.linspace(0, 1, 61), sums, covariances, np.array([True, False, False]), None,
+        {"shift": {"up": np.roll(sums, -2, 1)}},
+    )  # fmt: skip
     starts = workspace.bin_starts(region, most)
     assert min(most, 2) <= len(starts) <= most
-    for values in (sums, region["variations"]["shift"]["up"]):
+    for values in (sums, region.variations["shift"]["up"]):
         binned = np.add.reduceat(values, starts, 1)
-        fitted = workspace.without_negatives(binned, region["is_signal"])
+        fitted = workspace.without_negatives(binned, region.is_signal)
         assert (fitted >= 0).all() and (fitted[1:].sum(0) > 0).all()
         assert fitted.sum(0) == pytest.approx(binned.sum(0))
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from toy_analysis import assess
 
 import sigsift
 
@@ -77,3 +78,27 @@ def test_an_unfinished_run_resumes_with_its_members_kept(name, unbroken):
     assert member.read_bytes() == before
     # These trees draw no random numbers, so the scores are equal if the folds are.
     assert_array_equal(run.scores.score, sigsift.load(unbroken).scores.score)
+
+
+@pytest.mark.parametrize("name", slow_except("xgboost", "mlp", "no-id", "stratified"))
+def test_a_stored_run_is_assessed_as_its_release_judged_it(name):
+    run = sigsift.load(name)
+    again = assess(run, "again")
+    assert again.scores.equals(run.scores)
+    assert (again.cut, again.metrics.ams, again.metrics.auc) == (
+        run.cut,
+        run.metrics.ams,
+        run.metrics.auc,
+    )
+    assert assess(again, "peak", cut="peak").metrics.biased
+
+
+def test_a_stored_run_takes_its_edited_file_and_is_unblinded():
+    run, file = sigsift.load("xgboost"), Path("analysis.toml")
+    file.write_text(file.read_text() + "\n[systematics.new]\nup = { factor = 1.1 }\n")
+    opened = assess(run, "opened", file, unblind=True)
+    assert opened.cut == run.cut and opened.metrics.ams == run.metrics.ams
+    assert opened.metrics.systematics["new"]["up"]["signal_change"] == pytest.approx(0.1)
+    Path("higgs.root").unlink()
+    with pytest.raises(sigsift.InputError, match="name them as DATA"):
+        assess(run, "other")

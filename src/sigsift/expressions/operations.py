@@ -2,9 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from itertools import pairwise
 from typing import Any
@@ -14,8 +12,6 @@ import numpy as np
 from sigsift.kinematics import wrap
 
 Function = Callable[..., Any]
-
-_GUARDED: ContextVar[float | None] = ContextVar("guarded", default=None)
 
 
 def _awkward() -> Any:
@@ -95,29 +91,21 @@ def chained(functions: Sequence[Function]) -> Function:
     return run
 
 
-def compared(functions: Sequence[Function]) -> Function:
-    """`a < b < c` as in Python."""
+def compared(functions: Sequence[Function], missing: float | None) -> Function:
+    """`a < b < c` as in Python. With `missing` -999, `x == -999` and `x < -900` hold for NaN."""
 
     def run(*values: Any) -> Any:
         pairs = zip(functions, pairwise(values), strict=True)
-        return reduce(np.logical_and, (f(_facing(a, b), _facing(b, a)) for f, (a, b) in pairs))
+        return reduce(
+            np.logical_and,
+            (f(_facing(a, b, missing), _facing(b, a, missing)) for f, (a, b) in pairs),
+        )
 
     return run
 
 
-@contextmanager
-def guarding(missing: float | None) -> Iterator[None]:
-    """Within this, `x == -999` and `x < -900` hold for an undefined x if `missing` is -999."""
-    token = _GUARDED.set(missing)
-    try:
-        yield
-    finally:
-        _GUARDED.reset(token)
-
-
-def _facing(values: Any, other: Any) -> Any:
+def _facing(values: Any, other: Any, missing: float | None) -> Any:
     """One side of a comparison. A guard's other side is a constant from `missing` to its half."""
-    missing = _GUARDED.get()
     if (
         missing is None
         or other.ndim

@@ -30,9 +30,13 @@ _TOKEN = re.compile(
 
 
 class Expression:
-    """An expression bound to one table. `columns` are those that it reads."""
+    """An expression bound to one table. `columns` are those that it reads.
 
-    def __init__(self, text: str, table: NamedColumns) -> None:
+    Where it gets NaN in place of the value `missing`, a test for that value still holds.
+    """
+
+    def __init__(self, text: str, table: NamedColumns, missing: float | None = None) -> None:
+        self._missing = missing
         self.text, self.columns, self._table = text, set[str](), table
         self._names: list[str] = []
         if len(text) > MAX_EXPRESSION_LENGTH:
@@ -158,7 +162,8 @@ class Expression:
                         "needs brackets where & or | meets a comparison, as in (a > 1) & (b < 2) "
                         "or (flags & 2) != 0. Or use && and ||"
                     )
-                return apply(ops.compared([ops.COMPARISONS[type(k)] for k in kinds]), left, *others)
+                comparisons = [ops.COMPARISONS[type(kind)] for kind in kinds]
+                return apply(ops.compared(comparisons, self._missing), left, *others)
             case ast.Subscript(array, ast.Tuple([ast.Slice(None, None, None), index]) | index):
                 if not isinstance(index, ast.Slice):
                     return apply(ops.pick, array, index)

@@ -10,7 +10,6 @@ from sigsift.analysis.columns import Kind
 from sigsift.analysis.schema import ENTRY, Analysis, Variation
 from sigsift.errors import InputError
 from sigsift.expressions.operations import (
-    guarding,
     nominal_where_undefined,
     truth,
     undefined_as_nan,
@@ -73,7 +72,9 @@ class BlockReader:
         self.conditions = [c for cut in self._select if cut_flow for c in cut.conditions()]
         self._blind = [self._bind_all(*cuts) for cuts in item.blind if labelled]
         shifts = variation.columns if variation else {}
-        self._shifts = {self._want(c, "number"): self._bind(text) for c, text in shifts.items()}
+        self._shifts = {
+            self._want(c, "number"): self._bind(text, self._missing) for c, text in shifts.items()
+        }
         weight = (variation and variation.weight) or (sample and sample.weight) or analysis.weight
         self._factor = self._bind(variation.factor) if variation and variation.factor else None
         weighted = labelled and not (sample and sample.role == "data")
@@ -99,8 +100,8 @@ class BlockReader:
     def _bind_all(self, *texts: str | None) -> list[Expression]:
         return [self._bind(text) for text in texts if text]
 
-    def _bind(self, text: str) -> Expression:
-        expression = Expression(text, self._table)
+    def _bind(self, text: str, missing: float | None = None) -> Expression:
+        expression = Expression(text, self._table, missing)
         self._wanted |= dict.fromkeys(sorted(expression.columns), "number")
         return expression
 
@@ -201,8 +202,7 @@ class BlockReader:
 
     def _shifted(self, column: str, columns: Mapping[str, Any]) -> Any:
         """Where the shift's result is undefined, the value stays as the file stores it."""
-        with guarding(self._missing):
-            values = self._shifts[column].whole(_Defined(columns, self._missing))
+        values = self._shifts[column].whole(_Defined(columns, self._missing))
         return nominal_where_undefined(values, columns[column], self._missing)
 
     def _keys(self, id_columns: dict[str, np.ndarray], features: np.ndarray) -> np.ndarray:

@@ -10,8 +10,8 @@ from typing import Any
 from sigsift.analysis.paths import split_suffix
 from sigsift.analysis.schema import ENTRY, Analysis
 from sigsift.errors import InputError
+from sigsift.reading.candidates import candidates_id, looks_like_candidates, names_event
 from sigsift.reading.guards import suspicion
-from sigsift.reading.id_guards import candidates_id, looks_like_candidates, names_event
 from sigsift.reading.source import open_inputs
 from sigsift.storage.atomic import check_target, write_bytes
 from sigsift.tables.base import Table

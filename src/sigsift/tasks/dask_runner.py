@@ -6,7 +6,7 @@ import pickle
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -56,7 +56,7 @@ class DaskRunner:
 
     def __call__(
         self, work: Work[Shared, Task, Result], shared: Shared, tasks: Sequence[Task]
-    ) -> Iterator[tuple[int, Result]]:
+    ) -> Generator[tuple[int, Result], None, None]:
         if tasks and not self.client.nthreads():
             logger.info("The scheduler has no workers yet. Waiting for them.")
         return _submit(self.client, _name(work), (work, shared, tasks), None)
@@ -69,7 +69,7 @@ def _name(work: Work) -> str:
 
 def _submit(
     client: "Client", name: str, batch: Batch[Shared, Task, Result], root: str | None
-) -> Iterator[tuple[int, Result]]:
+) -> Generator[tuple[int, Result], None, None]:
     """For subtasks, `root` is the topic of the batch that their parent came from."""
     import cloudpickle
     import distributed
@@ -155,7 +155,7 @@ def _on_worker(
 
 def _from_worker(
     root: str, work: Work[Shared, Task, Result], shared: Shared, tasks: Sequence[Task]
-) -> Iterator[tuple[int, Result]]:
+) -> Generator[tuple[int, Result], None, None]:
     """Submit a task's own subtasks, and free its thread while it waits for them."""
     import distributed
 

@@ -6,7 +6,7 @@ the networks of a whole bag, however deep inside its members, share a GPU.
 """
 
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -83,7 +83,7 @@ class LockstepRunner:
 
     def __call__(
         self, work: Work[Shared, Task, Result], shared: Shared, tasks: Sequence[Task]
-    ) -> Iterator[tuple[int, Result]]:
+    ) -> Generator[tuple[int, Result], None, None]:
         fractions, listener = np.zeros(len(tasks)), progress.listener()
 
         def run(barrier: _Barrier, index: int) -> tuple[int, Result]:

@@ -35,7 +35,7 @@ class Runner(Protocol):
 
     def __call__(
         self, work: Work[Shared, Task, Result], shared: Shared, tasks: Sequence[Task]
-    ) -> Iterator[tuple[int, Result]]:
+    ) -> Generator[tuple[int, Result], None, None]:
         """`shared` is large and the same for all tasks, so it should travel only once."""
 
 
@@ -116,7 +116,7 @@ class LocalRunner:
 
     def __call__(
         self, work: Work[Shared, Task, Result], shared: Shared, tasks: Sequence[Task]
-    ) -> Iterator[tuple[int, Result]]:
+    ) -> Generator[tuple[int, Result], None, None]:
         jobs = min(job_count(self.jobs), len(tasks))
         if jobs > 1:
             yield from _in_processes(work, shared, tasks, jobs)
@@ -130,7 +130,7 @@ class LocalRunner:
 
 def _in_processes(
     work: Work[Shared, Task, Result], shared: Shared, tasks: Sequence[Task], jobs: int
-) -> Iterator[tuple[int, Result]]:
+) -> Generator[tuple[int, Result], None, None]:
     with (
         scratch_folder() as folder,
         _relayed_progress(folder / "progress", len(tasks)) as fractions,
