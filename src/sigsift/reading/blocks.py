@@ -37,11 +37,11 @@ class Block:
 class BlockReader:
     """Checks every column and expression at once, and reads only when iterated.
 
-    Without `labelled`, neither labels nor weights are needed. Without `keyed`, the id is
-    read only if it is there. A `variation` shifts columns after the keys have been taken,
-    so that a varied event keeps its fold. A control `region` takes the place of `select`,
-    whose events it leaves out, as it does those of each of the `vetoes`. Unless `checked`, a bad
-    value in a selected event passes.
+    Without `labelled`, no labels are needed, and weights only if `weighted`, which doesn't
+    check them. Without `keyed`, the id is read only if it is there.
+    A `variation` shifts columns after the keys have been taken, so that a varied event keeps its
+    fold. A control `region` takes the place of `select`, whose events it leaves out, as it does
+    those of each of the `vetoes`. Unless `checked`, a bad value in a selected event passes.
     """
 
     def __init__(
@@ -56,6 +56,7 @@ class BlockReader:
         vetoes: Sequence[str | None] = (),
         checked: bool = True,
         cut_flow: bool = False,
+        weighted: bool = False,
     ) -> None:
         self.item, self._table, self._missing = item, item.table, analysis.missing
         self._labelled, self._keyed, self._checked = labelled, keyed, checked
@@ -70,8 +71,9 @@ class BlockReader:
         shifts = variation.columns if variation else {}
         self._shifts = {self._want(c, "number"): self._bind(text) for c, text in shifts.items()}
         weight = (variation and variation.weight) or (sample and sample.weight) or analysis.weight
-        self._factor = self._bind(variation.factor) if variation and variation.factor else None
-        weighted = labelled and not (sample and sample.role == "data")
+        weighted = (labelled or weighted) and not (sample and sample.role == "data")
+        factor = variation.factor if variation else None
+        self._factor = self._bind(factor) if factor and weighted else None
         self._weight = self._bind(weight) if weight and weighted else None
 
         has_ids = keyed or all(map(self._table.find, analysis.id_columns))
@@ -108,8 +110,7 @@ class BlockReader:
 
     def blocks(self, into: np.ndarray | None = None) -> Iterator[Block]:
         """With `into`, of shape (the table's rows, features), their features are views of it."""
-        if not self._wanted:
-            raise InputError(f"No feature reads a column of {self._table.name}. List some that do.")
+        self._check_reads()
         # A prediction keeps every row, so that it lines up with its input.
         read = self._table.filled_chunks if self._labelled else self._table.chunks
         counted = 0
@@ -119,10 +120,34 @@ class BlockReader:
             yield self._block(chunk, blind, counted + np.cumsum(~blind) - 1, out)
             counted += int(np.sum(~blind))
         if self._table.tree and not self._table.rows and not self._labelled:
-            # A skim can leave a tree empty, and it still needs its friend.
-            none, features = np.zeros(0, np.int64), np.zeros((0, len(self._features)), np.float32)
-            ids = dict.fromkeys(self._ids, none)
-            yield Block(none, features, none > 0, ids, none, None, none * 1.0, none, none, none)
+            yield self._empty_block()
+
+    def beside(self, others: Sequence["BlockReader"]) -> Iterator[Iterator[Block]]:
+        """For each chunk, this reader's block and then the others', from one pass over the table.
+
+        All must be unlabelled readers of the same rows. A block is made when it is asked for.
+        """
+        self._check_reads()
+        readers = [self, *others]
+        wanted = {name: kind for reader in readers for name, kind in reader._wanted.items()}
+
+        def blocks_of(chunk: Chunk) -> Iterator[Block]:
+            blind, numbers = np.zeros(chunk.size, bool), chunk.start + np.arange(chunk.size)
+            return (reader._block(chunk, blind, numbers, None) for reader in readers)
+
+        yield from map(blocks_of, self._table.chunks(wanted))
+        if self._table.tree and not self._table.rows:
+            yield (reader._empty_block() for reader in readers)
+
+    def _check_reads(self) -> None:
+        if not self._wanted:
+            raise InputError(f"No feature reads a column of {self._table.name}. List some that do.")
+
+    def _empty_block(self) -> Block:
+        """A skim can leave a tree empty, and it still needs its friend."""
+        none, features = np.zeros(0, np.int64), np.zeros((0, len(self._features)), np.float32)
+        ids = dict.fromkeys(self._ids, none)
+        return Block(none, features, none > 0, ids, none, None, none * 1.0, none, none, none)
 
     def _block(
         self, chunk: Chunk, blind: np.ndarray, numbers: np.ndarray, out: np.ndarray | None
@@ -213,7 +238,7 @@ class BlockReader:
             row, column = np.argwhere(infinite)[0]
             text, value = self._features[column].text, features[row, column]
             raise self._table.bad_cell(start + row, text, value, "finite in float32, or undefined")
-        if (unusable := ~np.isfinite(weights) & passed).any():
+        if self._labelled and (unusable := ~np.isfinite(weights) & passed).any():
             row = int(unusable.argmax())
             text = " * ".join(part.text for part in (self._weight, self._factor) if part)
             raise self._table.bad_cell(start + row, text, weights[row], "a finite weight")

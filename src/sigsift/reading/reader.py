@@ -19,6 +19,7 @@ from sigsift.stats.weights import scale_factors
 from sigsift.storage.disk_rows import DiskRows
 from sigsift.tables.base import Table, normal_text
 
+NO_CLASS = -1
 _SPELLINGS = dict.fromkeys(("1", "s", "sig", "signal"), True) | dict.fromkeys(
     ("0", "-1", "b", "bg", "bkg", "background"), False
 )
@@ -183,9 +184,8 @@ class EventReader:
     def _labels(self, block: Block, table: Table) -> np.ndarray:
         assert block.labels is not None
         signal, column = self._analysis.signal, self._analysis.label or ""
-        texts, codes = _distinct(block.labels)
-        valid = np.array([text != "" if signal else text in _SPELLINGS for text in texts], bool)
-        if (invalid := ~valid[codes] & block.passed).any():
+        classes = classes_of(block.labels, signal)
+        if (invalid := (classes == NO_CLASS) & block.passed).any():
             row = int(invalid.argmax())
             expected = (
                 "a class"
@@ -193,10 +193,17 @@ class EventReader:
                 else "s or b, or 1 or 0 (or name the signal's value with --signal)"
             )
             raise table.bad_cell(block.rows[row], column, block.labels[row], expected)
-        is_signal = [
-            text == normal_text(signal) if signal else _SPELLINGS.get(text, False) for text in texts
-        ]
-        return np.array(is_signal, bool)[codes]
+        return classes == 1
+
+
+def classes_of(labels: np.ndarray, signal: str | None) -> np.ndarray:
+    """For each label's text: 1 for signal, 0 for background, or `NO_CLASS`."""
+    texts, codes = _distinct(labels)
+    if signal:
+        classes = [text == normal_text(signal) if text else NO_CLASS for text in texts]
+    else:
+        classes = [_SPELLINGS.get(text, NO_CLASS) for text in texts]
+    return np.array(classes, np.int8)[codes]
 
 
 def _distinct(labels: np.ndarray) -> tuple[list[str], np.ndarray]:
