@@ -21,17 +21,34 @@ def predict(
             "-o",
             "--output",
             metavar="OUT",
-            help=".csv, .parquet or .root; with {stem} in it, one for each input.",
+            help=".csv, .parquet or .root. With {stem}, {sample}, {folder} or {tree} in the path, "
+            "one for each input.",
         ),
     ],
+    weights: Annotated[
+        bool, typer.Option("--weights", help="Add each event's normalised weight.")
+    ] = False,
+    variations: Annotated[
+        bool, typer.Option("--variations", help="Repeat the columns under each systematic.")
+    ] = False,
     kaggle: Annotated[bool, typer.Option("--kaggle", help="Write a HiggsML submission.")] = False,
     jobs: Jobs = -1,
     scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Score events: one row for each input row, in order."""
-    sigsift.load(run).write_predictions(data, output, kaggle=kaggle, jobs=jobs, scheduler=scheduler)
-    logger.info("Wrote %s.", str(output).replace("{stem}", "*"))
+    from sigsift.workflow.output_names import as_glob
+
+    sigsift.load(run).write_predictions(
+        data,
+        output,
+        weights=weights,
+        variations=variations,
+        kaggle=kaggle,
+        jobs=jobs,
+        scheduler=scheduler,
+    )
+    logger.info("Wrote %s.", as_glob(output))
     if as_json:
         show(as_json, {"output": str(output)}, "")
 

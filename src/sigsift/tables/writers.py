@@ -21,10 +21,15 @@ TREE_NAME = "sigsift"
 Columns = Mapping[str, np.ndarray]
 
 
-def check_output(path: Path) -> None:
-    """Refuse, before any work, a file that couldn't be written."""
+def check_format(path: Path) -> None:
+    """Refuse a name whose suffix is of no format that can be written."""
     if not path.name.lower().endswith(tuple(_WRITERS)):
         raise InputError(f"Can't tell a format from {path}. End the name in {', '.join(_WRITERS)}.")
+
+
+def check_output(path: Path) -> None:
+    """Refuse, before any work, a file that couldn't be written."""
+    check_format(path)
     check_target(path)
 
 

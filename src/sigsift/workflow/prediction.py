@@ -1,97 +1,175 @@
 """Score files in a stream, and write the scores or a submission."""
 
 import logging
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from sigsift.analysis.schema import ENTRY, Analysis
+from sigsift.analysis.paths import split_suffix
+from sigsift.analysis.toml_file import is_analysis_file
 from sigsift.errors import InputError
 from sigsift.higgsml import layout as higgsml
 from sigsift.higgsml.submission import check_unique, submission
 from sigsift.inference.metrics import SIMULATED
-from sigsift.reading.blocks import Block, BlockReader
-from sigsift.reading.source import Input, Source
-from sigsift.stats.cuts import passes
+from sigsift.reading.source import Source, open_source
 from sigsift.tables.writers import write_table
 from sigsift.tasks import progress
+from sigsift.tasks.dask_runner import connected
 from sigsift.tasks.runners import Runner, in_order
-from sigsift.workflow.model import Bag
+from sigsift.workflow import provenance
+from sigsift.workflow.friends import Columns, Factors, Friend, Parent, Scoring, id_name
+from sigsift.workflow.output_names import Output, making_folders
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from distributed import Client
+    from numpy.typing import ArrayLike
 
 logger = logging.getLogger(__name__)
 
-Columns = dict[str, np.ndarray]
+Data: TypeAlias = "str | Path | Sequence[str | Path] | pd.DataFrame | Mapping[str, ArrayLike]"
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a prediction is asked for, beside the scores."""
+
+    weights: bool = False
+    variations: bool = False
+    kaggle: bool = False
+    names_samples: bool = False  # in its outputs' paths
+
+
+def open_for(
+    request: Request, data: Data, trained: provenance.TrainedOn
+) -> tuple[Source, Factors | None]:
+    """The inputs, with as much of their samples as the request needs, and for weights the factors."""
+    if request.kaggle and (request.weights or request.variations):
+        raise InputError(
+            "A submission has fixed columns. Drop --kaggle, or drop --weights and --variations."
+        )
+    own, described = trained.analysis, is_analysis_file(data)
+    if request.variations and not own.systematics:
+        logger.warning("The run has no systematics, so there are no variations to write.")
+    varies = request.variations and bool(own.systematics)
+    source = open_source(data, own)
+    if not described and (request.weights or varies or request.names_samples):
+        source = provenance.with_samples(source, trained)
+    if described and request.variations:
+        provenance.warn_of_unused(str(data), "systematics", own)
+        source = provenance.with_named_samples(source, own)
+    if not request.weights:
+        return source, None
+    provenance.check_weight(source)
+    if described:
+        provenance.warn_of_unused(str(data), "yields", own)
+        source = source.scaled()
+        provenance.warn_of_other_weights(source.analysis, own)
+    return source, provenance.factors_for(source, trained, described)
+
+
+def predictor_for(request: Request, scoring: Scoring, fraction: float | None) -> "Predictor":
+    """Of friends or of a submission. `fraction` is the share of rows that the run's cut selects."""
+    for name, label in scoring.systematic_labels.items():
+        if label != name:
+            logger.info("In the names of columns, the systematic %r is %s.", name, label)
+    return Submitter(scoring, fraction) if request.kaggle else Predictor(scoring)
+
+
+def for_workers(data: Data) -> Data:
+    """With absolute paths, since a worker has another working folder."""
+
+    def absolute(spec: str | Path) -> str | Path:
+        is_open_data = split_suffix(str(spec))[0] == "higgsml"
+        return spec if is_open_data else Path(spec).expanduser().absolute()
+
+    if isinstance(data, list | tuple):
+        return [absolute(spec) for spec in data]
+    return absolute(data) if isinstance(data, str | Path) else data
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """All that it takes to score raw files."""
+    """Scores raw files."""
 
-    bag: Bag
-    analysis: Analysis
-    cut: float | None
-    jobs: int | None = -1
+    scoring: Scoring
 
-    def readers(self, inputs: Iterable[Input]) -> list[BlockReader]:
-        """Check every file before the first is read."""
-        return [
-            BlockReader(item, self.analysis, labelled=False, keyed=self.bag.split.routes)
-            for item in inputs
-        ]
-
-    def chunks(self, readers: list[BlockReader], may_be_empty: bool = False) -> Iterator[Columns]:
+    def chunks(self, parents: Sequence[Parent]) -> Iterator[Columns]:
         """One row for each input row, in order."""
-        rows, leaks = 0, self.bag.leak_check()
-        names: list[str] = []
-        toys = False
-        for number, reader in enumerate(readers):
-            table = reader.item.table
-            for block in reader:
-                columns = self._columns(block)
-                if (names := names or list(columns)) != list(columns):
-                    raise InputError(
-                        f"Only some of the files have the id, as {table.name} shows. Score them apart."
-                    )
-                rows += len(block.rows)
-                leaks.add(block.features[block.passed], block.keys[block.passed])
-                toys = toys or higgsml.are_toys(block.keys, list(block.ids))
-                yield columns
-                progress.report(
-                    (number + block.rows.max(initial=0) / (table.rows or np.inf)) / len(readers)
-                )
-        # A skim may have no entries, and its friend tree is then empty too.
-        if not (rows or may_be_empty or all(reader.item.table.tree for reader in readers)):
+        return _as_one_table(parents, _scored(self.scoring, parents))
+
+
+@dataclass(frozen=True)
+class Submitter(Predictor):
+    """Makes a submission, which alone is cut by rank: it calls the top `fraction` signal."""
+
+    fraction: float | None
+
+    def chunks(self, parents: Sequence[Parent]) -> Iterator[Columns]:
+        """The whole submission at once."""
+        scoring, analysis = self.scoring, self.scoring.analysis
+        if self.fraction is None:
             raise InputError(
-                f"{readers[0].item.table.name} has no events to score. Check the file and its suffix."
+                "This run has no cut, so it can't write a submission. Train it with weights."
             )
-        if toys:
-            logger.info(SIMULATED)
-        for warning in leaks.warnings():
-            logger.warning("%s", warning)
+        if analysis.select or len(analysis.id) > 1:
+            raise InputError(
+                "A submission ranks every event by one id. Train without --select and with a single --id."
+            )
+        name = (analysis.id or ["EventId"])[0]
+        for parent in parents:
+            parent.table.need(name)
+        if not (analysis.id or scoring.bag.split.routes):
+            scoring = replace(scoring, analysis=analysis.changed(id=[name]))
+        columns = joined(Predictor(scoring).chunks(parents))
+        if (name := id_name(name)) not in columns:
+            raise InputError(
+                "This run was trained without ids, and splits by its features. Train it with --id."
+            )
+        check_unique(columns[name], parents[0].table)
+        return iter([submission(columns[name], columns["score"], self.fraction)])
 
-    def _columns(self, block: Block) -> Columns:
-        scores, rows = np.full(len(block.rows), np.nan, np.float32), block.passed
-        scores[rows] = self.bag.score(block.features[rows], block.keys[rows], self.jobs)
-        # Without a cut, `selected` can only say whether the event passed the analysis's selection.
-        selected = rows if self.cut is None else passes(scores, self.cut)
-        columns = {_output_name(name): values for name, values in block.ids.items()}
-        columns |= {"score": scores, "selected": selected}
-        has_selection = self.analysis.select or any(
-            s.select for s in self.analysis.samples.values()
+
+def _scored(scoring: Scoring, parents: Sequence[Parent]) -> Iterator[tuple[Parent, Columns]]:
+    """Checks every file before the first is read."""
+    friends = [Friend(parent, scoring) for parent in parents]
+    leaks, toys = scoring.bag.leak_check(), False
+    for number, (parent, friend) in enumerate(zip(parents, friends, strict=True)):
+        for block, columns in friend:
+            leaks.add(block.features[block.passed], block.keys[block.passed])
+            toys = toys or higgsml.are_toys(block.keys, list(block.ids))
+            yield parent, columns
+            share = block.rows.max(initial=0) / (parent.table.rows or np.inf)
+            progress.report((number + share) / len(parents))
+    if toys:
+        logger.info(SIMULATED)
+    for warning in leaks.warnings():
+        logger.warning("%s", warning)
+
+
+def _as_one_table(
+    parents: Sequence[Parent], chunks: Iterable[tuple[Parent, Columns]]
+) -> Iterator[Columns]:
+    """Refuses chunks that differ in their columns, or have no rows at all."""
+    names: list[str] = []
+    rows = 0
+    for parent, columns in chunks:
+        names = names or list(columns)
+        if names != list(columns):
+            raise InputError(
+                f"Only some of the files have the id, as {parent.table.name} shows. Score them apart."
+            )
+        rows += len(columns["score"])
+        yield columns
+    # A skim may have no entries, and its friend tree is then empty too.
+    if not (rows or all(parent.table.tree for parent in parents)):
+        raise InputError(
+            f"{parents[0].table.name} has no events to score. Check the file and its suffix."
         )
-        return columns | {"preselected": rows} if has_selection else columns
-
-
-def _output_name(id_column: str) -> str:
-    """An id keeps its name, unless that is one of the output's own or no name for a branch."""
-    if id_column == ENTRY:
-        return "entry"
-    taken = id_column in ("score", "selected", "preselected")
-    return f"id_{id_column}" if taken else id_column
 
 
 def joined(chunks: Iterable[Columns]) -> Columns:
@@ -100,67 +178,37 @@ def joined(chunks: Iterable[Columns]) -> Columns:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def write_from(
-    runner: Runner,
-    predictor: Predictor,
-    readers: list[BlockReader],
-    outputs: list[tuple[Path, Source]],
+def write_outputs(
+    predictor: Predictor, outputs: Sequence[Output], scheduler: "str | Client | None"
 ) -> None:
+    """Check every input, and then write each file whole or not at all."""
+    for output in outputs:
+        for parent in output.parents:
+            Friend(parent, predictor.scoring)
+    with progress.bar("Scoring"):
+        if scheduler is not None and not isinstance(predictor, Submitter):
+            with connected(scheduler) as runner:
+                _write_from(runner, predictor.scoring, outputs)
+            return
+        for number, output in enumerate(outputs):
+            with progress.portion(number / len(outputs), (number + 1) / len(outputs)):
+                _write(output.path, predictor.chunks(output.parents))
+
+
+def _write_from(runner: Runner, scoring: Scoring, outputs: Sequence[Output]) -> None:
     """Score each input as a task, and write the results in the inputs' order."""
-    results = in_order(
-        runner(_score_input, replace(predictor, jobs=1), [reader.item for reader in readers])
-    )
+    parents = [parent for output in outputs for parent in output.parents]
+    results = in_order(runner(_score_input, replace(scoring, jobs=1), parents))
     with closing(results):
-        for path, source in outputs:
-            write_table(path, (chunk for _ in source.inputs for chunk in next(results)))
+        for output in outputs:
+            chunks = ((parent, chunk) for parent in output.parents for chunk in next(results))
+            _write(output.path, _as_one_table(output.parents, chunks))
 
 
-def _score_input(predictor: Predictor, item: Input) -> list[Columns]:
-    return list(predictor.chunks(predictor.readers([item]), may_be_empty=True))
+def _score_input(scoring: Scoring, parent: Parent) -> list[Columns]:
+    return [columns for _, columns in _scored(scoring, [parent])]
 
 
-def kaggle_columns(predictor: Predictor, source: Source, fraction: float | None) -> Columns:
-    """A submission, which alone is cut by rank: it calls the top `fraction` signal."""
-    if fraction is None:
-        raise InputError(
-            "This run has no cut, so it can't write a submission. Train it with weights."
-        )
-    if predictor.analysis.select or len(predictor.analysis.id) > 1:
-        raise InputError(
-            "A submission ranks every event by one id. Train without --select and with a single --id."
-        )
-    name = (predictor.analysis.id or ["EventId"])[0]
-    for item in source.inputs:
-        item.table.need(name)
-    analysis = (
-        predictor.analysis
-        if predictor.analysis.id or predictor.bag.split.routes
-        else predictor.analysis.changed(id=[name])
-    )
-    predictor = Predictor(predictor.bag, analysis, predictor.cut, predictor.jobs)
-    columns = joined(predictor.chunks(predictor.readers(source.inputs)))
-    if (name := _output_name(name)) not in columns:
-        raise InputError(
-            "This run was trained without ids, and splits by its features. Train it with --id."
-        )
-    check_unique(columns[name], source.inputs[0].table)
-    return submission(columns[name], columns["score"], fraction)
-
-
-def plan_outputs(output: Path, source: Source) -> list[tuple[Path, Source]]:
-    """Each file to write, with its inputs."""
-    outputs = [(output, source)]
-    if "{stem}" in output.name:
-        stems = [
-            Path(Path(item.table.path or "events").name.removesuffix(".gz")).stem
-            for item in source.inputs
-        ]
-        for stem in (stem for stem, count in Counter(stems).items() if count > 1):
-            raise InputError(
-                f"Several inputs are called {stem!r}, so their outputs would collide. Score them apart."
-            )
-        outputs = [
-            (output.with_name(output.name.replace("{stem}", stem)), replace(source, inputs=[item]))
-            for stem, item in zip(stems, source.inputs, strict=True)
-        ]
-    return outputs
+def _write(path: Path, chunks: Iterable[Columns]) -> None:
+    with making_folders(path):
+        write_table(path, chunks)

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sigsift.analysis.paths import split_suffix
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.settings import Settings
 from sigsift.analysis.toml_file import is_analysis_file
@@ -16,12 +15,16 @@ from sigsift.inference.metrics import Metrics, Yardstick
 from sigsift.reading.source import Source, open_source
 from sigsift.runs import folder as files
 from sigsift.storage.atomic import check_target, checksum
-from sigsift.tables.writers import check_output, write_table
-from sigsift.tasks import progress
-from sigsift.tasks.dask_runner import connected
 from sigsift.workflow import prediction
+from sigsift.workflow.friends import Scoring, parents_of
 from sigsift.workflow.model import Bag, announce, judge, read_like_run
+from sigsift.workflow.output_names import check_pattern, placeholders, plan_outputs
+from sigsift.workflow.provenance import InputFile, TrainedOn
 from sigsift.workflow.reporting import significance_of, write_report
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from distributed import Client
 
 
 class Run:
@@ -63,47 +66,53 @@ class Run:
         estimators = [member.estimator for member in self.folder.members(split.members)]
         return Bag(estimators, split, self.folder.seen())
 
-    def predict(self, data: Any, *, kaggle: bool = False, jobs: int | None = -1) -> Any:
-        """A data frame with each event's id, `score` and `selected`, or a submission."""
+    def predict(
+        self,
+        data: "prediction.Data",
+        *,
+        weights: bool = False,
+        variations: bool = False,
+        kaggle: bool = False,
+        jobs: int | None = -1,
+    ) -> "pd.DataFrame":
+        """A data frame with each event's id, `score` and `selected`, or a submission.
+
+        `weights` adds the normalised `weight`, and `variations` repeats the columns under each
+        side of each systematic.
+        """
         import pandas as pd
 
-        columns = prediction.joined(self._chunks(self._open(data), kaggle, jobs))
+        request = prediction.Request(weights, variations, kaggle)
+        predictor, source = self._open(data, request, jobs)
+        columns = prediction.joined(predictor.chunks(parents_of(source, joined=True)))
         return pd.DataFrame(columns, index=data.index if isinstance(data, pd.DataFrame) else None)
 
     def write_predictions(
         self,
-        data: Any,
+        data: "prediction.Data",
         output: Path | str,
         *,
+        weights: bool = False,
+        variations: bool = False,
         kaggle: bool = False,
         jobs: int | None = -1,
-        scheduler: Any = None,
+        scheduler: "str | Client | None" = None,
     ) -> None:
-        """Stream what `predict` gives into a file or, with `{stem}` in its name, one for each input.
+        """Stream what `predict` gives into a file.
 
+        With `{stem}`, `{sample}`, `{folder}` or `{tree}` in the path, each input gets its own.
         With a Dask `scheduler`, each input file is a task, and the workers must see its path.
         """
-        check_output(Path(output))
-        if (
-            scheduler is not None
-            and isinstance(data, str | Path)
-            and split_suffix(str(data))[0] != "higgsml"
-        ):
-            data = Path(data).expanduser().absolute()
-        source = self._open(data)
-        outputs = prediction.plan_outputs(Path(output), source)
-        for path, _ in outputs:
-            self.check_output(path, [item.table.path for item in source.inputs if item.table.path])
-        predictor = prediction.Predictor(self.bag, source.analysis, self.cut, jobs)
-        readers = predictor.readers(source.inputs)
-        with progress.bar("Scoring"):
-            if scheduler is not None and not kaggle:
-                with connected(scheduler) as runner:
-                    prediction.write_from(runner, predictor, readers, outputs)
-                return
-            for number, (path, own) in enumerate(outputs):
-                with progress.portion(number / len(outputs), (number + 1) / len(outputs)):
-                    write_table(path, self._chunks(own, kaggle, jobs))
+        check_pattern(output := Path(output))
+        if scheduler is not None:
+            data = prediction.for_workers(data)
+        request = prediction.Request(weights, variations, kaggle, "sample" in placeholders(output))
+        predictor, source = self._open(data, request, jobs)
+        outputs = plan_outputs(output, source)
+        inputs = [item.table.path for item in source.inputs if item.table.path]
+        for planned in outputs:
+            self.check_output(planned.path, inputs)
+        prediction.write_outputs(predictor, outputs, scheduler)
 
     def evaluate(self, data: Any, *, rescale: bool = True, resamples: int | None = None) -> Metrics:
         """Judge the model on labelled events, at its frozen cut."""
@@ -160,14 +169,28 @@ class Run:
         if is_input or is_analysis_file(path) or checksum(path) in known.values():
             raise InputError(f"{path} is an input, and would be lost. Choose another name.")
 
-    def _open(self, data: Any) -> Source:
-        return open_source(data, self.analysis)
-
-    def _chunks(self, source: Source, kaggle: bool, jobs: int | None) -> Any:
-        predictor = prediction.Predictor(self.bag, source.analysis, self.cut, jobs)
-        if kaggle:
-            return [prediction.kaggle_columns(predictor, source, self.metrics.selected_fraction)]
-        return predictor.chunks(predictor.readers(source.inputs))
+    def _open(
+        self, data: "prediction.Data", request: prediction.Request, jobs: int | None
+    ) -> tuple[prediction.Predictor, Source]:
+        manifest = self.manifest
+        factors = manifest.get("factors")
+        is_higgsml = manifest["regulariser"] > 0
+        if factors is None and not (self.analysis.yields or (is_higgsml and self.analysis.weight)):
+            factors = (1.0, 1.0)
+        files_read = [
+            InputFile(name, self.folder.as_typed(name), digest)
+            for name, digest in manifest["inputs"].items()
+        ]
+        trained = TrainedOn(
+            self.analysis,
+            files_read,
+            None if factors is None else (factors[0], factors[1]),
+            manifest["identity"]["events"],
+            self.bag.split.routes,
+        )
+        source, factors = prediction.open_for(request, data, trained)
+        scoring = Scoring(self.bag, source.analysis, self.cut, jobs, factors, request.variations)
+        return prediction.predictor_for(request, scoring, self.metrics.selected_fraction), source
 
 
 def load(path: Path | str) -> Run:

@@ -1,0 +1,341 @@
+"""A friend's columns: each row's score, selection and weight, nominal and varied."""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, count
+
+import numpy as np
+
+from sigsift.analysis.schema import CLASS_NAMES, ENTRY, Analysis, Variation
+from sigsift.errors import InputError
+from sigsift.reading.blocks import Block, BlockReader
+from sigsift.reading.reader import NO_CLASS, classes_of
+from sigsift.reading.source import Input, Source
+from sigsift.stats.cuts import passes
+from sigsift.tables.base import Table
+from sigsift.workflow.model import Bag
+
+logger = logging.getLogger(__name__)
+
+Columns = dict[str, np.ndarray]
+Factors = tuple[float, float]  # on the background's weights, and on the signal's
+
+_RESERVED = ("score", "selected", "preselected")
+
+
+@dataclass(frozen=True)
+class Parent:
+    """A table that gets one friend, with an input for each sample that draws on it."""
+
+    inputs: tuple[Input, ...]
+    itemised: tuple[str, ...] = ()  # the samples that get columns of their own
+
+    @property
+    def table(self) -> Table:
+        return self.inputs[0].table
+
+    @property
+    def samples(self) -> list[str]:
+        return [item.sample for item in self.inputs if item.sample is not None]
+
+
+def parents_of(source: Source, joined: bool) -> list[Parent]:
+    """Each distinct table, in order. Friends that are `joined` into one need the same columns."""
+    groups: dict[object, list[Input]] = {}
+    for item in source.inputs:
+        path = item.table.path.resolve() if item.table.path else None
+        groups.setdefault((path, item.table.tree, item.kaggle_set), []).append(item)
+    parents = [Parent(tuple(group)) for group in groups.values()]
+    shared = {name for parent in parents if len(parent.inputs) > 1 for name in parent.samples}
+    sharing = [name for name in source.analysis.samples if name in shared]
+    return [
+        replace(parent, itemised=tuple(n for n in sharing if joined or n in parent.samples))
+        for parent in parents
+    ]
+
+
+@dataclass(frozen=True)
+class Side:
+    """One side of a systematic."""
+
+    ending: str  # of its columns' names
+    variation: Variation
+    samples: Sequence[str]  # empty for all simulated ones
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """What decides a friend's columns. Without `factors`, it has no weights."""
+
+    bag: Bag
+    analysis: Analysis
+    cut: float | None
+    jobs: int | None = -1
+    factors: Factors | None = None
+    variations: bool = False
+
+    @cached_property
+    def sides(self) -> list[Side]:
+        """The variations to write."""
+        return [
+            Side(f"_{self.systematic_labels[name]}_{side}", variation, systematic.samples)
+            for name, systematic in self.analysis.systematics.items()
+            for side, variation in (("up", systematic.up), ("down", systematic.down))
+            if variation and self.variations
+        ]
+
+    @cached_property
+    def systematic_labels(self) -> dict[str, str]:
+        """What stands for each systematic in the names of its columns."""
+        return branch_labels(self.analysis.systematics if self.variations else ())
+
+    @cached_property
+    def sample_labels(self) -> dict[str, str]:
+        """What stands for each sample in the names of its own columns."""
+        return branch_labels(self.analysis.samples, [side.ending for side in self.sides])
+
+    @property
+    def has_selection(self) -> bool:
+        """Whether a row can go unscored."""
+        return any([self.analysis.select, *(s.select for s in self.analysis.samples.values())])
+
+
+def branch_labels(names: Iterable[str], endings: Sequence[str] = ()) -> dict[str, str]:
+    """Each name in letters, digits and `_`, and numbered where it would clash in any letter case.
+
+    A label must not clash with the `endings` either, alone or followed by one. Names that are
+    valid as they are choose first.
+    """
+    cleaned = {name: re.sub(r"\W+", "_", name, flags=re.ASCII) or "_" for name in names}
+    used, labels = {ending.casefold() for ending in endings}, {}
+
+    def claims(label: str) -> set[str]:
+        return {f"_{label}{ending}".casefold() for ending in ("", *endings)}
+
+    for name in cleaned:
+        if cleaned[name] == name and not claims(name) & used:
+            labels[name] = name
+            used |= claims(name)
+    for name in [name for name in cleaned if name not in labels]:
+        numbered = (f"{cleaned[name]}_{number}" for number in count(2))
+        labels[name] = next(c for c in chain([cleaned[name]], numbered) if not claims(c) & used)
+        used |= claims(labels[name])
+    return labels
+
+
+def id_name(column: str, others: Iterable[str] = ()) -> str:
+    """An id keeps its name, unless that is one of the output's own or no name for a branch."""
+    if column == ENTRY:
+        return "entry"
+    return f"id_{column}" if column in (*_RESERVED, *others) else column
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """Some rows as one sample sees them. Each array has the shape (rows,)."""
+
+    scores: np.ndarray  # NaN unless `passed`
+    passed: np.ndarray
+    weights: np.ndarray  # 0 outside the sample
+    is_varied: bool = False
+
+
+_BySample = dict[str | None, _Outcome]
+
+
+class Friend:
+    """Checks every column and expression at once, and reads its parent once when iterated."""
+
+    def __init__(self, parent: Parent, scoring: Scoring) -> None:
+        self._parent, self._scoring, self._analysis = parent, scoring, scoring.analysis
+        self._weighted = scoring.factors is not None
+        self._nominal = [self._reader(item) for item in parent.inputs]
+        self._varied = [
+            (side, self._reader(item, side.variation))
+            for side in scoring.sides
+            for item in parent.inputs
+            if self._varies(item, side)
+        ]
+        self._label = self._label_column()
+        self._unweighted = 0
+
+    def _reader(self, item: Input, variation: Variation | None = None) -> BlockReader:
+        analysis, keyed = self._analysis, self._scoring.bag.split.routes
+        if variation and not variation.columns:  # its scores are the nominal ones
+            analysis, keyed = analysis.changed(features=[]), False
+        return BlockReader(
+            item,
+            analysis,
+            labelled=False,
+            keyed=keyed,
+            variation=variation,
+            weighted=self._weighted,
+        )
+
+    def _varies(self, item: Input, side: Side) -> bool:
+        if not (self._weighted or side.variation.columns):
+            return False
+        if item.sample is None:  # its label tells, row by row
+            return True
+        is_simulated = self._analysis.samples[item.sample].role != "data"
+        return is_simulated and (not side.samples or item.sample in side.samples)
+
+    def _label_column(self) -> str | None:
+        """The label, if the classes have different factors or variations."""
+        background, signal = self._scoring.factors or (1, 1)
+        by_class = background != signal or any(side.samples for side, _ in self._varied)
+        if self._analysis.samples or not by_class:
+            return None
+        table = self._parent.table
+        if (column := table.find(self._analysis.label or "")) is None:
+            raise InputError(
+                f"{table.name} has no label column {self._analysis.label!r}, but the weights or "
+                "variations depend on an event's class. Give its role in an analysis.toml, or drop "
+                "--weights and --variations."
+            )
+        return column
+
+    def __iter__(self) -> Iterator[tuple[Block, Columns]]:
+        """Each block, in which a row has passed if any sample takes it, and its columns."""
+        first, *others = [*self._nominal, *(reader for _, reader in self._varied)]
+        self._unweighted, classes = 0, self._read_classes()
+        for blocks in first.beside(others):
+            yield self._evaluate(blocks, classes)
+        if self._unweighted:
+            logger.warning(
+                "%s: %s of the preselected rows have no finite weight or no class, so they weigh 0.",
+                self._parent.table.name, f"{self._unweighted:,}",
+            )  # fmt: skip
+
+    def _read_classes(self) -> np.ndarray | None:
+        """Each row's class, and one more `NO_CLASS` that stands for all rows past the last event.
+
+        Training skips a CSV file's empty rows, and a friend without ids keeps them. So they have
+        no class, and the other rows have 0 if the label isn't needed. None if nothing is to tell.
+        """
+        table, label = self._parent.table, self._label
+        ids = self._analysis.id_columns
+        keeps_empty_rows = table.rows is None and not (ids and all(map(table.find, ids)))
+        if not (label or (self._weighted and keeps_empty_rows)):
+            return None
+        parts, end = [], 0
+        for chunk in table.filled_chunks({label: "text"} if label else {}):
+            parts.append(np.full(chunk.start - end, NO_CLASS, np.int8))
+            if label:
+                parts.append(classes_of(chunk.columns[label], self._analysis.signal))
+            else:
+                parts.append(np.zeros(chunk.size, np.int8))
+            end = chunk.start + chunk.size
+        return np.concatenate([*parts, np.full(1, NO_CLASS, np.int8)])
+
+    def _evaluate(self, blocks: Iterator[Block], known: np.ndarray | None) -> tuple[Block, Columns]:
+        own = {reader.item.sample: next(blocks) for reader in self._nominal}
+        whole = replace(
+            next(iter(own.values())),
+            passed=np.logical_or.reduce([block.passed for block in own.values()]),
+        )
+        size = len(whole.rows)
+        classes = np.zeros(size, np.int8) if known is None else known.take(whole.rows, mode="clip")
+        scores = self._scores(whole, whole.passed)
+        undefined = np.zeros(size, bool)
+
+        def weights(sample: str | None, block: Block) -> np.ndarray:
+            values = self._normalised(sample, block, classes)
+            undefined[block.passed & ~np.isfinite(values)] = True
+            return np.where(np.isfinite(values) & (block.cuts_passed >= 0), values, 0.0)
+
+        nominal = {
+            sample: _Outcome(
+                np.where(block.passed, scores, np.nan), block.passed, weights(sample, block)
+            )
+            for sample, block in own.items()
+        }
+        outcomes = {"": nominal} | {side.ending: dict(nominal) for side in self._scoring.sides}
+        for (side, reader), block in zip(self._varied, blocks, strict=True):
+            sample = reader.item.sample
+            varied = replace(nominal[sample], weights=weights(sample, block))
+            if side.variation.columns:
+                shifted = self._shifted_scores(block, whole, scores)
+                varied = _Outcome(shifted, block.passed, varied.weights, is_varied=True)
+            if sample is None and side.samples:
+                named = [n for n, name in enumerate(CLASS_NAMES) if name in side.samples]
+                varied = _where(np.isin(classes, named), varied, nominal[sample])
+            outcomes[side.ending][sample] = varied
+        self._unweighted += int(undefined.sum())
+        columns = self._columns(outcomes)
+        ids = {id_name(name, columns): values for name, values in whole.ids.items()}
+        return whole, ids | columns
+
+    def _scores(self, block: Block, rows: np.ndarray) -> np.ndarray:
+        scores = np.full(len(rows), np.nan, np.float32)
+        if rows.any():
+            bag, jobs = self._scoring.bag, self._scoring.jobs
+            scores[rows] = bag.score(block.features[rows], block.keys[rows], jobs)
+        return scores
+
+    def _shifted_scores(self, block: Block, nominal: Block, scores: np.ndarray) -> np.ndarray:
+        """A row whose features haven't moved keeps its nominal score."""
+        same = (block.features.view(np.uint32) == nominal.features.view(np.uint32)).all(axis=1)
+        kept = same & nominal.passed & block.passed
+        return np.where(kept, scores, self._scores(block, block.passed & ~kept))
+
+    def _normalised(self, name: str | None, block: Block, classes: np.ndarray) -> np.ndarray:
+        """The weights with their sample's scale and class factor; NaN for a row of no class."""
+        if self._scoring.factors is None:
+            return block.weights
+        factors = np.array(self._scoring.factors)
+        if name is None:
+            weights = block.weights * factors[classes]
+        elif (sample := self._analysis.samples[name]).role == "data":
+            weights = block.weights
+        else:
+            weights = block.weights * sample.scale * factors[CLASS_NAMES.index(sample.role)]
+        return np.where(classes == NO_CLASS, np.nan, weights)
+
+    def _columns(self, outcomes: dict[str, _BySample]) -> Columns:
+        """Of all samples together under each ending, and then of each itemised sample."""
+        columns: Columns = {}
+        for ending, by_sample in outcomes.items():
+            columns |= self._named(self._merged(by_sample), ending)
+        if not (self._weighted or self._scoring.sides):
+            return columns
+        size = len(columns["score"])
+        absent = _Outcome(np.full(size, np.nan, np.float32), np.zeros(size, bool), np.zeros(size))
+        for name in self._parent.itemised:
+            label = self._scoring.sample_labels[name]
+            for ending, by_sample in outcomes.items():
+                columns |= self._named(by_sample.get(name, absent), f"_{label}{ending}")
+        return columns
+
+    def _merged(self, by_sample: _BySample) -> _Outcome:
+        """A varied score goes before a nominal one. Weights add up, but collision data weigh 1."""
+        merged, *others = sorted(by_sample.values(), key=lambda outcome: not outcome.is_varied)
+        for other in others:
+            scores = np.where(merged.passed, merged.scores, other.scores)
+            merged = _Outcome(scores, merged.passed | other.passed, merged.weights + other.weights)
+        for name, own in by_sample.items():
+            if name is not None and self._analysis.samples[name].role == "data":
+                merged = replace(merged, weights=np.where(own.weights > 0, 1.0, merged.weights))
+        return merged
+
+    def _named(self, outcome: _Outcome, ending: str) -> Columns:
+        cut = self._scoring.cut
+        # Without a cut, `selected` can only say whether the event passed the analysis's selection.
+        selected = outcome.passed if cut is None else passes(outcome.scores, cut)
+        columns = {"score": outcome.scores, "selected": selected}
+        if self._scoring.has_selection:
+            columns["preselected"] = outcome.passed
+        if self._weighted:
+            columns["weight"] = outcome.weights
+        return {name + ending: values for name, values in columns.items()}
+
+
+def _where(rows: np.ndarray, chosen: _Outcome, other: _Outcome) -> _Outcome:
+    return _Outcome(
+        np.where(rows, chosen.scores, other.scores),
+        np.where(rows, chosen.passed, other.passed),
+        np.where(rows, chosen.weights, other.weights),
+    )
