@@ -141,7 +141,11 @@ class RunFolder:
             raise self._damaged(MANIFEST, str(error).rstrip(".")) from error
 
     def located(self) -> Manifest:
-        """The manifest, with paths that hold from the working folder.
+        """The manifest, with paths that hold from the working folder."""
+        return self.manifest().placed_in(self.started_in())
+
+    def started_in(self) -> Path:
+        """The folder that the manifest's relative paths start from.
 
         Format 1 doesn't say where it was started, and a run may have moved with its inputs or
         without, so this takes the first likely folder that has them all.
@@ -150,7 +154,7 @@ class RunFolder:
         started = [] if manifest.working_folder is None else [own / manifest.working_folder]
         folders = [Path(os.path.relpath(folder)) for folder in (*started, Path(), own.parent)]
         whole = (f for f in folders if all((f / name).exists() for name in manifest.inputs))
-        return manifest.placed_in(next(whole, folders[0]))
+        return next(whole, folders[0])
 
     def finish(self) -> None:
         """Clear away what killed jobs left, and mark the run complete."""
