@@ -6,6 +6,7 @@ python benchmarks/federation_table.py EVENTS [variants|xgboost|mlp ...] [--folds
 import argparse
 import copy
 import hashlib
+from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
