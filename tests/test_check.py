@@ -72,9 +72,9 @@ def test_read_needs_no_label(toy_frame):
     assert found.iso.isna().sum() == (frame.query("x > 0").iso == -9).sum() > 0
     assert (sigsift.read(frame, weight="weight").weight == 2).all()
     assert sigsift.read(frame, select="x > 99").empty
-    labelled, bare = (
-        sigsift.read(f) for f in (toy_frame, toy_frame.drop(columns=["Label", "Weight"]))
-    )
+    labelled = sigsift.read(toy_frame)
+    training = toy_frame.query("KaggleSet == 't'")
+    bare = sigsift.read(training.drop(columns=["Label", "Weight", "KaggleSet", "KaggleWeight"]))
     assert bare.iloc[:, :30].equals(labelled.iloc[:, :30]) and bare.DER_mass_MMC.isna().any()
     assert labelled.query("sample == 'signal'").weight.sum() == pytest.approx(691.99, abs=0.01)
 

@@ -16,6 +16,7 @@ from sigsift.features import conditioning, melis, scaling
 from sigsift.features import objects as object_features
 from sigsift.federation import estimators, experts, resampling, routers  # noqa: F401
 from sigsift.folds import Split
+from sigsift.inference.discriminants import SignalProbability
 from sigsift.networks import symmetry
 from sigsift.storage import objects
 
@@ -64,7 +65,8 @@ def check_unmoved(path, X, monkeypatch):
     pytest.importorskip("onnxruntime")
     from sigsift.export import onnx_model
 
-    model = onnx_model.build([loaded()], Split("stratified", 1, 1, 0), X.shape[1], 0, None, {})
+    split = Split("stratified", 1, 1, 0)
+    model = onnx_model.build([loaded()], split, SignalProbability(), X.shape[1], 0, None, {})
     exported = onnx_model.run(model, X, np.zeros((len(X), 0), np.int64))
     assert_allclose(exported, before[:, 1], atol=1e-4)
 
