@@ -35,7 +35,7 @@ def revised(parent: Manifest, data: Any, options: Options) -> Revision:
         analysis |= stated.analysis.model_dump(include=_OWN_TO_A_FILE)
         edits = _edits(before and before.settings, stated.settings)
         if before is None:  # unknown which parameters came from the file, and which from --set
-            edits["parameters"] = settings["parameters"] | stated.settings.parameters
+            edits["parameters"] = parent.settings.parameters | stated.settings.parameters
         settings |= {key: value for key, value in edits.items() if value is not None}
     asked = Settings.checked(settings | own, "The options").as_typed()
     kept = parent.settings.model_dump(include=_WHERE_IT_RAN)
