@@ -20,8 +20,9 @@ import uproot
 
 from sigsift.analysis.schema import Analysis
 from sigsift.higgsml.toys import simulate
+from sigsift.reading.completion import completed
+from sigsift.reading.opening import open_source
 from sigsift.reading.reader import read_events
-from sigsift.reading.source import completed, open_source
 from sigsift.tables.writers import write_table
 
 

@@ -6,8 +6,10 @@ import uproot
 
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.toml_file import read_analysis
+from sigsift.reading.completion import completed
+from sigsift.reading.opening import open_inputs
 from sigsift.reading.reader import read_events
-from sigsift.reading.source import Source, completed, open_inputs
+from sigsift.reading.source import Source
 
 QUICK = {"model": "xgboost", "parameters": {"n_estimators": 8, "max_depth": 3}, "folds": 2}
 QUICK |= {"jobs": 1, "resamples": 100, "progress": False}

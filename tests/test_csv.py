@@ -10,8 +10,10 @@ import pytest
 from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError
 from sigsift.reading.blocks import BlockReader
+from sigsift.reading.completion import completed
+from sigsift.reading.opening import open_source
 from sigsift.reading.reader import read_events
-from sigsift.reading.source import Input, completed, open_source
+from sigsift.reading.source import Input
 from sigsift.tables import csv_table
 from sigsift.tables.csv_table import CsvTable
 

@@ -7,8 +7,9 @@ from sigsift.errors import InputError
 from sigsift.higgsml.layout import BACKGROUND_YIELD, SIGNAL_YIELD
 from sigsift.higgsml.submission import submission
 from sigsift.kinematics import HIGGSML_FEATURES
+from sigsift.reading.completion import completed
+from sigsift.reading.opening import open_source
 from sigsift.reading.reader import read_events
-from sigsift.reading.source import completed, open_source
 from sigsift.tables.writers import write_table
 from sigsift.workflow.contest import score_submission
 

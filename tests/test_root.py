@@ -11,7 +11,7 @@ import uproot
 from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError
 from sigsift.reading.blocks import BlockReader
-from sigsift.reading.source import open_source
+from sigsift.reading.opening import open_source
 from sigsift.tables import root_table
 
 KINDS = pytest.mark.parametrize("kind", ["TTree", "RNTuple"])

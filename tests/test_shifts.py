@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sigsift.analysis.schema import Analysis, Variation
+from sigsift.analysis.samples import Variation
+from sigsift.analysis.schema import Analysis
+from sigsift.reading.opening import open_source
 from sigsift.reading.reader import EventReader
-from sigsift.reading.source import open_source
 
 NAN = np.nan
 

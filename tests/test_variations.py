@@ -12,9 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sigsift import InputError
-from sigsift.analysis.schema import Analysis, Variation
+from sigsift.analysis.samples import Variation
+from sigsift.analysis.schema import Analysis
+from sigsift.reading.opening import open_source
 from sigsift.reading.reader import EventReader
-from sigsift.reading.source import open_source
 from sigsift.tasks import progress
 
 with warnings.catch_warnings(action="ignore"):

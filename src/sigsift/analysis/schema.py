@@ -1,184 +1,18 @@
 """What an analysis is: its files, samples, features, selection and weights."""
 
-import math
-from contextlib import suppress
-from typing import Annotated, Any, Literal, Self
+from typing import Self
 
 import pydantic
-from pydantic import BeforeValidator, Field, FiniteFloat
+from pydantic import FiniteFloat
 
-from sigsift.errors import InputError, suggest
+from sigsift.analysis.physics import PhysicsObject
+from sigsift.analysis.samples import Sample, Systematic
+from sigsift.analysis.section import Positive, Section, Text, Texts
+from sigsift.errors import suggest
 
 SIGNAL_REGION = "signal region"
 ENTRY = "Entry$"  # ROOT's name for a row's position in its file, which can stand as an id
 CLASS_NAMES = ("background", "signal")  # the samples of a file with a label column
-
-Texts = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
-Text = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
-
-
-def _not_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError(f"give a number, not {str(value).lower()}")
-    return value
-
-
-Positive = Annotated[FiniteFloat, Field(gt=0), BeforeValidator(_not_boolean)]
-
-
-class Section(pydantic.BaseModel):
-    """Settings that refuse an unknown key, and suggest the one that was meant."""
-
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
-
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, values: Any) -> Any:
-        if not isinstance(values, dict):
-            return values
-        if unknown := [key for key in values if key.casefold() not in cls.model_fields]:
-            raise ValueError(" ".join(map(cls._no_such_key, unknown[:10])))
-        if len(folded := {key.casefold(): value for key, value in values.items()}) < len(values):
-            raise ValueError("a key stands twice, in different letter case")
-        return folded
-
-    @classmethod
-    def _no_such_key(cls, key: str) -> str:
-        if key.casefold() in Analysis.model_fields:
-            return f"{key!r} is a key of the whole analysis, so move it above the first [table]."
-        return f"there is no key {key!r}. {suggest(key, cls.model_fields)}"
-
-    @classmethod
-    def checked(cls, values: dict[str, Any], source: str) -> Self:
-        """Validate, with all problems in one message."""
-        try:
-            return cls.model_validate(values)
-        except pydantic.ValidationError as error:
-            raise InputError(f"{source}: {describe(error)}") from None
-
-    def changed(self, **values: Any) -> Self:
-        """A copy with other values."""
-        return self.model_copy(update=values)
-
-
-def describe(error: pydantic.ValidationError) -> str:
-    """pydantic's findings as plain sentences, one for each key."""
-    problems: dict[str, str] = {}
-    for item in error.errors():
-        place = ".".join(str(part) for part in item["loc"])
-        message = item["msg"].removeprefix("Value error, ")
-        if item["type"] not in ("value_error", "missing"):
-            message = f"{message.replace('Input should', 'must')}, but is {item['input']!r}"
-        problems.setdefault(place, message if message[-1] in ".?" else message + ".")
-    return " ".join(f"{place}: {text}" if place else text for place, text in problems.items())
-
-
-class WeightSum(Section):
-    """Where a sample's sum of generator weights is, in each of its files."""
-
-    branch: str | None = Field(None, pattern=".+:.+")
-    """`tree:branch`, such as `Runs:genEventSumw`."""
-    histogram: str | None = None
-    """A histogram's name; it needs `bin`."""
-    bin: int | None = None
-    """Numbered from 1, as in ROOT."""
-    events: Literal[True] | str | None = None
-    """An expression summed over all events, or true for their weight. Wrong for skimmed files."""
-
-    @pydantic.model_validator(mode="after")
-    def _one_source(self) -> Self:
-        given = [value is not None for value in (self.branch, self.histogram, self.events)]
-        if sum(given) != 1 or (self.histogram is None) != (self.bin is None):
-            raise ValueError("give one of `branch`, `events`, or `histogram` with `bin`")
-        return self
-
-
-def _weight_sum(value: Any) -> Any:
-    if isinstance(value, str):
-        with suppress(ValueError):
-            value = float(value)
-    if isinstance(_not_boolean(value), int | float) and not 0 < value < math.inf:
-        raise ValueError(f"must be above 0 and finite, but is {value}")
-    if isinstance(value, str):
-        if ":" not in value and value.casefold() != "events":
-            raise ValueError(
-                f'give a number, "tree:branch", "events" or a histogram\'s bin, not {value!r}'
-            )
-        value = {"branch": value} if ":" in value else {"events": True}
-    return WeightSum.model_validate(value) if isinstance(value, dict) else value
-
-
-class Sample(Section):
-    """One process, or the collision data."""
-
-    files: Texts = Field(min_length=1)
-    """Names or globs, with `:tree` where a ROOT file has several."""
-    role: Annotated[
-        Literal["signal", "background", "data"], BeforeValidator(lambda v: str(v).casefold())
-    ]
-    """Collision data are scored but never trained on."""
-    weight: Text | None = None
-    """An expression; by default the analysis's `weight`. Collision data have none."""
-    select: str | None = None
-    """A further selection for this sample alone."""
-    scale: Positive = 1.0
-    """A factor on every weight."""
-    cross_section: Positive | None = None
-    """Multiplies `scale` by cross_section × luminosity / sum_of_weights."""
-    sum_of_weights: Annotated[Positive | WeightSum | None, BeforeValidator(_weight_sum)] = None
-    """The sum of generator weights before any skim: a number, or where to find it."""
-
-    @pydantic.model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.role == "data" and (self.weight or self.cross_section or self.scale != 1):
-            raise ValueError("collision data take no weight, scale or cross_section")
-        if self.cross_section and self.sum_of_weights is None:
-            raise ValueError(
-                "a cross_section needs sum_of_weights, from before any skim: a number, a branch such as "
-                '"Runs:genEventSumw", { histogram = "NAME", bin = 1 }, or "events" if none were dropped'
-            )
-        if self.sum_of_weights is not None and not self.cross_section:
-            raise ValueError("sum_of_weights has no effect without a cross_section")
-        return self
-
-
-class PhysicsObject(Section):
-    """A particle's expressions. They become features, if they aren't already."""
-
-    pt: str
-    """Transverse momentum."""
-    eta: str | None = None
-    """Pseudorapidity; missing energy has none."""
-    phi: str
-    """Azimuth, in radians."""
-
-
-class Variation(Section):
-    """One side of a systematic uncertainty."""
-
-    weight: Text | None = None
-    """An expression that replaces the nominal weight."""
-    factor: Text | None = None
-    """An expression that multiplies the weight."""
-    columns: dict[str, str] = {}
-    """Columns to replace, each by an expression, in the features and the selections."""
-
-    @pydantic.model_validator(mode="after")
-    def _varies(self) -> Self:
-        if not (self.weight or self.factor or self.columns):
-            raise ValueError("give a weight, a factor or columns")
-        return self
-
-
-class Systematic(Section):
-    """An uncertainty, as its variations by one standard deviation."""
-
-    up: Variation
-    """The variation upward."""
-    down: Variation | None = None
-    """Without it, a fit mirrors `up`."""
-    samples: Texts = []
-    """By default all simulated samples."""
 
 
 class Analysis(Section):
@@ -186,6 +20,8 @@ class Analysis(Section):
 
     files: Texts = []
     """Files that hold both classes, told apart by `label`."""
+    friends: Texts = []
+    """Further columns for each file's rows: other files or trees."""
     label: str | None = None
     """The column with the class."""
     signal: Text | None = None
@@ -260,3 +96,6 @@ class Analysis(Section):
                     f"the systematic {name!r} names no simulated sample {unknown!r}. {suggest(unknown, simulated)}"
                 )
         return self
+
+
+Section.outermost_keys = frozenset(Analysis.model_fields)

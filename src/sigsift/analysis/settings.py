@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, FiniteFloat
 
-from sigsift.analysis.schema import Section
+from sigsift.analysis.section import Section
 from sigsift.stats.bootstrap import RESAMPLES
 from sigsift.stats.cuts import CutRule
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from sigsift.analysis.columns import NamedColumns
-from sigsift.analysis.schema import Analysis, PhysicsObject
+from sigsift.analysis.physics import PhysicsObject
+from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError, listed
 from sigsift.kinematics import HIGGSML_FEATURES, HIGGSML_OBJECTS, HIGGSML_UNDEFINED
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from sigsift.analysis.schema import Section
+from sigsift.analysis.section import Section
 from sigsift.reading.source import Input, Source
 
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from sigsift.analysis.columns import Kind
-from sigsift.analysis.schema import ENTRY, Analysis, Variation
+from sigsift.analysis.samples import Variation
+from sigsift.analysis.schema import ENTRY, Analysis
 from sigsift.errors import InputError
 from sigsift.expressions.operations import (
     nominal_where_undefined,

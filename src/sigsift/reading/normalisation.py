@@ -6,7 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from sigsift.analysis.paths import is_root
-from sigsift.analysis.schema import Analysis, Sample, WeightSum
+from sigsift.analysis.samples import Sample, WeightSum
+from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError
 from sigsift.expressions.parsing import Expression
 from sigsift.tables.base import Table

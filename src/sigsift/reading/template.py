@@ -12,7 +12,7 @@ from sigsift.analysis.schema import ENTRY, Analysis
 from sigsift.errors import InputError
 from sigsift.reading.candidates import candidates_id, looks_like_candidates, names_event
 from sigsift.reading.guards import suspicion
-from sigsift.reading.source import open_inputs
+from sigsift.reading.opening import open_inputs
 from sigsift.storage.atomic import check_target, write_bytes
 from sigsift.tables.base import Table
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Self
 
 from sigsift.analysis.paths import split_suffix
-from sigsift.analysis.schema import Analysis, Section
+from sigsift.analysis.schema import Analysis
+from sigsift.analysis.section import Section
 from sigsift.analysis.settings import Settings
 from sigsift.analysis.toml_file import placed_in, within
 from sigsift.folds import Split

@@ -14,8 +14,9 @@ from sigsift.events import Events
 from sigsift.higgsml import layout as higgsml
 from sigsift.networks.estimators import NetworkClassifier
 from sigsift.networks.spec import Network
+from sigsift.reading.completion import completed
+from sigsift.reading.opening import open_source
 from sigsift.reading.reader import read_events
-from sigsift.reading.source import completed, open_source
 from sigsift.stats.weights import scale_factors
 
 Rows = list[dict[str, Any]]

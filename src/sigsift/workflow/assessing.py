@@ -17,8 +17,10 @@ from sigsift.cleanup import scratch_folder
 from sigsift.ensembles.trained_folds import TrainedFolds
 from sigsift.errors import InputError, listed
 from sigsift.inference.tables import VALIDATION, Reading, ScoreTable, Scoring
+from sigsift.reading.completion import completed
+from sigsift.reading.opening import open_inputs, open_source
 from sigsift.reading.reader import EventReader, class_factors
-from sigsift.reading.source import Source, completed, open_inputs, open_source
+from sigsift.reading.source import Source
 from sigsift.runs import contents
 from sigsift.runs import folder as files
 from sigsift.runs.contents import Learned, StoredTables

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sigsift.analysis.schema import Sample
+from sigsift.analysis.samples import Sample
 from sigsift.cleanup import scratch_folder
 from sigsift.errors import InputError
 from sigsift.higgsml import layout as higgsml
 from sigsift.inference.metrics import SIMULATED
+from sigsift.reading.completion import completed
 from sigsift.reading.reader import EventReader, Step, class_factors
-from sigsift.reading.source import Source, completed
+from sigsift.reading.source import Source
 from sigsift.workflow.options import Options, describe, training_set
 from sigsift.workflow.survey import Yield, blind_copies
 

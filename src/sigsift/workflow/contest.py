@@ -5,7 +5,7 @@ from pathlib import Path
 from sigsift.analysis.paths import expand
 from sigsift.analysis.schema import Analysis
 from sigsift.higgsml.submission import scores_by_set
-from sigsift.reading.source import open_source
+from sigsift.reading.opening import open_source
 from sigsift.tables.formats import open_table
 
 

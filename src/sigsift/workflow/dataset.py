@@ -19,8 +19,9 @@ from sigsift.reading.blinding import kept_blind
 from sigsift.reading.guards import check_collision_data, leak_warnings, outlier_warnings
 from sigsift.reading.id_guards import crowding_warnings, id_warnings
 from sigsift.reading.input_files import InputFiles
+from sigsift.reading.opening import open_source
 from sigsift.reading.reader import EventReader, check_classes, class_factors
-from sigsift.reading.source import Source, open_source
+from sigsift.reading.source import Source
 from sigsift.runs.manifest import Identity, Lineage, Manifest, Stated, split_of, versions
 from sigsift.stats.significance import CHALLENGE_REGULARISER
 from sigsift.workflow.model import read_like_run

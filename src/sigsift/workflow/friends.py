@@ -9,7 +9,8 @@ from itertools import chain, count
 
 import numpy as np
 
-from sigsift.analysis.schema import CLASS_NAMES, ENTRY, Analysis, Variation
+from sigsift.analysis.samples import Variation
+from sigsift.analysis.schema import CLASS_NAMES, ENTRY, Analysis
 from sigsift.errors import InputError
 from sigsift.reading.blocks import Block, BlockReader
 from sigsift.reading.reader import NO_CLASS, classes_of

@@ -20,7 +20,8 @@ from sigsift.events import Events
 from sigsift.federation.streaming import check_streamable
 from sigsift.folds import Split
 from sigsift.inference.tables import VALIDATION
-from sigsift.reading.source import Source, completed
+from sigsift.reading.completion import completed
+from sigsift.reading.source import Source
 from sigsift.runs.contents import Learned
 from sigsift.runs.folder import CHECKPOINTS, RunFolder
 from sigsift.runs.manifest import Identity, Manifest, split_of

@@ -12,7 +12,8 @@ from sigsift.analysis.settings import Settings
 from sigsift.analysis.toml_file import is_analysis_file, read_analysis, read_settings
 from sigsift.errors import InputError, suggest
 from sigsift.higgsml import layout as higgsml
-from sigsift.reading.source import Source, open_inputs, open_source
+from sigsift.reading.opening import open_inputs, open_source
+from sigsift.reading.source import Source
 from sigsift.runs.manifest import Stated
 from sigsift.storage.atomic import checksum
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pydantic
 
-from sigsift.analysis.schema import describe
+from sigsift.analysis.section import describe
 from sigsift.errors import InputError, check_choice, suggest
 
 _OWNED_BY_RUN = ("random_state", "n_jobs", "device")

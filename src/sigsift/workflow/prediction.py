@@ -15,7 +15,8 @@ from sigsift.errors import InputError
 from sigsift.higgsml import layout as higgsml
 from sigsift.higgsml.submission import check_unique, submission
 from sigsift.inference.metrics import SIMULATED
-from sigsift.reading.source import Source, open_source
+from sigsift.reading.opening import open_source
+from sigsift.reading.source import Source
 from sigsift.tables.writers import write_table
 from sigsift.tasks import progress
 from sigsift.tasks.dask_runner import connected

@@ -10,7 +10,8 @@ from typing import Self
 import numpy as np
 
 from sigsift.analysis.paths import split_suffix
-from sigsift.analysis.schema import CLASS_NAMES, Analysis, Sample
+from sigsift.analysis.samples import Sample
+from sigsift.analysis.schema import CLASS_NAMES, Analysis
 from sigsift.analysis.toml_file import read_analysis
 from sigsift.errors import InputError, listed
 from sigsift.expressions.parsing import Expression

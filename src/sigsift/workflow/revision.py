@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sigsift.analysis.schema import Analysis, Section
+from sigsift.analysis.schema import Analysis
+from sigsift.analysis.section import Section
 from sigsift.analysis.settings import ASSESSED_SETTINGS, Settings
 from sigsift.analysis.toml_file import is_analysis_file
 from sigsift.errors import InputError

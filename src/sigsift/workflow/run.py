@@ -9,7 +9,8 @@ from sigsift.errors import check_choice
 from sigsift.events import Events
 from sigsift.higgsml import layout as higgsml
 from sigsift.inference.metrics import FigureOfMerit, Metrics, measure
-from sigsift.reading.source import Source, open_source
+from sigsift.reading.opening import open_source
+from sigsift.reading.source import Source
 from sigsift.runs import contents
 from sigsift.runs import folder as files
 from sigsift.storage.atomic import check_target

@@ -1,0 +1,109 @@
+"""An analysis's samples, and their systematic variations."""
+
+import math
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import BeforeValidator, Field
+
+from sigsift.analysis.section import Positive, Section, Text, Texts, not_boolean
+
+
+class WeightSum(Section):
+    """Where a sample's sum of generator weights is, in each of its files."""
+
+    branch: str | None = Field(None, pattern=".+:.+")
+    """`tree:branch`, such as `Runs:genEventSumw`."""
+    histogram: str | None = None
+    """A histogram's name; it needs `bin`."""
+    bin: int | None = None
+    """Numbered from 1, as in ROOT."""
+    events: Literal[True] | str | None = None
+    """An expression summed over all events, or true for their weight. Wrong for skimmed files."""
+
+    @pydantic.model_validator(mode="after")
+    def _one_source(self) -> Self:
+        given = [value is not None for value in (self.branch, self.histogram, self.events)]
+        if sum(given) != 1 or (self.histogram is None) != (self.bin is None):
+            raise ValueError("give one of `branch`, `events`, or `histogram` with `bin`")
+        return self
+
+
+def _weight_sum(value: Any) -> Any:
+    if isinstance(value, str):
+        with suppress(ValueError):
+            value = float(value)
+    if isinstance(not_boolean(value), int | float) and not 0 < value < math.inf:
+        raise ValueError(f"must be above 0 and finite, but is {value}")
+    if isinstance(value, str):
+        if ":" not in value and value.casefold() != "events":
+            raise ValueError(
+                f'give a number, "tree:branch", "events" or a histogram\'s bin, not {value!r}'
+            )
+        value = {"branch": value} if ":" in value else {"events": True}
+    return WeightSum.model_validate(value) if isinstance(value, dict) else value
+
+
+class Sample(Section):
+    """One process, or the collision data."""
+
+    files: Texts = Field(min_length=1)
+    """Names or globs, with `:tree` where a ROOT file has several."""
+    friends: Texts = []
+    """Further columns for each file's rows; by default the analysis's `friends`."""
+    role: Annotated[
+        Literal["signal", "background", "data"], BeforeValidator(lambda v: str(v).casefold())
+    ]
+    """Collision data are scored but never trained on."""
+    weight: Text | None = None
+    """An expression; by default the analysis's `weight`. Collision data have none."""
+    select: str | None = None
+    """A further selection for this sample alone."""
+    scale: Positive = 1.0
+    """A factor on every weight."""
+    cross_section: Positive | None = None
+    """Multiplies `scale` by cross_section × luminosity / sum_of_weights."""
+    sum_of_weights: Annotated[Positive | WeightSum | None, BeforeValidator(_weight_sum)] = None
+    """The sum of generator weights before any skim: a number, or where to find it."""
+
+    @pydantic.model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.role == "data" and (self.weight or self.cross_section or self.scale != 1):
+            raise ValueError("collision data take no weight, scale or cross_section")
+        if self.cross_section and self.sum_of_weights is None:
+            raise ValueError(
+                "a cross_section needs sum_of_weights, from before any skim: a number, a branch such as "
+                '"Runs:genEventSumw", { histogram = "NAME", bin = 1 }, or "events" if none were dropped'
+            )
+        if self.sum_of_weights is not None and not self.cross_section:
+            raise ValueError("sum_of_weights has no effect without a cross_section")
+        return self
+
+
+class Variation(Section):
+    """One side of a systematic uncertainty."""
+
+    weight: Text | None = None
+    """An expression that replaces the nominal weight."""
+    factor: Text | None = None
+    """An expression that multiplies the weight."""
+    columns: dict[str, str] = {}
+    """Columns to replace, each by an expression, in the features and the selections."""
+
+    @pydantic.model_validator(mode="after")
+    def _varies(self) -> Self:
+        if not (self.weight or self.factor or self.columns):
+            raise ValueError("give a weight, a factor or columns")
+        return self
+
+
+class Systematic(Section):
+    """An uncertainty, as its variations by one standard deviation."""
+
+    up: Variation
+    """The variation upward."""
+    down: Variation | None = None
+    """Without it, a fit mirrors `up`."""
+    samples: Texts = []
+    """By default all simulated samples."""

@@ -1,0 +1,70 @@
+"""Fill in what a training's analysis leaves to its files."""
+
+import logging
+from dataclasses import replace
+
+from sigsift.analysis.limits import MAX_FEATURES
+from sigsift.errors import InputError, listed
+from sigsift.expressions.parsing import Expression
+from sigsift.higgsml import layout as higgsml
+from sigsift.reading.source import Source
+
+logger = logging.getLogger(__name__)
+
+
+def completed(source: Source) -> Source:
+    """Fill in what a training's analysis leaves to its first file: above all, the features."""
+    analysis, table = source.analysis, source.inputs[0].table
+    ignored = {table.need(name) for name in analysis.ignore}
+    for text in analysis.features:
+        if table.find(text) in ignored:
+            raise InputError(f"{text!r} is both a feature and ignored. Remove it from one list.")
+    if source.is_higgsml:
+        analysis = higgsml.with_defaults(analysis, table)
+        if not table.find(analysis.label or ""):
+            raise InputError(
+                f"{table.name} has no column {analysis.label!r}, so it can't be trained on. "
+                "Use the training file; this one is for predict."
+            )
+    elif not analysis.samples and analysis.label is None:
+        higgsml.refuse_near_miss(table)
+        raise InputError(
+            f"{table.name} isn't HiggsML data, so name the column with the class: --label COLUMN. "
+            f"Its columns are {listed(table.columns, 20)}."
+        )
+    for name, own in analysis.samples.items():
+        weighted = analysis.weight or own.weight or own.cross_section or own.scale != 1
+        if analysis.is_weighted and not (weighted or analysis.yields or own.role == "data"):
+            logger.warning("The sample %r has no weight, so each of its events counts as 1.", name)
+    objects = [text for o in analysis.objects.values() for text in (o.pt, o.eta, o.phi) if text]
+    features = list(dict.fromkeys((analysis.features or _default_features(source)) + objects))
+    if not 0 < len(features) <= MAX_FEATURES:
+        raise InputError(
+            f"{table.name} gives {len(features):,} features, but the limit is 1 to "
+            f"{MAX_FEATURES:,}. List the ones to use with --feature."
+        )
+    return replace(source, analysis=analysis.changed(features=features))
+
+
+def _default_features(source: Source) -> list[str]:
+    analysis, table = source.analysis, source.inputs[0].table
+    if table.case_matters:
+        raise InputError(
+            f"{table.name} is a ROOT file, which holds generator truth too, so list the features: "
+            "use --feature, or let `sigsift init` write an analysis.toml."
+        )
+    reasons = {table.need(name): "ignored" for name in analysis.ignore}
+    for item in source.inputs:
+        own = analysis.samples[item.sample] if item.sample else None
+        if (weight := (own and own.weight) or analysis.weight) and not (own and own.role == "data"):
+            used = filter(None, map(table.find, Expression(weight, item.table).columns))
+            reasons |= dict.fromkeys(used, "in the weight")
+    reasons |= {table.need(name): "the id" for name in analysis.id_columns}
+    if analysis.label:
+        reasons[table.need(analysis.label)] = "the label"
+    for column in table.columns:
+        if column not in reasons and (table.is_index(column) or not table.is_numeric(column)):
+            reasons[column] = "a row index" if table.is_index(column) else "not one number an event"
+    for column, reason in reasons.items():
+        logger.info("Column %r is not a feature (%s).", column, reason)
+    return [column for column in table.columns if column not in reasons]

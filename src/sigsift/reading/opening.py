@@ -1,0 +1,109 @@
+"""From the DATA that a user names to open tables."""
+
+import logging
+import os
+from typing import Any
+
+from sigsift.analysis.paths import expand, is_root, split_suffix
+from sigsift.analysis.schema import Analysis
+from sigsift.analysis.toml_file import is_analysis_file, read_analysis
+from sigsift.errors import InputError, check_choice, listed
+from sigsift.higgsml import layout as higgsml
+from sigsift.higgsml.download import fetch_higgsml
+from sigsift.reading.source import Input, Source
+from sigsift.tables.arrow_tables import FrameTable
+from sigsift.tables.formats import open_table
+
+logger = logging.getLogger(__name__)
+
+
+def open_source(data: Any, analysis: Analysis, own_select: bool = False) -> Source:
+    """Open a file, a glob, the word `higgsml`, a list of those, or a data frame.
+
+    Of an analysis.toml, this takes which events there are and how they are weighted and, with
+    `own_select`, its selection. What the model was trained with stays as in `analysis`.
+    """
+    if is_analysis_file(data):
+        other = read_analysis(data)[0]
+        _warn_of_differences(str(data), other, analysis, own_select)
+        own = {key: getattr(other, key) for key in ("files", "samples", "luminosity")}
+        own |= {key: getattr(other, key) or getattr(analysis, key) for key in ("label", "signal")}
+        analysis = analysis.changed(
+            **own,
+            weight=other.weight or (None if other.samples else analysis.weight),
+            select=(other.select if own_select else None) or analysis.select,
+        )
+        return Source(analysis, open_inputs(analysis))
+    if isinstance(data, str | os.PathLike | list | tuple):
+        specs = [str(spec) for spec in (data if isinstance(data, list | tuple) else [data])]
+        analysis = analysis.changed(files=specs, samples={})
+        return Source(analysis, open_inputs(analysis))
+    return Source(analysis.changed(files=[], samples={}), [Input(FrameTable(data))])
+
+
+def _warn_of_differences(name: str, given: Analysis, own: Analysis, own_select: bool) -> None:
+    for key in ("select", "id", "missing"):
+        stated, trained = getattr(given, key), getattr(own, key)
+        if stated in (None, [], trained):
+            continue
+        outcome = (
+            "The file's selection applies. Unless you give --no-rescale, its events are still "
+            "scaled to the run's yields."
+            if key == "select" and own_select
+            else "The run's applies."
+        )
+        logger.warning(
+            "%s has %s = %r, but the run has %s. %s",
+            name, key, stated, repr(trained) if trained not in (None, []) else "none", outcome,
+        )  # fmt: skip
+    if new := [text for text in given.features if text not in own.features]:
+        logger.warning(
+            "%s has features that the run lacks, which go unused: %s.", name, listed(new)
+        )
+
+
+def open_inputs(analysis: Analysis) -> list[Input]:
+    """Open every file of an analysis, in order."""
+    specs: list[tuple[str, str | None]] = [(spec, None) for spec in analysis.files]
+    specs += [(spec, name) for name, sample in analysis.samples.items() for spec in sample.files]
+    if not specs:
+        raise InputError("There are no files to read. Name one, or list samples.")
+    inputs = [item for spec, sample in specs for item in _open(spec, sample)]
+    _check_listed_once(inputs, analysis)
+    source = Source(analysis, inputs)
+    return source.blinded_by(source).inputs
+
+
+def _check_listed_once(inputs: list[Input], analysis: Analysis) -> None:
+    """Samples may share a file only if they take different things from it."""
+    seen: dict[object, Input] = {}
+    for item in inputs:
+        own, table = analysis.samples.get(item.sample or ""), item.table
+        use = own and (own.select, own.weight or analysis.weight, own.role == "data")
+        place = (os.path.realpath(table.path or ""), table.tree, item.kaggle_set, use)
+        if (first := seen.setdefault(place, item)) is item:
+            continue
+        if first.sample == item.sample:
+            raise InputError(
+                f"{table.name} is listed 2 times, so its events would count as often. List it once."
+            )
+        raise InputError(
+            f"{table.name} is in both the samples {first.sample!r} and {item.sample!r}, so its "
+            "events would count twice. Narrow the globs, or give each sample its own `select`."
+        )
+
+
+def _open(spec: str, sample: str | None) -> list[Input]:
+    pattern, suffix = split_suffix(spec)
+    paths = [fetch_higgsml()] if pattern == "higgsml" else expand(pattern)
+    if all(map(is_root, paths)):
+        return [Input(open_table(path, suffix), sample) for path in paths]
+    tables = [open_table(path) for path in paths]
+    if suffix is not None:
+        check_choice(f"The suffix of {pattern}", suffix, higgsml.SETS)
+        for table in tables:
+            if suffix != "all" and not table.find(higgsml.SET_COLUMN):
+                raise InputError(
+                    f"{table.name} has no column KaggleSet, so drop the suffix ':{suffix}'."
+                )
+    return [Input(table, sample, suffix) for table in tables]
