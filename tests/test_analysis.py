@@ -10,14 +10,22 @@ import pandas as pd
 import pytest
 
 import sigsift
-from sigsift.analysis import limits
+from sigsift.analysis import limits, physics, samples
 from sigsift.analysis import schema as analysis
 from sigsift.analysis.settings import Settings
 from sigsift.errors import InputError
 from sigsift.expressions import operations
 from sigsift.reading.template import write_template
 
-PAGE = Path(__file__).parents[1] / "docs" / "analysis.md"
+DOCS = Path(__file__).parents[1] / "docs"
+REFERENCE = (
+    "".join(
+        page.read_text()
+        for page in sorted(DOCS.glob("*.md"))
+        if page.stem in ("analysis", "expressions", "objects", "samples")
+    )
+    + "# End"
+)
 CLEAN = ntuples.ANALYSIS
 
 
@@ -149,25 +157,25 @@ def test_init_finds_a_label_and_lists_in_parquet(tmp_path):
 
 SECTIONS = {
     "The analysis": analysis.Analysis,
-    "Samples": analysis.Sample,
-    "The sum of weights": analysis.WeightSum,
-    "Objects": analysis.PhysicsObject,
-    "Systematics": analysis.Systematic,
-    "Variations": analysis.Variation,
+    "Samples": samples.Sample,
+    "The sum of weights": samples.WeightSum,
+    "Objects": physics.PhysicsObject,
+    "Systematics": samples.Systematic,
+    "Variations": samples.Variation,
     "The model": Settings,
 }
 
 
 @pytest.mark.parametrize("title", SECTIONS)
 def test_the_reference_lists_every_key_and_no_other(title):
-    section = re.search(rf"^#+ {title}\n(.*?)^#+ [A-Z]", PAGE.read_text(), re.M | re.S)[1]
+    section = re.search(rf"^#+ {title}\n(.*?)^#+ [A-Z]", REFERENCE, re.M | re.S)[1]
     renamed = {"model": "name", "parameters": "set"}
     keys = {renamed.get(key, key) for key in SECTIONS[title].model_fields} - {"unblind"}
     assert set(re.findall(r"^\| `(\w+)` \|", section, re.M)) == keys
 
 
 def test_the_reference_lists_every_function_and_limit():
-    page = PAGE.read_text()
+    page = REFERENCE
     assert [name for name in operations.FUNCTIONS if f"`{name}`" not in page] == []
     numbers = [value for name, value in vars(limits).items() if name.startswith("MAX_")]
     assert [number for number in numbers if f"| {number:,}" not in page] == []
