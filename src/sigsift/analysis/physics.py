@@ -1,14 +1,200 @@
 """What an analysis names: definitions, objects and collections."""
 
-from sigsift.analysis.section import Section
+from collections import Counter
+from contextlib import suppress
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+import pydantic
+from pydantic import BeforeValidator, Field, FiniteFloat
+
+from sigsift.analysis.limits import MAX_FEATURES
+from sigsift.analysis.section import Positive, Section, Text, not_boolean
+from sigsift.errors import suggest
+
+_COMPONENTS = ("pt", "eta", "phi", "px", "py", "pz", "mass", "energy")
+_RESERVED = ("and", "or", "not", "pi", "true", "false", "nan")
 
 
-class PhysicsObject(Section):
-    """A particle's expressions. They become features, if they aren't already."""
+def _check_name(name: str, kind: str) -> None:
+    if not name.isidentifier() or name.casefold() in _RESERVED:
+        raise ValueError(
+            f"the {kind} {name!r} needs a name of letters, digits and _, other than "
+            + ", ".join(_RESERVED)
+        )
+
+
+class Definition(Section):
+    """An expression under a name."""
+
+    value: Text
+    """Numbers, a list or particles."""
+    label: str | None = None
+    """Its name in figures; Matplotlib's mathematics may stand between two $."""
+    unit: str | None = None
+    """Shown beside the label."""
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, values: Any) -> Any:
+        return {"value": values} if isinstance(values, str | int | float) else values
+
+
+class FourVector(Section):
+    """The expressions of `pt` and `phi`, or of `px` and `py`, and of what else is known."""
+
+    pt: Text | None = None
+    """Transverse momentum."""
+    eta: Text | None = None
+    """Pseudorapidity; missing energy has none."""
+    phi: Text | None = None
+    """Azimuth, in radians."""
+    px: Text | None = None
+    """In place of `pt` and `phi`."""
+    py: Text | None = None
+    """With `px`."""
+    pz: Text | None = None
+    """In place of `eta`."""
+    mass: Text | None = None
+    """By default 0."""
+    energy: Text | None = None
+    """In place of `mass`."""
+    fields: dict[str, Text] = {}
+    """Further values of each particle, by name."""
+
+    @property
+    def components(self) -> dict[str, str]:
+        """Those that are given, with `pt` or `px` first."""
+        return {name: text for name in _COMPONENTS if (text := getattr(self, name))}
+
+    @property
+    def has_eta(self) -> bool:
+        """Missing energy has none."""
+        return bool(self.eta or self.pz)
+
+    @property
+    def further_inputs(self) -> list[str]:
+        """The fields that a model takes beside the direction and pT. A constant tells it nothing."""
+        mass = {"mass": text for text in (self.mass, self.energy) if text}
+        return [name for name, text in (mass | self.fields).items() if not _is_number(text)]
+
+    @pydantic.model_validator(mode="after")
+    def _one_system(self) -> Self:
+        momentum = set(self.components) - {"mass", "energy"}
+        if momentum - {"eta"} != {"pt", "phi"} and momentum - {"pz"} != {"px", "py"}:
+            raise ValueError("give pt, phi and perhaps eta, or else px, py and perhaps pz")
+        if self.mass and self.energy:
+            raise ValueError("give a mass or an energy, but not both")
+        for name in self.fields:
+            _check_name(name, "field")
+            if name in _COMPONENTS:
+                raise ValueError(f"the field {name!r} clashes with the component of that name")
+        return self
+
+
+def _is_number(text: str) -> bool:
+    with suppress(ValueError):
+        return float(text) is not None
+    return False
+
+
+class PhysicsObject(FourVector):
+    """One particle. Its expressions become features, if they aren't already."""
+
+
+class Collection(FourVector):
+    """A list of particles in each event."""
+
+    select: str | None = None
+    """The particles to keep. Components and fields go by their bare names."""
+    away_from: dict[str, Positive] = {}
+    """Drops a particle within this ΔR of any of another collection, or of an object."""
+    sort: str | None = None
+    """The list is in falling order of this; by default `pt`."""
+    keep: Annotated[int, Field(ge=0, le=MAX_FEATURES), BeforeValidator(not_boolean)] = 0
+    """So many leading particles are inputs of the model."""
+
+
+class Slot(NamedTuple):
+    """The features of one particle among a model's inputs."""
 
     pt: str
-    """Transverse momentum."""
-    eta: str | None = None
-    """Pseudorapidity; missing energy has none."""
+    eta: str | None
     phi: str
-    """Azimuth, in radians."""
+    further: tuple[str, ...]
+
+    @property
+    def features(self) -> list[str]:
+        """All of them, in order."""
+        return [text for text in (self.pt, self.eta, self.phi, *self.further) if text]
+
+
+class Vocabulary(Section):
+    """All of an analysis that decides what its expressions mean."""
+
+    define: dict[str, Definition] = {}
+    """Names for expressions, usable in any other."""
+    collections: dict[str, Collection] = {}
+    """Lists of particles, each a table."""
+    objects: dict[str, PhysicsObject] = {}
+    """Single particles, each a table."""
+    missing: FiniteFloat | None = None
+    """The value that stands for undefined in the features' columns, such as -999."""
+    language: Literal[1, 2] = 2
+    """In 1, which runs of format 1 keep, `Max$` and its like are `max` and its like."""
+
+    @property
+    def names(self) -> list[str]:
+        """All that it defines."""
+        return [*self.define, *self.collections, *self.objects]
+
+    @property
+    def vocabulary(self) -> "Vocabulary":
+        """Without the other keys of an analysis."""
+        return Vocabulary(**{key: getattr(self, key) for key in Vocabulary.model_fields})
+
+    @property
+    def slots(self) -> dict[str, Slot]:
+        """The objects, then each collection's leading particle, then each one's second, and so on."""
+        slots = {name: _object_slot(name, own) for name, own in self.objects.items()}
+        for place in range(max((own.keep for own in self.collections.values()), default=0)):
+            for name, own in self.collections.items():
+                if place < own.keep:
+                    item = f"{name}[{place}]"
+                    eta = f"{item}.eta" if own.has_eta else None
+                    further = tuple(f"{item}.{field}" for field in own.further_inputs)
+                    slots[item] = Slot(f"{item}.pt", eta, f"{item}.phi", further)
+        return slots
+
+    def title(self, text: str) -> tuple[str | None, str | None]:
+        """The label and the unit of an expression that is a definition's name."""
+        definition = self.define.get(text.strip())
+        return (definition.label, definition.unit) if definition else (None, None)
+
+    @pydantic.model_validator(mode="after")
+    def _distinct_names(self) -> Self:
+        for kind, names in (("definition", self.define), ("collection", self.collections)):
+            for name in names:
+                _check_name(name, kind)
+        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
+            raise ValueError(
+                f"the name {repeated[0]!r} stands in more than one of define, collections and "
+                "objects. Rename all but one"
+            )
+        for name, collection in self.collections.items():
+            for other in collection.away_from.keys() - set(self.names):
+                raise ValueError(
+                    f"collections.{name}.away_from names no collection or object {other!r}. "
+                    + suggest(other, self.names)
+                )
+        return self
+
+
+def _object_slot(name: str, own: PhysicsObject) -> Slot:
+    """A stated expression is the feature itself. `(name).x` can't be taken for a column."""
+
+    def text(field: str) -> str:
+        quoted = name if name.isidentifier() else f"`{name}`"
+        return own.components.get(field) or f"({quoted}).{field}"
+
+    eta = text("eta") if own.has_eta else None
+    return Slot(text("pt"), eta, text("phi"), tuple(map(text, own.further_inputs)))

@@ -1,11 +1,11 @@
 """What an analysis is: its files, samples, features, selection and weights."""
 
-from typing import Self
+from typing import Any, Self
 
 import pydantic
 from pydantic import FiniteFloat
 
-from sigsift.analysis.physics import PhysicsObject
+from sigsift.analysis.physics import Vocabulary
 from sigsift.analysis.samples import Sample, Systematic
 from sigsift.analysis.section import Positive, Section, Text, Texts
 from sigsift.errors import suggest
@@ -15,7 +15,7 @@ ENTRY = "Entry$"  # ROOT's name for a row's position in its file, which can stan
 CLASS_NAMES = ("background", "signal")  # the samples of a file with a label column
 
 
-class Analysis(Section):
+class Analysis(Vocabulary):
     """Either `files` with a `label` column, or `samples`."""
 
     files: Texts = []
@@ -38,12 +38,8 @@ class Analysis(Section):
     """An expression for each simulated event's weight."""
     id: Texts = []
     """The column or columns that identify an event within its sample, or `Entry$`."""
-    missing: FiniteFloat | None = None
-    """The value that stands for undefined in the features' columns, such as -999."""
     yields: tuple[Positive, Positive] | None = None
     """The expected signal and background after `select`; by default the sums of the weights."""
-    objects: dict[str, PhysicsObject] = {}
-    """Particles, each a table with `pt`, `eta` and `phi`."""
     luminosity: Positive | None = None
     """In the inverse of the cross-sections' unit."""
     regions: dict[str, str] = {}
@@ -74,6 +70,22 @@ class Analysis(Section):
         """Whether rows can share an id."""
         return bool(self.id) and ENTRY not in self.id
 
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _shared_files(cls, values: Any) -> Any:
+        """Samples without files divide the analysis's, by their `select` or by name in `label`."""
+        if not isinstance(values, dict):
+            return values
+        keys = {str(key).casefold(): key for key in values}
+        files, label, samples = (values.get(keys.get(k)) for k in ("files", "label", "samples"))
+        if not (files and samples and isinstance(samples, dict)):
+            return values
+        shared = {name: _sharing(name, own, files, label) for name, own in samples.items()}
+        if shared == samples:
+            return values
+        rest = {k: v for k, v in values.items() if str(k).casefold() not in ("files", "label")}
+        return rest | {keys["samples"]: shared}
+
     @pydantic.model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.samples and (self.files or self.label or self.signal):
@@ -96,6 +108,29 @@ class Analysis(Section):
                     f"the systematic {name!r} names no simulated sample {unknown!r}. {suggest(unknown, simulated)}"
                 )
         return self
+
+
+def _sharing(name: str, sample: Any, files: Any, label: Any) -> Any:
+    if not isinstance(sample, dict):
+        return sample
+    keys = {str(key).casefold(): value for key, value in sample.items()}
+    if "files" in keys:
+        return sample
+    if not (label or "select" in keys):
+        raise ValueError(
+            f"the sample {name!r} has no files, so it needs a `select`, or a `label` column that "
+            "holds its name"
+        )
+    if "select" not in keys:
+        quote = "'" if '"' in name else '"'
+        column = label if str(label).isidentifier() else f"`{label}`"
+        return sample | {"files": files, "select": f"{column} == {quote}{name}{quote}"}
+    if label and str(label).casefold() not in str(keys["select"]).casefold():
+        raise ValueError(
+            f"the `select` of {name!r} takes the place of its name, so it must test {label!r} too, "
+            f'as in {label} == "{name}" && ...'
+        )
+    return sample | {"files": files}
 
 
 Section.outermost_keys = frozenset(Analysis.model_fields)

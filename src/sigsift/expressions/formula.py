@@ -1,0 +1,68 @@
+"""A bound expression: a function of a chunk's columns, which knows what it depends on."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The columns of `size` rows from the entry `start` on, and what has been computed of them."""
+
+    columns: Mapping[str, Any]
+    size: int
+    start: int = 0
+    known: dict[object, Any] = field(default_factory=dict)
+
+
+class Use(NamedTuple):
+    """Something that a formula depends on.
+
+    It is a column of numbers, a column compared with a `text`, a column that the table lacks, or a
+    key of the analysis with its value as `text`.
+    """
+
+    kind: Literal["number", "text", "absent", "key"]
+    name: str
+    text: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """Gives a scalar, a flat NumPy array or a jagged Awkward one."""
+
+    run: Callable[[Scope], Any]
+    uses: frozenset[Use] = frozenset()
+    owner: object = None  # the particles that it is a field of
+
+    def using(self, *uses: Use) -> Self:
+        """With further dependencies."""
+        return replace(self, uses=self.uses.union(uses))
+
+    def once(self) -> Self:
+        """Computed at most once in a scope."""
+
+        def run(scope: Scope) -> Any:
+            if self not in scope.known:
+                scope.known[self] = self.run(scope)
+            return scope.known[self]
+
+        return replace(self, run=run)
+
+
+def constant(value: Any) -> Formula:
+    """Of a Python number, as a NumPy scalar."""
+    scalar = np.asarray(value)[()]
+    return Formula(lambda _: scalar)
+
+
+def apply(function: Callable[..., Any], *formulas: Formula) -> Formula:
+    """The function of their values."""
+    uses = frozenset[Use]().union(*(formula.uses for formula in formulas))
+    return Formula(lambda scope: function(*(formula.run(scope) for formula in formulas)), uses)
+
+
+SIZE = Formula(lambda scope: scope.size)
+ENTRIES = Formula(lambda scope: np.arange(scope.start, scope.start + scope.size))
