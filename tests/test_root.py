@@ -113,11 +113,6 @@ def test_a_truncated_file_is_named_before_any_is_read(kind, share, tmp_path):
         open_source(path, Analysis())
 
 
-def test_a_url_is_not_taken_for_a_missing_file():
-    with pytest.raises(InputError, match="only local files"):
-        blocks("root://host.invalid//store/a.root")
-
-
 @KINDS
 def test_a_char_has_a_sign(kind, tmp_path, monkeypatch):
     if kind == "RNTuple":  # uproot has no other way to write that type
@@ -130,7 +125,7 @@ def test_a_char_has_a_sign(kind, tmp_path, monkeypatch):
     assert features(path, "q", "sum(qs)", "byte").T.tolist() == [
         [-1, 1, -128], [0, 0, -128], [255, 1, 128]
     ]  # fmt: skip
-    table = root_table.RootTable(path, None)
+    table = root_table.root_table(path, None)
     assert table.type_of("q") == ("char" if kind == "RNTuple" else "int8_t")
     assert table.is_numeric("q") and table.is_jagged("qs")
 

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from sigsift.analysis.limits import MAX_ANALYSIS_BYTES
-from sigsift.analysis.paths import expand, split_suffix
+from sigsift.analysis.paths import expand, is_own_tree, is_relative, split_suffix
+from sigsift.analysis.samples import Sample
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.settings import Settings
 from sigsift.errors import InputError
+from sigsift.storage.remote import is_url
 
 _MODEL_KEYS = {"name": "model", "set": "parameters"}
 
@@ -62,18 +64,26 @@ def read_settings(name: str | Path, table: dict[str, Any]) -> Settings:
 
 def placed_in(folder: Path, analysis: Analysis) -> Analysis:
     """The analysis, with its relative paths taken from `folder`."""
-    samples = {
-        name: sample.changed(files=[within(folder, spec) for spec in sample.files])
-        for name, sample in analysis.samples.items()
-    }
-    files = [within(folder, spec) for spec in analysis.files]
-    return analysis.changed(files=files, samples=samples)
+
+    def paths(section: Analysis | Sample) -> dict[str, list[str]]:
+        return {
+            "files": [within(folder, spec) for spec in section.files],
+            "friends": [_friend_within(folder, spec) for spec in section.friends],
+        }
+
+    samples = {name: sample.changed(**paths(sample)) for name, sample in analysis.samples.items()}
+    return analysis.changed(**paths(analysis), samples=samples)
 
 
 def within(folder: Path, spec: str) -> str:
     """A file's name from `folder`; for a glob, with the folder's brackets and stars escaped."""
-    if split_suffix(spec)[0] == "higgsml":
-        return spec
-    own = Path(spec).expanduser()
+    if not is_relative(spec):
+        return spec if is_url(spec) else str(Path(spec).expanduser())
+    own = Path(spec)
     exact = glob.escape(spec) == spec or Path(split_suffix(str(folder / own))[0]).exists()
     return str((folder if exact else Path(glob.escape(str(folder)))) / own)
+
+
+def _friend_within(folder: Path, spec: str) -> str:
+    """A friend is never a glob."""
+    return spec if is_own_tree(spec) or is_url(spec) else str(folder / Path(spec).expanduser())

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from sigsift.analysis.paths import is_tree_of
 from sigsift.analysis.section import Section
 from sigsift.reading.source import Input, Source
+from sigsift.tables.identity import identify_among
 
 
 class BlindFile(Section):
@@ -20,6 +22,7 @@ class BlindRegion(Section):
 
     select: str | None
     files: list[BlindFile]
+    hashed_whole: bool = True  # False if its run is known to have sampled its large files
 
 
 def kept_blind(
@@ -31,21 +34,21 @@ def kept_blind(
     """
 
     def marked(item: Input, region: BlindRegion) -> Input:
-        table = item.table
+        table, checksum = item.table, checksums.get(str(item.table.path))
+        if source.is_collisions(item) or not (table.path and checksum):
+            return item
+        if region.hashed_whole:
+            checksum = identify_among(table.path, [f.checksum for f in region.files], checksum)
         cuts = tuple(
             (region.select, file.select)
             for file in region.files
-            if file.checksum == checksums.get(str(table.path))
-            and not (file.tree and table.tree and _name(file.tree) != _name(table.tree))
+            if file.checksum == checksum
+            and not (file.tree and table.tree and not is_tree_of(file.tree, table.tree))
         )
-        return item if source.is_collisions(item) else replace(item, blind=item.blind + cuts)
+        return replace(item, blind=item.blind + cuts)
 
     for region in regions:
         inputs = [marked(item, region) for item in source.inputs]
         source = replace(source, inputs=inputs, vetoes=(*source.vetoes, region.select))
         source = source.blinded_by(source.changed(select=region.select))
     return source
-
-
-def _name(tree: str) -> str:
-    return tree.partition(";")[0]

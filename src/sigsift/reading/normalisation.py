@@ -5,13 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sigsift.analysis.paths import is_root
 from sigsift.analysis.samples import Sample, WeightSum
 from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError
 from sigsift.expressions.parsing import Expression
 from sigsift.tables.base import Table
-from sigsift.tables.formats import open_table
+from sigsift.tables.formats import format_of, open_table
 
 logger = logging.getLogger(__name__)
 
@@ -47,11 +46,11 @@ def _sums(source: WeightSum, weight: str | None, tables: list[Table]) -> Iterato
         text = weight if source.events is True else source.events
         yield from (total(table, text or "1") for table in tables)
         return
-    from sigsift.tables.root_table import histogram_bin
+    from sigsift.tables.root_files import histogram_bin
 
     # A file counts once, however many trees it gives.
     for path in dict.fromkeys(table.path for table in tables):
-        if path is None or not is_root(path):
+        if path is None or format_of(path) != "ROOT":
             raise InputError(
                 f'{path} isn\'t a ROOT file, so give its sum_of_weights as a number or "events".'
             )
@@ -65,6 +64,8 @@ def _sums(source: WeightSum, weight: str | None, tables: list[Table]) -> Iterato
 def total(table: Table, text: str) -> float:
     """The sum of an expression over all rows."""
     expression = Expression(text, table)
+    if table.rows == 0:
+        return 0.0
     columns = expression.columns or {next(filter(table.is_numeric, table.columns))}
     chunks = table.filled_chunks(dict.fromkeys(columns, "number"))
     return float(sum(expression(chunk.columns, chunk.size).sum(dtype=float) for chunk in chunks))

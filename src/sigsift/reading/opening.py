@@ -2,23 +2,27 @@
 
 import logging
 import os
+from dataclasses import replace
 from typing import Any
 
-from sigsift.analysis.paths import expand, is_root, split_suffix
+from sigsift.analysis.paths import FRAME, locate, split_suffix
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.toml_file import is_analysis_file, read_analysis
 from sigsift.errors import InputError, check_choice, listed
 from sigsift.higgsml import layout as higgsml
 from sigsift.higgsml.download import fetch_higgsml
+from sigsift.reading.frames import are_samples, samples_of
+from sigsift.reading.input_friends import with_friends
 from sigsift.reading.source import Input, Source
 from sigsift.tables.arrow_tables import FrameTable
-from sigsift.tables.formats import open_table
+from sigsift.tables.empty import EmptyTable, NoTree
+from sigsift.tables.formats import checked_format, open_table
 
 logger = logging.getLogger(__name__)
 
 
 def open_source(data: Any, analysis: Analysis, own_select: bool = False) -> Source:
-    """Open a file, a glob, the word `higgsml`, a list of those, or a data frame.
+    """Open a file, a glob, the word `higgsml`, a list of those, a data frame or several.
 
     Of an analysis.toml, this takes which events there are and how they are weighted and, with
     `own_select`, its selection. What the model was trained with stays as in `analysis`.
@@ -26,7 +30,7 @@ def open_source(data: Any, analysis: Analysis, own_select: bool = False) -> Sour
     if is_analysis_file(data):
         other = read_analysis(data)[0]
         _warn_of_differences(str(data), other, analysis, own_select)
-        own = {key: getattr(other, key) for key in ("files", "samples", "luminosity")}
+        own = {key: getattr(other, key) for key in ("files", "friends", "samples", "luminosity")}
         own |= {key: getattr(other, key) or getattr(analysis, key) for key in ("label", "signal")}
         analysis = analysis.changed(
             **own,
@@ -34,11 +38,19 @@ def open_source(data: Any, analysis: Analysis, own_select: bool = False) -> Sour
             select=(other.select if own_select else None) or analysis.select,
         )
         return Source(analysis, open_inputs(analysis))
+    is_trained = bool(analysis.files or analysis.samples)
     if isinstance(data, str | os.PathLike | list | tuple):
         specs = [str(spec) for spec in (data if isinstance(data, list | tuple) else [data])]
-        analysis = analysis.changed(files=specs, samples={})
-        return Source(analysis, open_inputs(analysis))
-    return Source(analysis.changed(files=[], samples={}), [Input(FrameTable(data))])
+        given = analysis.changed(files=specs, samples={})
+        return Source(given, open_inputs(given, analysis if is_trained else None))
+    if analysis.friends and not is_trained:
+        raise InputError("Only files have friends. Add their columns to the data frame.")
+    analysis = analysis.changed(files=[], friends=[])
+    if not are_samples(data, analysis.samples):
+        return Source(analysis.changed(samples={}), [Input(FrameTable(data))])
+    samples = samples_of(data, None, analysis.samples)
+    inputs = [Input(FrameTable(v, f"the data frame {k!r}"), str(k)) for k, v in data.items()]
+    return Source(analysis.changed(samples=samples, label=None, signal=None), inputs)
 
 
 def _warn_of_differences(name: str, given: Analysis, own: Analysis, own_select: bool) -> None:
@@ -62,15 +74,15 @@ def _warn_of_differences(name: str, given: Analysis, own: Analysis, own_select: 
         )
 
 
-def open_inputs(analysis: Analysis) -> list[Input]:
-    """Open every file of an analysis, in order."""
+def open_inputs(analysis: Analysis, trained: Analysis | None = None) -> list[Input]:
+    """Open every file of an analysis, in order. Given to a run, they take the `trained` friends."""
     specs: list[tuple[str, str | None]] = [(spec, None) for spec in analysis.files]
     specs += [(spec, name) for name, sample in analysis.samples.items() for spec in sample.files]
     if not specs:
         raise InputError("There are no files to read. Name one, or list samples.")
     inputs = [item for spec, sample in specs for item in _open(spec, sample)]
     _check_listed_once(inputs, analysis)
-    source = Source(analysis, inputs)
+    source = Source(analysis, _with_empty_jobs(with_friends(inputs, analysis, trained)))
     return source.blinded_by(source).inputs
 
 
@@ -80,7 +92,7 @@ def _check_listed_once(inputs: list[Input], analysis: Analysis) -> None:
     for item in inputs:
         own, table = analysis.samples.get(item.sample or ""), item.table
         use = own and (own.select, own.weight or analysis.weight, own.role == "data")
-        place = (os.path.realpath(table.path or ""), table.tree, item.kaggle_set, use)
+        place = (table.path and table.path.resolve(), table.tree, item.kaggle_set, use)
         if (first := seen.setdefault(place, item)) is item:
             continue
         if first.sample == item.sample:
@@ -93,11 +105,34 @@ def _check_listed_once(inputs: list[Input], analysis: Analysis) -> None:
         )
 
 
+def _with_empty_jobs(inputs: list[Input]) -> list[Input]:
+    """A file without rows stands with the columns of one that has some, of its sample if possible."""
+    filled = {item.sample: item.table for item in reversed(inputs) if item.table.rows != 0}
+    result = []
+    for item in inputs:
+        table, like = item.table, filled.get(item.sample) or next(iter(filled.values()), None)
+        if isinstance(table, NoTree):
+            if table.doubt and not getattr(filled.get(item.sample), "tree", None):
+                raise table.doubt
+            logger.warning(
+                "%s has no tree of events, so it counts as a job that selected none. If that job "
+                "failed, remove its file.", table.name,
+            )  # fmt: skip
+        if table.rows == 0 and (like or table.tree):
+            item = replace(item, table=EmptyTable(table, like or table))
+        result.append(item)
+    return result
+
+
 def _open(spec: str, sample: str | None) -> list[Input]:
+    if spec == FRAME:
+        raise InputError(f"The sample {sample!r} was a data frame. Give its events as `data`.")
     pattern, suffix = split_suffix(spec)
-    paths = [fetch_higgsml()] if pattern == "higgsml" else expand(pattern)
-    if all(map(is_root, paths)):
-        return [Input(open_table(path, suffix), sample) for path in paths]
+    paths = [fetch_higgsml()] if pattern == "higgsml" else locate(pattern)
+    if all(checked_format(path) == "ROOT" for path in paths):
+        from sigsift.tables.root_table import root_tables
+
+        return [Input(table, sample) for path in paths for table in root_tables(path, suffix)]
     tables = [open_table(path) for path in paths]
     if suffix is not None:
         check_choice(f"The suffix of {pattern}", suffix, higgsml.SETS)

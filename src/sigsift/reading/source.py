@@ -1,6 +1,5 @@
 """An analysis with its open tables."""
 
-import filecmp
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -10,6 +9,7 @@ from sigsift.errors import InputError, listed
 from sigsift.higgsml import layout as higgsml
 from sigsift.reading.normalisation import scaled_sample
 from sigsift.tables.base import Table
+from sigsift.tables.identity import have_same_content
 
 
 @dataclass(frozen=True)
@@ -71,10 +71,12 @@ class Source:
         collisions = list(filter(other.is_collisions, other.inputs))
 
         def marked(item: Input) -> Input:
+            same = [data for data in collisions if _same_content(item.table, data.table)]
+            for data in same:
+                _check_same_friends(item, data)
             cuts = tuple(
                 (other.analysis.select, other.analysis.samples[data.sample or ""].select)
-                for data in collisions
-                if _same_content(item.table, data.table)
+                for data in same
             )
             return replace(item, blind=item.blind + cuts)
 
@@ -92,4 +94,18 @@ def _same_content(one: Table, other: Table) -> bool:
     trees = {(table.tree or "").partition(";")[0] for table in (one, other)}
     if len(trees) > 1 or one.rows != other.rows or not (one.path and other.path):
         return False
-    return one.path.samefile(other.path) or filecmp.cmp(one.path, other.path, shallow=False)
+    return have_same_content(one.path, other.path)
+
+
+def _check_same_friends(item: Input, data: Input) -> None:
+    """Blind rows are found by the input's own columns, which must then be the collision data's."""
+    for column in data.table.columns if len(data.table.files) > 1 else ():
+        if not (own := item.table.find(column)):
+            continue
+        one, other = item.table.origin(own)[0], data.table.origin(column)[0]
+        if not _same_content(one, other):
+            raise InputError(
+                f"{item.table.name} holds collision data, which take {column!r} from {other.name}, "
+                f"but the sample {item.sample!r} takes it from {one.name}. Its blind events can't "
+                "be told then, so give both the same friend."
+            )

@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from sigsift.analysis.paths import location
 from sigsift.analysis.toml_file import is_analysis_file
 from sigsift.cleanup import on_termination
 from sigsift.errors import InputError, listed
@@ -21,6 +22,8 @@ from sigsift.runs.manifest import FORMAT_VERSION, Manifest
 from sigsift.runs.resuming import check_resumable
 from sigsift.storage.atomic import PARTIAL_PREFIX, checksum, write_json
 from sigsift.storage.locks import locked
+from sigsift.storage.remote import Location, is_url
+from sigsift.tables.identity import identify_among
 
 MANIFEST, METRICS, SCORES, COMPLETE = "run.json", "metrics.json", "scores.parquet", "complete.json"
 FOLDS, SEEN, INSPECTION = "folds.safetensors", "seen.safetensors", "inspection.safetensors"
@@ -92,7 +95,11 @@ class RunFolder:
             self.check_free(may_continue)
             old = self.manifest() if self.is_started else None
             if old:
-                check_resumable(self.path, old, manifest, self.is_complete)
+                known = old.inputs.values()
+                inputs = {
+                    n: identify_among(location(n), known, own) for n, own in manifest.inputs.items()
+                }
+                check_resumable(self.path, old, manifest.changed(inputs=inputs), self.is_complete)
                 manifest = manifest.changed(versions=old.versions)
             if not self.is_complete:
                 self.write_manifest(manifest)
@@ -153,7 +160,8 @@ class RunFolder:
         manifest, own = self.manifest(), self.path.resolve()
         started = [] if manifest.working_folder is None else [own / manifest.working_folder]
         folders = [Path(os.path.relpath(folder)) for folder in (*started, Path(), own.parent)]
-        whole = (f for f in folders if all((f / name).exists() for name in manifest.inputs))
+        local = [name for name in manifest.inputs if not is_url(name)]
+        whole = (f for f in folders if all((f / name).exists() for name in local))
         return next(whole, folders[0])
 
     def finish(self) -> None:
@@ -229,16 +237,17 @@ def check_not_of_a_run(path: Path) -> None:
             raise InputError(f"{path} is part of the run, and would be lost. Choose another name.")
 
 
-def check_output(folder: RunFolder, path: Path, inputs: Sequence[Path] = ()) -> None:
+def check_output(folder: RunFolder, path: Path, inputs: Sequence[Location] = ()) -> None:
     """Refuse to write over a run's file, an input of the run in `folder`, or any of `inputs`."""
     check_not_of_a_run(path)
     if not path.is_file():
         return
     known = folder.manifest().inputs
-    places = [*inputs, *map(Path, known), *map(Path, folder.located().inputs)]
-    is_input = any(place.exists() and place.samefile(path) for place in places)
+    digests = known.values()
+    places = [*inputs, *map(location, [*known, *folder.located().inputs])]
+    is_input = any(isinstance(p, Path) and p.exists() and p.samefile(path) for p in places)
     # A file that has moved, or is named from another folder, still has its checksum.
-    if is_input or is_analysis_file(path) or checksum(path) in known.values():
+    if is_input or is_analysis_file(path) or identify_among(path, digests) in digests:
         raise InputError(f"{path} is an input, and would be lost. Choose another name.")
 
 

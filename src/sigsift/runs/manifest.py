@@ -2,12 +2,11 @@
 
 import platform
 from collections.abc import Iterator, Mapping
-from fnmatch import fnmatch
 from importlib import metadata
 from pathlib import Path
 from typing import Self
 
-from sigsift.analysis.paths import split_suffix
+from sigsift.analysis.paths import split_suffix, stands_for
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.section import Section
 from sigsift.analysis.settings import Settings
@@ -17,6 +16,8 @@ from sigsift.inference.assessment import Criteria
 from sigsift.inference.metrics import FigureOfMerit
 from sigsift.reading.blinding import BlindFile, BlindRegion
 from sigsift.stats.significance import Significance
+from sigsift.storage.remote import is_url
+from sigsift.tables.identity import is_sampled
 
 FORMAT_VERSION = 2
 _LIBRARIES = ("sigsift", "numpy", "scikit-learn", "jax", "numba", "xgboost", "xgboost-cpu")
@@ -122,9 +123,10 @@ class Manifest(Section):
             for sample in self.analysis.data_samples.values()
             for pattern, tree in map(split_suffix, sample.files)
             for path, digest in self.inputs.items()
-            if _is_among(path, pattern)
+            if stands_for(pattern, path)
         ]
-        own = BlindRegion(select=self.analysis.select, files=files)
+        whole = not any(map(is_sampled, self.inputs.values()))
+        own = BlindRegion(select=self.analysis.select, files=files, hashed_whole=whole)
         return earlier if own in earlier else [*earlier, own]
 
     def placed_in(self, folder: Path) -> Self:
@@ -136,15 +138,10 @@ class Manifest(Section):
             validation = [within(folder, spec) for spec in validation]
         return self.changed(
             analysis=placed_in(folder, self.analysis),
-            inputs={str(folder / path): digest for path, digest in self.inputs.items()},
+            inputs={n if is_url(n) else str(folder / n): own for n, own in self.inputs.items()},
             validation=validation,
             stated=stated and stated.changed(path=str(folder / stated.path)),
         )
-
-
-def _is_among(path: str, pattern: str) -> bool:
-    plain = str(Path(pattern).expanduser())
-    return path == plain or fnmatch(path, plain.replace("**/", "*"))
 
 
 def split_of(settings: Settings) -> Split:

@@ -43,9 +43,11 @@ def check_resumable(path: Path, old: Manifest, new: Manifest, is_complete: bool)
 def _learned(manifest: Manifest) -> dict[str, object]:
     """Without the names of files, which may move."""
     analysis, identity = manifest.analysis, manifest.identity
-    values = analysis.model_dump(mode="json", exclude={"files", "samples", *_ASSESSED_KEYS})
+    values = analysis.model_dump(
+        mode="json", exclude={"files", "friends", "samples", *_ASSESSED_KEYS}
+    )
     values["samples"] = {
-        name: sample.model_dump(mode="json", exclude={"files"})
+        name: sample.model_dump(mode="json", exclude={"files", "friends"})
         for name, sample in analysis.samples.items()
         if sample.role != "data"
     }

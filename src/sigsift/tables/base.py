@@ -7,15 +7,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from sigsift.analysis.columns import Kind
 from sigsift.analysis.limits import MAX_COLUMNS
-from sigsift.errors import InputError, suggest
+from sigsift.errors import InputError, listed, suggest
+from sigsift.storage.remote import Location
+from sigsift.tables.members import plain
 
 CHUNK_EVENTS = 100_000
 _INDEX_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|\.\.\.1")
@@ -36,14 +36,24 @@ class Table(ABC):
     rows: int | None = None  # where the format tells without reading
     tree: str | None = None
     case_matters = False
+    remark = ""  # on why a column may be missing
 
-    def __init__(self, name: str, path: Path | None, columns: list[str]) -> None:
+    def __init__(self, name: str, path: Location | None, columns: list[str]) -> None:
         self.name, self.path, self.columns = name, path, columns
         if len(columns) > MAX_COLUMNS:
             raise InputError(
                 f"{name} has {len(columns):,} columns, past the limit of {MAX_COLUMNS:,}. "
                 "Save only the columns that you need."
             )
+
+    @property
+    def files(self) -> list[Location]:
+        """All that the table is read from."""
+        return [self.path] if self.path else []
+
+    def origin(self, column: str) -> tuple["Table", str]:
+        """The table that stores a column, which may be a friend, and its name there."""
+        return self, column
 
     @abstractmethod
     def chunks(self, wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
@@ -58,15 +68,25 @@ class Table(ABC):
         """The column's type, as its format names it."""
 
     @abstractmethod
+    def depth(self, column: str) -> int | None:
+        """The levels of lists around an event's numbers. None for text, records and the like."""
+
     def is_numeric(self, column: str) -> bool:
         """Whether the column has one number for each event."""
+        return self.depth(column) == 0
 
     def is_jagged(self, column: str) -> bool:
         """Whether the column has a list of numbers for each event."""
-        return False
+        return self.depth(column) == 1
+
+    def members(self, column: str) -> list[str]:
+        """The columns of numbers inside a record, such as `MET.pt` of `MET`."""
+        start = column.removesuffix(".") + "."
+        inside = [name for name in self.columns if name.startswith(start) and name != column]
+        return [name for name in inside if self.depth(name) is not None]
 
     def is_index(self, column: str) -> bool:
-        """Whether the column is a row number that pandas or R added."""
+        """Whether the column only says where a row is stored, as pandas's row numbers do."""
         return bool(_INDEX_NAME.fullmatch(column))
 
     def place(self, row: int) -> str:
@@ -100,7 +120,8 @@ class Table(ABC):
     def need(self, name: str) -> str:
         """`find`, or an error."""
         if (column := self.find(name)) is None:
-            raise InputError(f"{self.name} has no column {name!r}. {suggest(name, self.columns)}")
+            hint = suggest(name, self.columns)
+            raise InputError(f"{self.name} has no column {name!r}. {self.remark}{hint}")
         return column
 
     def read(self, wanted: Mapping[str, Kind]) -> dict[str, np.ndarray]:
@@ -111,12 +132,10 @@ class Table(ABC):
         return {name: np.concatenate([chunk.columns[name] for chunk in chunks]) for name in wanted}
 
     def convert(self, values: Any, column: str, kind: Kind, start: int) -> Any:
-        """An Arrow or NumPy column as the kind asked for."""
-        if isinstance(values, pa.Array | pa.ChunkedArray):
-            values = _from_arrow(values, exact=kind == "integer")
+        """An Arrow, Awkward or NumPy column as the kind asked for."""
+        if values is None or (values := plain(values, exact=kind == "integer")) is None:
+            raise self.unreadable(column)
         if not isinstance(values, np.ndarray):
-            if values.fields:
-                raise self.unreadable(column)
             if kind != "number":
                 raise InputError(f"{self.name}: {column!r} must have one value for each event.")
             return values
@@ -158,9 +177,14 @@ class Table(ABC):
 
     def unreadable(self, column: str) -> InputError:
         """The error for a column of objects."""
+        kind, members = self.type_of(column) or "record", self.members(column)
+        way_out = (
+            f" whole. Name one of its members: {listed(members, 30)}."
+            if members
+            else ". Name a column that holds numbers or lists of them, or save its members as such."
+        )
         return InputError(
-            f"{self.name}: {column!r} has the type {self.type_of(column) or 'record'}, which sigsift can't "
-            "read. Name a column that holds numbers or lists of them, or save its members as such."
+            f"{self.name}: {column!r} has the type {kind[:100]}, which sigsift can't read{way_out}"
         )
 
     def bad_cell(self, row: int, column: str, value: object, expected: str) -> InputError:
@@ -170,27 +194,6 @@ class Table(ABC):
             f"{self.place(row)}: {column!r} is {shown}, but must be {expected}. "
             "Correct it, or remove the row."
         )
-
-
-def _from_arrow(values: Any, exact: bool) -> Any:
-    """With `exact`, whole numbers never pass through float64."""
-    if pa.types.is_nested(values.type):
-        import awkward as ak
-
-        if pa.types.is_decimal(getattr(values.type, "value_type", values.type)):
-            values = values.cast(pa.large_list(pa.float64()))
-        return ak.fill_none(ak.fill_none(ak.from_arrow(values), [], axis=0), np.nan)
-    if pa.types.is_dictionary(values.type):
-        values = values.cast(values.type.value_type)
-    if exact and (pa.types.is_decimal(values.type) or _has_gaps(values)):
-        return np.array(values.to_pylist(), object)
-    if pa.types.is_decimal(values.type) or (pa.types.is_boolean(values.type) and values.null_count):
-        values = values.cast(pa.float64())
-    return values.to_numpy(zero_copy_only=False)
-
-
-def _has_gaps(values: Any) -> bool:
-    return pa.types.is_integer(values.type) and values.null_count > 0
 
 
 def _texts(values: np.ndarray) -> np.ndarray:
@@ -220,7 +223,10 @@ def _integer(value: Any) -> int:
     if match := re.fullmatch(r"([+-]?\d+)([.,]0*)?", text):
         number = int(match[1])
         return number - 2**64 if 2**63 <= number < 2**64 else number
-    # R writes 100000 as 1e+05. A spreadsheet's 1.23457E+11 has lost digits.
-    if not re.fullmatch(r"\d{1,3}[eE]\+?\d\d?", text) or float(text) > 2**53:
+    # R writes 100000 as 1e+05, and NumPy with all its digits. A spreadsheet's 1.23457E+11 has lost some.
+    match = re.fullmatch(r"(?:\d{1,3}|-?\d\.(\d+))[eE]\+?(\d\d?)", text)
+    if not match or (match[1] and len(match[1]) < int(match[2])):
+        raise ValueError(text)
+    if abs(float(text)) > 2**53 or Decimal(text) % 1:
         raise ValueError(text)
     return int(float(text))

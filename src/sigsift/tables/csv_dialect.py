@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import dropwhile
 
 from sigsift.errors import InputError
 
@@ -25,6 +26,7 @@ class Dialect:
     sample: list[list[str]]
     sample_lines: list[int]
     blank_lines_are_rows: bool = False
+    has_header: bool = True
 
 
 def is_number(cell: str) -> bool:
@@ -61,13 +63,15 @@ def sniff(lines: list[str], name: str) -> Dialect:
         raise InputError(f"{name} is empty. Check that it was written in full.")
     try:
         found = [d for separator in _SEPARATORS if (d := _split(lines, separator))]
+        found += [d for separator in _SEPARATORS if (d := _headerless(lines, separator))]
     except csv.Error as error:
         raise InputError(
             f"{name} isn't a CSV file ({error}). Check its quotes and suffix."
         ) from error
     if not found:
         raise InputError(
-            f"{name} has no header that names each of its columns. Add one as its first line."
+            f"{name} has no header that names each of its columns. Add one as its first line, "
+            "and part the cells by a single comma, tab or space."
         )
     dialect = max(found, key=_plausibility)
     if any("\ufffd" in column for column in dialect.header):
@@ -86,17 +90,52 @@ def _plausibility(dialect: Dialect) -> tuple[float, int]:
     return sum(cells) / max(len(cells), 1), width
 
 
-def _split(lines: list[str], separator: str) -> Dialect | None:
-    """The reading with this separator and its usual decimal mark, if that finds a header."""
+def _rows(lines: list[str], separator: str) -> list[tuple[list[str], int]]:
+    """The cells of each row that has any, and the line that it ends on."""
     reader = csv.reader(lines, delimiter=separator)
     rows = [([cell.strip() for cell in row], reader.line_num) for row in reader]
-    rows = [(row, end) for row, end in rows if any(row)]
-    if not rows:
+    return [(row, end) for row, end in rows if any(row)]
+
+
+def _is_comment(row: list[str]) -> bool:
+    return row[0] == "#" or row[0].startswith("# ")
+
+
+def _headerless(lines: list[str], separator: str) -> Dialect | None:
+    """The reading in which nothing but comments stands above the events."""
+    rows = list(dropwhile(lambda row: _is_comment(row[0]), _rows(lines, separator)))
+    sample, ends = [row for row, _ in rows], [end for _, end in rows]
+    if not sample or not _is_event(sample[0]):
+        return None
+    if separator == " " and not all(map(all, sample)):
+        return None  # blanks that align the columns would shift the cells
+    if Counter(map(len, sample)).most_common(1)[0][0] != len(sample[0]):
+        return None  # that is a title
+    if len(sample[0]) == 1 and any(re.search(r"[\t;,| ]", row[0]) for row in sample):
+        return None  # another separator divides the cells
+    if any(_is_name_above(*column) for column in zip(*sample, strict=False)):
+        return None
+    names, mark = [f"c{at}" for at in range(len(sample[0]))], "," if separator == ";" else "."
+    return Dialect(separator, mark, names, ends[0] - 1, sample, ends, has_header=False)
+
+
+def _is_name_above(first: str, *below: str) -> bool:
+    return not (looks_numeric(first) or first in UNDEFINED) and any(map(is_number, below))
+
+
+def _split(lines: list[str], separator: str) -> Dialect | None:
+    """The reading with this separator and its usual decimal mark, if that finds a header."""
+    if not (rows := _rows(lines, separator)):
         return None
     size = Counter(len(row) for row, _ in reversed(rows)).most_common(1)[0][0]
     width = max(_filled(row) for row, _ in rows if len(row) == size)
     for index, (row, end) in enumerate(rows):
         sample = [cells for cells, _ in rows[index + 1 :]]
+        if _is_comment(row):  # numpy.savetxt writes its header as the last of them
+            if (sample and _is_comment(sample[0])) or (separator == " " and len(row) > size + 1):
+                continue
+            row = row[1:] if row[0] == "#" and len(row) > size else row
+            row = [row[0].removeprefix("# ").strip(), *row[1:]]
         # R's write.table quotes its row names, and gives them no place in the header.
         if len(row) == size - 1 > 1 and all(
             line.startswith('"') for line in lines[end:] if line.strip()

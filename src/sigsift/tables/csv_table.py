@@ -18,6 +18,7 @@ import pyarrow.csv
 
 from sigsift.analysis.columns import Kind
 from sigsift.errors import InputError
+from sigsift.storage.remote import Location, on_disk
 from sigsift.tables.base import Chunk, Table
 from sigsift.tables.csv_dialect import UNDEFINED, looks_numeric, plain_number, sniff
 from sigsift.tables.failures import reading
@@ -40,9 +41,9 @@ class CsvTable(Table):
 
     _told_of_skipped = _quotes_checked = False
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Location) -> None:
         self._path = path
-        self._compression = "gzip" if path.suffix.lower() == ".gz" else None
+        self._compression = "gzip" if path.name.lower().endswith(".gz") else None
         self._format = "gzipped CSV" if self._compression else "CSV"
         with reading(path, self._format), self._text() as text:
             lines = text.readlines(_SNIFFED_CHARACTERS)[:_SNIFFED_LINES]
@@ -54,16 +55,26 @@ class CsvTable(Table):
             for column, cell in zip(self.columns, row, strict=False):
                 if cell not in UNDEFINED:
                     self._samples[column].append(cell)
-        if not self._compression and not _ends_a_line(path):
+        if not self._compression and not _ends_a_line(on_disk(path)):
             logger.warning("%s has no final line end. Check that it wasn't cut short.", path)
+        if not self._dialect.has_header:
+            self.remark = f"It has no header, so its columns are c0 to {self.columns[-1]}. "
+            logger.info("%s: %s", path, self.remark.strip())
+
+    def find(self, name: str) -> str | None:
+        """The first column also goes by the `# ` that numpy.savetxt puts before the header."""
+        if name.casefold() == f"# {self.columns[0]}".casefold() and name not in self.columns:
+            return self.columns[0]
+        return super().find(name)
 
     def type_of(self, column: str) -> str:
         return "text"
 
-    def is_numeric(self, column: str) -> bool:
+    def depth(self, column: str) -> int | None:
         # One number is enough, so that text among numbers is an error and not a lost feature.
         cells = self._samples[column]
-        return not cells or any(map(looks_numeric, cells)) or self._is_boolean(column)
+        numeric = not cells or any(map(looks_numeric, cells)) or self._is_boolean(column)
+        return 0 if numeric else None
 
     def is_index(self, column: str) -> bool:
         if column == self.columns[0] and column.casefold() in ("index", "x", "row"):
@@ -76,7 +87,7 @@ class CsvTable(Table):
         return bool(cells) and all(cell.casefold() in _BOOLEANS for cell in cells)
 
     def chunks(self, wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
-        if set(wanted.values()) != {"number"}:  # an event can't be without its id or label
+        if set(wanted.values()) - {"number"}:  # an event can't be without its id or label
             yield from self.filled_chunks(wanted)
             return
         empty: list[int] = []
@@ -108,7 +119,7 @@ class CsvTable(Table):
 
     def _text(self) -> IO[str]:
         opener = gzip.open if self._compression else open
-        return opener(self._path, "rt", encoding="utf-8-sig", errors="replace", newline="")
+        return opener(on_disk(self._path), "rt", encoding="utf-8-sig", errors="replace", newline="")
 
     def _batches(self) -> Iterator[tuple[int, pa.RecordBatch]]:
         """Each block's first row, and its cells as text. An empty cell is null."""
@@ -134,7 +145,7 @@ class CsvTable(Table):
         )
         start = 0
         with reading(self._path, self._format):
-            stream = pa.input_stream(self._path, self._compression)
+            stream = pa.input_stream(on_disk(self._path), self._compression)
             try:
                 for batch in pyarrow.csv.open_csv(stream, read, parse, convert):
                     text = b"".join(map(_characters, batch.columns))

@@ -1,31 +1,44 @@
-"""Open a file in the format that its suffix names."""
+"""Open a file in the format that its name or its first bytes tell."""
 
 from pathlib import Path
 
-from sigsift.analysis.paths import is_root
+from sigsift.analysis.paths import format_named
 from sigsift.errors import InputError
+from sigsift.storage.remote import Location, size_of
 from sigsift.tables.arrow_tables import ParquetTable
 from sigsift.tables.base import Table
 from sigsift.tables.csv_table import CsvTable
+from sigsift.tables.failures import reading
 
-_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".gz")
+_MAGIC = {b"root": "ROOT", b"PAR1": "Parquet"}
 
 
-def open_table(path: Path, tree: str | None = None) -> Table:
-    """A table of the format that the file's suffix names."""
-    if path.is_dir():
+def format_of(path: Location) -> str | None:
+    """ROOT, Parquet or text. Grid tools append all sorts of things to a name."""
+    if named := format_named(path):
+        return named
+    with reading(path, "a table"), path.open("rb") as file:
+        return _MAGIC.get(file.read(4))
+
+
+def checked_format(path: Location) -> str:
+    """`format_of`, or an error."""
+    if isinstance(path, Path) and path.is_dir():
         raise InputError(
-            f"{path} is a folder. Name a file in it, or use a glob such as '{path}/*.root'."
+            f"{path} is a folder, and not one of Parquet files alone. Name a file in it, or use a "
+            f"glob such as '{path}/*.root'."
         )
-    if path.is_file() and not path.stat().st_size:
+    if not size_of(path):
         raise InputError(f"{path} is empty. Check that it was written in full.")
-    suffix = path.suffix.lower()
-    if is_root(path):
-        from sigsift.tables.root_table import RootTable
+    if (name := format_of(path)) is None:
+        raise InputError(f"{path} has an unknown format. Use .csv, .csv.gz, .parquet or .root.")
+    return name
 
-        return RootTable(path, tree)
-    if suffix in (".parquet", ".pq"):
-        return ParquetTable(path)
-    if suffix in _TEXT_SUFFIXES:
-        return CsvTable(path)
-    raise InputError(f"{path} has an unknown format. Use .csv, .csv.gz, .parquet or .root.")
+
+def open_table(path: Location, tree: str | None = None) -> Table:
+    """The file's table; of a ROOT file, the named tree or the only one."""
+    if (name := checked_format(path)) == "ROOT":
+        from sigsift.tables.root_table import root_table
+
+        return root_table(path, tree)
+    return ParquetTable(path) if name == "Parquet" else CsvTable(path)

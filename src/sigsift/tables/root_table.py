@@ -1,170 +1,158 @@
 """ROOT TTrees and RNTuples as tables."""
 
-import operator
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
-from typing import TypeAlias
+from functools import reduce
+from operator import getitem
+from typing import Any, TypeAlias
 
 import awkward as ak
 import numpy as np
 import uproot
 
 from sigsift.analysis.columns import Kind
-from sigsift.errors import InputError, listed, suggest
+from sigsift.errors import InputError, listed
+from sigsift.storage.remote import Location
 from sigsift.tables.base import CHUNK_EVENTS, Chunk, Table
-from sigsift.tables.failures import is_out_of_memory, reading
+from sigsift.tables.empty import NoTree
+from sigsift.tables.failures import is_out_of_memory
+from sigsift.tables.root_columns import layout_of
+from sigsift.tables.root_files import chosen_trees, event_trees, no_trees, opened, trees_in
 
 Tree: TypeAlias = uproot.TTree | uproot.behaviors.RNTuple.RNTuple
-Column: TypeAlias = np.ndarray | ak.Array
-
-_TREE_CLASSES = ("TTree", "TNtuple", "TNtupleD", "ROOT::RNTuple")
-# NanoAOD keeps these beside its events, so they never count as a second candidate.
-_BOOKKEEPING = ("Runs", "LuminosityBlocks", "MetaData", "ParameterSets")
+Stored: TypeAlias = dict[str, Any]  # branches, fields or their arrays, by column
 
 
-@contextmanager
-def opened(path: Path) -> Iterator[uproot.ReadOnlyDirectory]:
-    """A whole ROOT file."""
-    options = {"array_cache": None, "handler": uproot.MultithreadedFileSource}
-    with reading(path, "a ROOT file"), uproot.open({str(path): None}, **options) as file:
-        if file.file.fEND > path.stat().st_size:
-            raise ValueError(f"it has {path.stat().st_size:,} of {file.file.fEND:,} bytes")
-        yield file
+def root_tables(path: Location, pattern: str | None) -> list[Table]:
+    """A table for each tree that a name or a glob stands for, or else for the file's events.
+
+    A job that selected nothing may have written only its bookkeeping, which gives an empty table.
+    """
+    with opened(path) as file:
+        trees, contents = trees_in(file), file.keys(cycle=False)
+        if contents and not event_trees(trees) and (pattern or "").partition(";")[0] not in trees:
+            return [NoTree(path, pattern, None if trees else no_trees(path, contents))]
+        names = chosen_trees(file, path, pattern)
+        is_named = pattern is not None or len(names) > 1
+        return [RootTable(path, name, file[name], is_named) for name in names]
+
+
+def root_table(path: Location, pattern: str | None) -> "RootTable":
+    """The named tree, or the only one."""
+    with opened(path) as file:
+        name, *others = chosen_trees(file, path, pattern)
+        if others:
+            raise InputError(f"{path} has several trees: {listed([name, *others])}. Name one.")
+        return RootTable(path, name, file[name], pattern is not None)
 
 
 class RootTable(Table):
-    """One tree of a file: the named one, or the only one."""
+    """One tree of a file."""
 
     case_matters = True
 
-    def __init__(self, path: Path, tree: str | None) -> None:
-        self._path = path
-        with opened(path) as file:
-            self.tree = _choose_tree(file, path, tree)
-            content = file[self.tree]
-            self._is_tree, self.rows = isinstance(content, uproot.TTree), int(content.num_entries)
-            columns = content.keys(full_paths=not self._is_tree)
-            typename = operator.attrgetter("typename") if self._is_tree else _field_type
-            self._types = dict(zip(columns, map(typename, content.values()), strict=True))
-        super().__init__(f"{path}:{tree}" if tree else str(path), path, columns)
+    def __init__(self, path: Location, tree: str, content: Tree, is_named: bool = True) -> None:
+        self._path, self.tree, self.rows = path, tree, int(content.num_entries)
+        self._is_tree, self._layout = isinstance(content, uproot.TTree), layout_of(content)
+        super().__init__(f"{path}:{tree}" if is_named else str(path), path, [*self._layout.members])
+
+    def find(self, name: str) -> str | None:
+        found = self._layout.names.get(name, [])
+        if len(found) > 1:
+            way_out = f"Choose from: {listed(found)}" if name not in found else "Rename all but one"
+            raise InputError(f"{self.name} has {len(found)} columns named {name!r}. {way_out}.")
+        return found[0] if found else None
 
     def type_of(self, column: str) -> str:
         """The column's C++ type."""
-        return self._types[column].replace("std::", "")
+        return self._layout.members[column].type
 
-    def is_numeric(self, column: str) -> bool:
-        return _is_number(self.type_of(column))
+    def depth(self, column: str) -> int | None:
+        return self._layout.members[column].depth
 
-    def is_jagged(self, column: str) -> bool:
-        kind = self.type_of(column)
-        inner = kind.partition("<")[2].removesuffix(">") if "<" in kind else kind.rpartition("[")[0]
-        return _is_number(inner.strip())
+    def members(self, column: str) -> list[str]:
+        start = column.removesuffix(".") + "."
+        inside = {own[0]: n for n, own in self._layout.names.items() if n.startswith(start)}
+        return [
+            name if name.startswith(start) else inside[name]
+            for name in self.columns
+            if name in inside and self.depth(name) is not None
+        ]
 
     def place(self, row: int) -> str:
         return f"{self.name}, entry {row}"
 
     def chunks(self, wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
-        start = 0
+        members, rows, start = self._layout.members, self.rows or 0, 0
+        if not wanted:
+            steps = range(0, rows, CHUNK_EVENTS)
+            yield from (Chunk(at, min(CHUNK_EVENTS, rows - at), {}) for at in steps)
+            return
         with opened(self._path) as file:
+            content = file[self.tree]
+            items, places = content.values(), self._layout.places
+            stored = {members[c].column: items[places[members[c].column]] for c in wanted}
             for column in wanted:
-                self._check_readable(file[self.tree], column)
-            for arrays in self._arrays(file[self.tree], list(wanted)):
-                columns = {
-                    c: self.convert(_plain(arrays[c]), c, kind, start) for c, kind in wanted.items()
-                }
+                self._check_readable(column, stored[members[column].column])
+            read = self._branches if self._is_tree else self._fields
+            for arrays in read(content, stored):
+                columns = {}
+                for name, kind in wanted.items():
+                    values = reduce(getitem, members[name].fields, arrays[members[name].column])
+                    columns[name] = self.convert(values, name, kind, start)
                 size = len(next(iter(columns.values())))
                 yield Chunk(start, size, columns)
                 start += size
-            if start != self.rows:
-                raise ValueError(f"{start:,} of {self.rows:,} entries could be read")
+            if start != rows:
+                raise ValueError(f"{start:,} of {rows:,} entries could be read")
 
-    def _check_readable(self, content: Tree, column: str) -> None:
-        """Try a column that isn't plain numbers, since uproot fails on objects as on damage."""
-        if self.is_numeric(column) or self.is_jagged(column) or not self.rows:
+    def _check_readable(self, column: str, item: Any) -> None:
+        """Try a column that isn't numbers, since uproot fails on objects as on damage."""
+        if self.depth(column) is not None or not self.rows:
             return
+        if self.members(column):
+            raise self.unreadable(column)
         try:
-            first = content[column].array(entry_stop=1)
+            first = item.array(entry_stop=1)
         except Exception as error:
             if is_out_of_memory(error) or isinstance(error, OSError):
                 raise
             raise self.unreadable(column) from error
-        if not isinstance(first, ak.Array) or first.fields:
+        if not isinstance(first, ak.Array):
             raise self.unreadable(column)
 
-    def _field(self, content: Tree, name: str, first: int, count: int) -> ak.Array:
-        """uproot reads an RNTuple's `char` as unsigned, but in a TTree and on x86 it has a sign."""
-        values = content[name].array(entry_start=first, entry_stop=first + count)
-        is_char = re.search(r"(^|<)char\b", self.type_of(name))
-        return ak.values_astype(values, np.int8) if is_char else values
+    def _branches(self, tree: uproot.TTree, branches: Stored) -> Iterator[Stored]:
+        """uproot tells branches apart by their own names, so namesakes are read side by side."""
+        groups: list[Stored] = [{}]
+        for column, branch in branches.items():
+            if any(branch.name == other.name for other in groups[-1].values()):
+                groups.append({})
+            groups[-1][column] = branch
+        for parts in zip(*(self._iterate(tree, group) for group in groups), strict=True):
+            yield {column: values for part in parts for column, values in part.items()}
 
-    def _arrays(self, content: Tree, names: list[str]) -> Iterator[Mapping[str, Column]]:
-        if self._is_tree:
-            library = "np" if all(map(self.is_numeric, names)) else "ak"
-            chosen = {id(content[name]) for name in names}
-            yield from content.iterate(
-                filter_branch=lambda b: id(b) in chosen,
-                step_size=CHUNK_EVENTS,
-                library=library,
-                how=dict,
-            )
-            return
-        # A cluster is decompressed whole, whatever is asked of it.
-        for cluster in content.cluster_summaries:
+    def _iterate(self, tree: uproot.TTree, branches: Stored) -> Iterator[Stored]:
+        chosen = set(map(id, branches.values()))
+        for arrays in tree.iterate(
+            filter_branch=lambda branch: id(branch) in chosen,
+            step_size=CHUNK_EVENTS,
+            library="np" if all(map(self.is_numeric, branches)) else "ak",
+            how=dict,
+        ):
+            yield {column: arrays[branch.name] for column, branch in branches.items()}
+
+    def _fields(self, ntuple: Tree, fields: Stored) -> Iterator[Stored]:
+        """A cluster is decompressed whole, whatever is asked of it."""
+        for cluster in ntuple.cluster_summaries:
             first, count = cluster.num_first_entry, cluster.num_entries
-            whole = {name: self._field(content, name, first, count) for name in names}
+            whole = {name: _field(field, first, count) for name, field in fields.items()}
             for start in range(0, count, CHUNK_EVENTS):
                 yield {name: values[start : start + CHUNK_EVENTS] for name, values in whole.items()}
 
 
-def _field_type(field: "uproot.models.RNTuple.RField") -> str:
-    """A member of a collection of records, such as `Jet.pt`, has a list for each event."""
-    kind, parent = field.typename, field.parent
-    while hasattr(parent, "record"):
-        if parent.record.struct_role == uproot.const.RNTupleFieldRole.COLLECTION:
-            kind = f"vector<{kind}>"
-        parent = parent.parent
-    return str(kind)
-
-
-def _is_number(kind: str) -> bool:
-    return bool(re.fullmatch(r"bool|char|float|double|(u?int|float|double)\d+_t", kind, re.I))
-
-
-def _plain(values: Column) -> Column:
-    return values if isinstance(values, np.ndarray) or values.ndim > 1 else ak.to_numpy(values)
-
-
-def _choose_tree(file: uproot.ReadOnlyDirectory, path: Path, tree: str | None) -> str:
-    trees = [name for name, kind in file.classnames(cycle=False).items() if kind in _TREE_CLASSES]
-    if not trees:
-        raise InputError(
-            f"{path} has no TTree or RNTuple. It holds {listed(file.keys(cycle=False)) or 'nothing'}."
-        )
-    if tree is not None:
-        if tree.partition(";")[0] not in trees:
-            raise InputError(f"{path} has no tree {tree!r}. {suggest(tree, trees)}")
-        return tree
-    candidates = [name for name in trees if name not in _BOOKKEEPING] or trees
-    if len(candidates) > 1:
-        raise InputError(
-            f"{path} has several trees: {listed(candidates)}. Name one, as in {path}:{candidates[0]}."
-        )
-    return candidates[0]
-
-
-def histogram_bin(path: Path, name: str, number: int) -> float:
-    """One bin's content, numbered from 1 as in ROOT."""
-    with opened(path) as file:
-        histograms = [
-            key for key, kind in file.classnames(cycle=False).items() if kind.startswith("TH1")
-        ]
-        if name not in histograms:
-            raise InputError(f"{path} has no histogram {name!r}. {suggest(name, histograms)}")
-        values = file[name].values()
-    if not 1 <= number <= len(values):
-        raise InputError(
-            f"The histogram {name!r} of {path} has bins 1 to {len(values)}, not {number}."
-        )
-    return float(values[number - 1])
+def _field(field: Any, first: int, count: int) -> ak.Array:
+    """uproot reads an RNTuple's `char` as unsigned, but in a TTree and on x86 it has a sign."""
+    values = field.array(entry_start=first, entry_stop=first + count)
+    return (
+        ak.values_astype(values, np.int8) if re.search(r"(^|<)char\b", field.typename) else values
+    )

@@ -52,7 +52,10 @@ def _tables(chunks: Iterator[Columns]) -> tuple[pa.Schema, Iterator[pa.Table]]:
 def _write_parquet(path: Path, chunks: Iterator[Columns]) -> None:
     schema, tables = _tables(chunks)
     texts = [field.name for field in schema if not pa.types.is_primitive(field.type)]
-    with pq.ParquetWriter(path, schema, use_dictionary=texts, write_page_checksum=True) as writer:
+    with (
+        pa.OSFile(str(path), "wb") as file,  # a bare name with a colon would pass for a URL
+        pq.ParquetWriter(file, schema, use_dictionary=texts, write_page_checksum=True) as writer,
+    ):
         for table in tables:
             writer.write_table(table)
 
@@ -79,7 +82,7 @@ def _write_root(path: Path, chunks: Iterator[Columns]) -> None:
         raise InputError(
             "This table holds text, which doesn't suit a TTree. Write .csv or .parquet."
         )
-    with uproot.recreate(path) as file:
+    with path.open("w+b") as raw, uproot.recreate(raw) as file:
         tree = file.mktree(TREE_NAME, {name: values.dtype for name, values in first.items()})
         for chunk in chain([first], chunks):
             if len(next(iter(chunk.values()))):

@@ -12,12 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from sigsift.analysis.paths import location
 from sigsift.analysis.toml_file import is_analysis_file
 from sigsift.cleanup import scratch_folder
 from sigsift.ensembles.trained_folds import TrainedFolds
 from sigsift.errors import InputError, listed
 from sigsift.inference.tables import VALIDATION, Reading, ScoreTable, Scoring
 from sigsift.reading.completion import completed
+from sigsift.reading.frames import are_samples
 from sigsift.reading.opening import open_inputs, open_source
 from sigsift.reading.reader import EventReader, class_factors
 from sigsift.reading.source import Source
@@ -28,6 +30,8 @@ from sigsift.runs.folder import RunFolder
 from sigsift.runs.manifest import FORMAT_VERSION, Lineage, Manifest, Selection, versions
 from sigsift.stats.weights import weight_bands
 from sigsift.storage.atomic import checksum, needing_room
+from sigsift.storage.remote import TransferError
+from sigsift.tables.identity import identify_among, is_sampled
 from sigsift.workflow.dataset import check_has_yields, read_dataset
 from sigsift.workflow.finishing import finish
 from sigsift.workflow.model import announce
@@ -77,7 +81,7 @@ def assess(
 
     with scratch_folder() as scratch, files.appearing_whole(output) as folder:
         lineage = _lineage(parent, old, revision)
-        if data is None and validation is None and _tables_hold(old, revision):
+        if data is None and validation is None and _tables_hold(parent, old, revision):
             new = _reused(parent, old, revision, lineage)
         else:
             new = _rescored(parent, old, revision, lineage, data, validation, jobs, scratch)
@@ -122,14 +126,29 @@ def _lineage(parent: RunFolder, old: Manifest, revision: Revision) -> Lineage:
     )
 
 
-def _tables_hold(old: Manifest, revision: Revision) -> bool:
+def _tables_hold(parent: RunFolder, old: Manifest, revision: Revision) -> bool:
     """They do when nothing that is read has changed, even if the files are gone."""
     return (
         old.format_version > 1
         and revision.analysis == old.analysis
         and revision.settings.unblind == old.settings.unblind
-        and not any(_has_changed(name, digest) for name, digest in old.inputs.items())
+        and not any(_may_have_changed(name, old, parent) for name in old.inputs)
     )
+
+
+def _may_have_changed(name: str, old: Manifest, parent: RunFolder) -> bool:
+    """Pieces of a large file don't vouch for one that was written after the run had started."""
+    file, digest = location(name), old.inputs[name]
+    if isinstance(file, Path):
+        if not file.is_file():
+            return False
+        if is_sampled(digest) and file.stat().st_mtime > (parent / files.MANIFEST).stat().st_mtime:
+            return True
+    try:
+        return identify_among(file, [digest]) != digest
+    except (InputError, TransferError) as error:
+        logger.info("The run's own tables apply. %s", error)
+        return False
 
 
 def _reused(parent: RunFolder, old: Manifest, revision: Revision, lineage: Lineage) -> _Scored:
@@ -162,8 +181,8 @@ def _rescored(
         source, revision.settings, validation, scratch, lineage=lineage, is_new=False
     )
     known = old.inputs.values()
-    changed = [name for name, digest in dataset.files.checksums.items() if digest not in known]
-    if data is None and (changed := [n for n in changed if n in _paths(dataset.source)]):
+    own = {name: dataset.files.checksums[name] for name in _paths(dataset.source) if data is None}
+    if changed := [n for n in own if identify_among(location(n), known, own[n]) not in known]:
         warning = f"These inputs aren't as the run {parent.name} read them: {listed(changed, 3)}."
         dataset = replace(dataset, warnings=[*dataset.warnings, warning])
 
@@ -192,14 +211,14 @@ def _rescored(
     return _Scored(dataset.manifest(identity, revision.stated, lineage), scoring, tables, learned)
 
 
-def _paths(source: Source) -> set[str]:
-    return {str(item.table.path) for item in source.inputs}
+def _paths(source: Source) -> list[str]:
+    return [str(file) for item in source.inputs for file in item.table.files]
 
 
 def _source(revision: Revision, data: Any) -> Source:
     analysis = revision.analysis
     if data is not None and not is_analysis_file(data):
-        if analysis.samples:
+        if analysis.samples and not are_samples(data, analysis.samples):
             raise InputError(
                 "The run has samples, so give an analysis.toml that lists the files of each."
             )

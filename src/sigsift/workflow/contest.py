@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sigsift.analysis.paths import expand
+from sigsift.analysis.paths import locate
 from sigsift.analysis.schema import Analysis
 from sigsift.higgsml.submission import scores_by_set
 from sigsift.reading.opening import open_source
@@ -11,5 +11,5 @@ from sigsift.tables.formats import open_table
 
 def score_submission(path: Path | str, solution: Path | str) -> dict[str, dict[str, float]]:
     """The AMS, signal and background in each Kaggle set that the submission has events of."""
-    table, item = open_table(expand(str(path))[0]), open_source(solution, Analysis()).inputs[0]
+    table, item = open_table(locate(str(path))[0]), open_source(solution, Analysis()).inputs[0]
     return scores_by_set(table, item.table, item.kaggle_set)

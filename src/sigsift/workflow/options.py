@@ -12,6 +12,7 @@ from sigsift.analysis.settings import Settings
 from sigsift.analysis.toml_file import is_analysis_file, read_analysis, read_settings
 from sigsift.errors import InputError, suggest
 from sigsift.higgsml import layout as higgsml
+from sigsift.reading.frames import are_samples, samples_of
 from sigsift.reading.opening import open_inputs, open_source
 from sigsift.reading.source import Source
 from sigsift.runs.manifest import Stated
@@ -57,6 +58,8 @@ def describe(command: str, data: Any, options: Options) -> Request:
     own, keys = sorted_options(command, options)
     if not is_analysis_file(data):
         settings = Settings.checked(own, "The options")
+        if are_samples(data, [keys.get("signal")]):
+            keys = _with_samples(data, keys)
         return Request(open_source(data, Analysis.checked(keys, "The options")), settings, None)
     stated, settings = read_stated(data)
     # The file's parameters are for the file's model.
@@ -65,6 +68,15 @@ def describe(command: str, data: Any, options: Options) -> Request:
     settings = Settings.checked(settings.model_dump() | own, "The options")
     analysis = Analysis.checked(stated.analysis.model_dump() | keys, f"{data} with the options")
     return Request(Source(analysis, open_inputs(analysis)), settings, stated)
+
+
+def _with_samples(frames: Mapping[str, Any], keys: dict[str, Any]) -> dict[str, Any]:
+    """Of a dictionary of data frames, `signal` names one."""
+    if unfit := [key for key in ("label", "friends") if keys.get(key)]:
+        raise InputError(
+            f"A dictionary of data frames, each a sample, takes no {unfit[0]}. Drop it."
+        )
+    return keys | {"signal": None, "samples": samples_of(frames, keys.get("signal"), {})}
 
 
 def training_set(source: Source) -> tuple[Source, list[str]]:

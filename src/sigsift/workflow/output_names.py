@@ -10,15 +10,13 @@ from itertools import combinations, takewhile
 from pathlib import Path
 
 from sigsift.errors import InputError, suggest
+from sigsift.reading.placeholders import PLACEHOLDER, PLACEHOLDERS, values_of
 from sigsift.reading.source import Source
 from sigsift.storage.atomic import check_target
 from sigsift.tables.writers import check_format
 from sigsift.workflow.friends import Parent, parents_of
 
 logger = logging.getLogger(__name__)
-
-PLACEHOLDERS = ("stem", "sample", "folder", "tree")
-_PLACEHOLDER = re.compile(r"\{(" + "|".join(PLACEHOLDERS) + r")\}")
 
 
 @dataclass(frozen=True)
@@ -31,12 +29,12 @@ class Output:
 
 def placeholders(pattern: Path | str) -> list[str]:
     """Those that stand in a path."""
-    return _PLACEHOLDER.findall(str(pattern))
+    return PLACEHOLDER.findall(str(pattern))
 
 
 def as_glob(pattern: Path) -> str:
     """With a star for each placeholder."""
-    return _PLACEHOLDER.sub("*", str(pattern))
+    return PLACEHOLDER.sub("*", str(pattern))
 
 
 def check_pattern(pattern: Path) -> None:
@@ -111,24 +109,12 @@ def _filled(pattern: Path, parent: Parent) -> Path:
             )
         return values[match[1]]
 
-    return Path(_PLACEHOLDER.sub(value, str(pattern)))
+    return Path(PLACEHOLDER.sub(value, str(pattern)))
 
 
 def _values(parent: Parent) -> dict[str, str]:
-    """What each placeholder stands for, where the input has such a thing."""
-    path, tree = parent.table.path, parent.table.tree or parent.inputs[0].kaggle_set
-    values = {
-        "stem": Path(path.name.removesuffix(".gz")).stem if path else "events",
-        "sample": "+".join(parent.samples),
-        "folder": Path(os.path.normpath(path.absolute())).parent.name if path else "",
-        "tree": (tree or "").partition(";")[0].strip("/"),
-    }
-    return {name: _one_part(text) for name, text in values.items() if text}
-
-
-def _one_part(text: str) -> str:
-    """Text that can't lead into another folder."""
-    return re.sub(r"[/\0]|^\.\.?$", "_", text)
+    table = parent.table
+    return values_of(table.path, table.tree or parent.inputs[0].kaggle_set, parent.samples)
 
 
 def _way_out(pattern: Path, parents: Sequence[Parent]) -> str:

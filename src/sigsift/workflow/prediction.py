@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from sigsift.analysis.paths import split_suffix
+from sigsift.analysis.paths import is_relative
 from sigsift.analysis.toml_file import is_analysis_file
 from sigsift.errors import InputError
 from sigsift.higgsml import layout as higgsml
 from sigsift.higgsml.submission import check_unique, submission
 from sigsift.inference.metrics import SIMULATED
+from sigsift.reading.frames import are_samples
 from sigsift.reading.opening import open_source
 from sigsift.reading.source import Source
 from sigsift.tables.writers import write_table
@@ -57,7 +58,9 @@ def open_for(
     if request.variations and not own.systematics:
         logger.warning("The run has no systematics, so there are no variations to write.")
     varies = request.variations and bool(own.systematics)
-    source = open_source(data, own)
+    if are_samples(data, own.samples):
+        raise InputError("predict takes one data frame at a time. Give it each sample's by itself.")
+    source = open_source(data, trained.located)
     if not described and (request.weights or varies or request.names_samples):
         source = provenance.with_samples(source, trained)
     if described and request.variations:
@@ -85,8 +88,7 @@ def for_workers(data: Data) -> Data:
     """With absolute paths, since a worker has another working folder."""
 
     def absolute(spec: str | Path) -> str | Path:
-        is_open_data = split_suffix(str(spec))[0] == "higgsml"
-        return spec if is_open_data else Path(spec).expanduser().absolute()
+        return Path(spec).expanduser().absolute() if is_relative(str(spec)) else spec
 
     if isinstance(data, list | tuple):
         return [absolute(spec) for spec in data]
@@ -166,8 +168,8 @@ def _as_one_table(
             )
         rows += len(columns["score"])
         yield columns
-    # A skim may have no entries, and its friend tree is then empty too.
-    if not (rows or all(parent.table.tree for parent in parents)):
+    # A skim may have no entries, and its output is then empty too.
+    if not (rows or all(parent.table.path and parent.table.rows == 0 for parent in parents)):
         raise InputError(
             f"{parents[0].table.name} has no events to score. Check the file and its suffix."
         )

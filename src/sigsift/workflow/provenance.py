@@ -3,24 +3,23 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from sigsift.analysis.paths import split_suffix
+from sigsift.analysis.paths import is_tree_of, split_suffix, stands_for
 from sigsift.analysis.samples import Sample
 from sigsift.analysis.schema import CLASS_NAMES, Analysis
-from sigsift.analysis.toml_file import read_analysis
+from sigsift.analysis.toml_file import placed_in, read_analysis
 from sigsift.errors import InputError, listed
 from sigsift.expressions.parsing import Expression
 from sigsift.higgsml import layout as higgsml
 from sigsift.reading.reader import EventReader, check_classes, class_factors
 from sigsift.reading.source import Input, Source
 from sigsift.runs.folder import RunFolder
-from sigsift.storage.atomic import checksum
-from sigsift.tables.formats import open_table
+from sigsift.storage.remote import Location
+from sigsift.tables.identity import identify_among
 from sigsift.workflow.friends import Factors
 
 logger = logging.getLogger(__name__)
@@ -34,6 +33,12 @@ class InputFile:
     place: Path  # the same, from this working folder
     checksum: str
 
+    def is_at(self, path: Location) -> bool:
+        """Whether that is this file, and no copy."""
+        if not isinstance(path, Path):
+            return self.name == str(path)
+        return self.place.exists() and self.place.samefile(path)
+
 
 @dataclass(frozen=True)
 class TrainedOn:
@@ -44,6 +49,7 @@ class TrainedOn:
     factors: Factors | None  # None if the run is too old to hold them
     digest: str  # of the events, with the factors on their weights
     keyed: bool
+    located: Analysis  # with paths that hold from any folder, as a worker needs
 
     @classmethod
     def of(cls, folder: RunFolder) -> Self:
@@ -55,7 +61,10 @@ class TrainedOn:
             factors = (1.0, 1.0)
         place = folder.started_in()
         files = [InputFile(name, place / name, digest) for name, digest in manifest.inputs.items()]
-        return cls(analysis, files, factors, manifest.identity.events, manifest.split.routes)
+        located = placed_in(place.resolve(), analysis)
+        return cls(
+            analysis, files, factors, manifest.identity.events, manifest.split.routes, located
+        )
 
 
 def with_samples(source: Source, trained: TrainedOn) -> Source:
@@ -97,36 +106,28 @@ def _names_in_run(item: Input, trained: TrainedOn) -> list[str]:
     """The run's files with this content. Of several copies, the one in this place."""
     if (path := item.table.path) is None:
         return []
-    digest = checksum(path)
+    digest = identify_among(path, [file.checksum for file in trained.files])
     equal = [file for file in trained.files if file.checksum == digest]
-    same = [file for file in equal if file.place.exists() and file.place.samefile(path)]
+    same = [file for file in equal if file.is_at(path)]
     return [file.name for file in same or equal]
 
 
 def _is_listed(item: Input, names: Sequence[str], specs: Sequence[str]) -> bool:
     """Whether a spec stands for a file of one of these names, and for the input's part of it."""
-    for pattern, suffix in map(split_suffix, specs):
-        own = Path(pattern).expanduser()
-        named = any(Path(n) == own or _matches(Path(n).parts, own.parts) for n in names)
-        if named and _is_same_part(item, suffix):
-            return True
-    return False
-
-
-def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
-    """Whether a glob would have found a path, which need no longer exist."""
-    if not (parts and pattern):
-        return not (parts or pattern)
-    if pattern[0] == "**":
-        rest = pattern[1:] or ("*",)
-        return any(_matches(parts[start:], rest) for start in range(len(parts)))
-    return fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+    return any(
+        any(stands_for(pattern, name) for name in names) and _is_same_part(item, suffix)
+        for pattern, suffix in map(split_suffix, specs)
+    )
 
 
 def _is_same_part(item: Input, suffix: str | None) -> bool:
-    if item.table.tree is None or item.table.path is None:
+    table = item.table
+    if table.tree is None or table.path is None:
         return (item.kaggle_set or "all") == (suffix or "all")
-    return open_table(item.table.path, suffix).tree == item.table.tree
+    from sigsift.tables.root_files import is_bookkeeping
+
+    # The run took a file without a tree's name only if that had one table of events.
+    return is_tree_of(suffix, table.tree) if suffix else not is_bookkeeping(table.tree)
 
 
 def factors_for(source: Source, trained: TrainedOn, described: bool) -> Factors:

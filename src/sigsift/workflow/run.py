@@ -14,6 +14,7 @@ from sigsift.reading.source import Source
 from sigsift.runs import contents
 from sigsift.runs import folder as files
 from sigsift.storage.atomic import check_target
+from sigsift.storage.remote import Location
 from sigsift.tasks.progress import visible
 from sigsift.tasks.runners import job_count
 from sigsift.workflow import exporting, prediction
@@ -129,7 +130,7 @@ class Run:
         request = prediction.Request(weights, variations, kaggle, "sample" in placeholders(output))
         predictor, source = self._open(data, request, jobs)
         outputs = plan_outputs(output, source)
-        inputs = [item.table.path for item in source.inputs if item.table.path]
+        inputs = [file for item in source.inputs for file in item.table.files]
         for planned in outputs:
             self.check_output(planned.path, inputs)
         prediction.write_outputs(predictor, outputs, scheduler)
@@ -149,7 +150,7 @@ class Run:
 
     def read_labelled(self, data: Any, rescale: bool = True) -> Events:
         """Other events, read as the run read its own."""
-        source = open_source(data, self.analysis, own_select=True)
+        source = open_source(data, self.folder.located().analysis, own_select=True)
         if not self.bag.split.routes and not all(
             item.table.find(name) for item in source.inputs for name in self.analysis.id_columns
         ):
@@ -173,7 +174,7 @@ class Run:
             return exporting.export_onnx(self.folder, self.bag, output)
         return exporting.export_pyhf(self.folder, output, bins, uncertainties)
 
-    def check_output(self, path: Path, inputs: Sequence[Path] = ()) -> None:
+    def check_output(self, path: Path, inputs: Sequence[Location] = ()) -> None:
         """Refuse to write over a run's file, one of this run's inputs, or any of `inputs`."""
         files.check_output(self.folder, path, inputs)
 
