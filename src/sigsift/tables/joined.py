@@ -117,7 +117,8 @@ class _Cursor:
         self._held: Chunk | None = None
 
     def take(self, chunk: Chunk) -> dict[str, Any]:
-        at, self._end, parts = chunk.start, chunk.start + chunk.size, []
+        at, self._end = chunk.start, chunk.start + chunk.size
+        parts: list[dict[str, Any]] = []
         while at < self._end or not parts:
             held = self._held
             if held is None or held.start + held.size <= at < self._end:

@@ -71,16 +71,25 @@ def _without_sizes(name: str) -> str:
     return re.sub(r"(\[\w*\])+$", "", name)
 
 
+def is_leaf_list(branch: uproot.TBranch) -> bool:
+    """Whether it holds one C struct for each event, as from `x/D:y/I`."""
+    return type(own := branch.interpretation) is uproot.AsDtype and bool(own.to_dtype.names)
+
+
 def _members(item: Any, known: dict[str, list[Member]]) -> list[Member]:
     """`known` keeps those of each C++ type, since a file may have hundreds of branches of one."""
     kind = str(item.typename).replace("std::", "")
     is_branch = isinstance(item, uproot.TBranch)
-    if item.branches if is_branch else item.fields:
-        return [Member("", kind, None)]
-    if is_branch or item.top_level:
+    if is_branch or item.top_level:  # the branch of a split collection counts its objects
         for depth, pattern in _PLAIN.items():
             if pattern.fullmatch(kind):
                 return [Member("", kind, depth)]
+    if item.branches if is_branch else item.fields:
+        return [Member("", kind, None)]
+    if is_branch and is_leaf_list(item):
+        leaves = item.interpretation.to_dtype.fields.items()
+        own = [Member("", leaf.base.name, leaf.ndim, (name,)) for name, (leaf, *_) in leaves]
+        return [Member("", kind, None), *own]
     if not is_branch:  # the form holds the records and lists around the field too
         return [Member("", kind, [None, *(member.depth for member in _typed(item))][-1])]
     if (key := f"{kind} {type(item.interpretation)}") not in known:
@@ -92,10 +101,8 @@ def _members(item: Any, known: dict[str, list[Member]]) -> list[Member]:
 def _typed(item: Any) -> Iterator[Member]:
     """Nothing for a type that uproot can't read, on which it fails in many ways."""
     try:
-        if isinstance(item, uproot.TBranch):
-            form = item.interpretation.awkward_form(item.file)
-        else:
-            form = item.to_akform()[0]
+        is_branch = isinstance(item, uproot.TBranch)
+        form = item.interpretation.awkward_form(item.file) if is_branch else item.to_akform()[0]
         yield from members_of("", to_arrow(form.length_zero_array()).type)
     except Exception as error:
         if is_out_of_memory(error) or isinstance(error, OSError):

@@ -1,6 +1,7 @@
 """ROOT TTrees and RNTuples as tables."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import reduce
 from operator import getitem
@@ -16,7 +17,7 @@ from sigsift.storage.remote import Location
 from sigsift.tables.base import CHUNK_EVENTS, Chunk, Table
 from sigsift.tables.empty import NoTree
 from sigsift.tables.failures import is_out_of_memory
-from sigsift.tables.root_columns import layout_of
+from sigsift.tables.root_columns import is_leaf_list, layout_of
 from sigsift.tables.root_files import chosen_trees, event_trees, no_trees, opened, trees_in
 
 Tree: TypeAlias = uproot.TTree | uproot.behaviors.RNTuple.RNTuple
@@ -122,24 +123,16 @@ class RootTable(Table):
             raise self.unreadable(column)
 
     def _branches(self, tree: uproot.TTree, branches: Stored) -> Iterator[Stored]:
-        """uproot tells branches apart by their own names, so namesakes are read side by side."""
-        groups: list[Stored] = [{}]
+        """uproot can't read namesakes in one pass, nor give every leaf list to Awkward."""
+        groups: dict[tuple[str, int], Stored] = {}
+        is_flat, namesakes = all(map(self.is_numeric, branches)), Counter[str]()
         for column, branch in branches.items():
-            if any(branch.name == other.name for other in groups[-1].values()):
-                groups.append({})
-            groups[-1][column] = branch
-        for parts in zip(*(self._iterate(tree, group) for group in groups), strict=True):
+            library = "np" if is_flat or is_leaf_list(branch) else "ak"
+            groups.setdefault((library, namesakes[branch.name]), {})[column] = branch
+            namesakes[branch.name] += 1
+        passes = [_iterate(tree, group, library) for (library, _), group in groups.items()]
+        for parts in zip(*passes, strict=True):
             yield {column: values for part in parts for column, values in part.items()}
-
-    def _iterate(self, tree: uproot.TTree, branches: Stored) -> Iterator[Stored]:
-        chosen = set(map(id, branches.values()))
-        for arrays in tree.iterate(
-            filter_branch=lambda branch: id(branch) in chosen,
-            step_size=CHUNK_EVENTS,
-            library="np" if all(map(self.is_numeric, branches)) else "ak",
-            how=dict,
-        ):
-            yield {column: arrays[branch.name] for column, branch in branches.items()}
 
     def _fields(self, ntuple: Tree, fields: Stored) -> Iterator[Stored]:
         """A cluster is decompressed whole, whatever is asked of it."""
@@ -148,6 +141,14 @@ class RootTable(Table):
             whole = {name: _field(field, first, count) for name, field in fields.items()}
             for start in range(0, count, CHUNK_EVENTS):
                 yield {name: values[start : start + CHUNK_EVENTS] for name, values in whole.items()}
+
+
+def _iterate(tree: uproot.TTree, branches: Stored, library: str) -> Iterator[Stored]:
+    chosen = set(map(id, branches.values()))
+    for arrays in tree.iterate(
+        filter_branch=lambda b: id(b) in chosen, step_size=CHUNK_EVENTS, library=library, how=dict
+    ):
+        yield {column: arrays[branch.name] for column, branch in branches.items()}
 
 
 def _field(field: Any, first: int, count: int) -> ak.Array:
