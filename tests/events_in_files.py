@@ -5,6 +5,7 @@ from pathlib import Path
 import ntuples
 import numpy as np
 import toy_analysis
+import uproot
 
 
 def toy(count, shift, seed=0, first=0, **more):
@@ -17,6 +18,13 @@ def toy(count, shift, seed=0, first=0, **more):
 def write(**files):
     for stem, columns in files.items():
         ntuples.write(f"{stem}.root", columns, step=100_000)
+
+
+def write_trees(path, **trees):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with Path(path).open("w+b") as raw, uproot.recreate(raw) as file:
+        for name, columns in trees.items():
+            file.mktree(name, columns)
 
 
 def describe(
