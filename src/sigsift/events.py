@@ -1,15 +1,15 @@
 """Events in memory."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
 from sigsift.stats.fingerprints import mixed
 from sigsift.stats.scored import Scored
-from sigsift.storage.disk_rows import chunks_of
+from sigsift.storage.disk_rows import DiskRows, chunks_of
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,15 @@ class Events:
     def without_features(self) -> Self:
         """The same rows, in little memory."""
         return replace(self, features=np.zeros((len(self), 0), np.float32))
+
+    def without_samples(self, names: Collection[str]) -> Self:
+        """The other samples' rows. Features on disk stay there."""
+        if not names:
+            return self
+        rows = np.array([name not in names for name in self.sample_names])[self.samples]
+        whole: Any = self.features
+        features = whole.view(rows) if isinstance(whole, DiskRows) else whole[rows]
+        return replace(self.without_features()[rows], features=cast(np.ndarray, features))
 
     def scaled(self, factors: np.ndarray) -> Self:
         """The same events, with a factor on the background's weights and one on the signal's."""

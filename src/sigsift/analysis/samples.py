@@ -66,11 +66,16 @@ class Sample(Section):
     """Multiplies `scale` by cross_section × luminosity / sum_of_weights."""
     sum_of_weights: Annotated[Positive | WeightSum | None, BeforeValidator(_weight_sum)] = None
     """The sum of generator weights before any skim: a number, or where to find it."""
+    train: bool = True
+    """If false, the sample is scored and counted, but no member learns from it."""
 
     @pydantic.model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.role == "data" and (self.weight or self.cross_section or self.scale != 1):
-            raise ValueError("collision data take no weight, scale or cross_section")
+            raise ValueError(
+                "collision data take no weight, scale or cross_section. For a background from "
+                'their file, add a sample with role = "background" and train = false'
+            )
         if self.cross_section and self.sum_of_weights is None:
             raise ValueError(
                 "a cross_section needs sum_of_weights, from before any skim: a number, a branch such as "

@@ -214,6 +214,25 @@ def _distinct(labels: np.ndarray) -> tuple[list[str], np.ndarray]:
     return texts.tolist(), codes
 
 
+def untrained(analysis: Analysis) -> list[str]:
+    """The signals and backgrounds that are kept out of training."""
+    return [name for name, s in analysis.samples.items() if not s.train and s.role != "data"]
+
+
+def trained_part(events: Events, source: Source) -> Events:
+    """What members learn from: the events and weights of an analysis without its `untrained`."""
+    left_out = untrained(source.analysis)
+    trained = events.without_samples(left_out)
+    for label, side in enumerate(CLASS_NAMES):
+        if trained.weights[trained.labels == label].sum() <= 0:
+            own = [repr(name) for name in left_out if source.analysis.samples[name].role == side]
+            raise InputError(
+                f"With train = false on {listed(own)}, no {side} with a positive yield is left to "
+                f"train on. Train on at least one {side} sample."
+            )
+    return trained.scaled(class_factors(source, trained))
+
+
 def check_classes(events: Events, source: Source) -> None:
     """Both classes, and every sample, must be there with a positive yield."""
     analysis, name = source.analysis, source.name

@@ -12,7 +12,7 @@ from sigsift.errors import InputError
 from sigsift.higgsml import layout as higgsml
 from sigsift.inference.metrics import SIMULATED
 from sigsift.reading.completion import completed
-from sigsift.reading.reader import EventReader, Step, class_factors
+from sigsift.reading.reader import EventReader, Step, class_factors, untrained
 from sigsift.reading.source import Source
 from sigsift.workflow.options import Options, describe, training_set
 from sigsift.workflow.survey import Yield, blind_copies
@@ -33,6 +33,7 @@ class Overview:
     regions: dict[str, dict[str, Yield]]
     cut_flow: list[Step]
     features: list[str]
+    untrained: list[str]
     simulated: bool
     warnings: list[str]
 
@@ -72,6 +73,8 @@ class Overview:
                 [s.cut, *(f"{total:.6g}" for total in s.yields.values())] for s in self.cut_flow
             ]
             lines += [*_aligned(rows), ""]
+        if self.untrained:
+            lines.append(f"Kept out of training: {', '.join(self.untrained)}.")
         return "\n".join(
             [*lines, f"Features: {len(self.features)}. Warnings: {len(self.warnings)}."]
         )
@@ -98,6 +101,7 @@ def check(data: Any, validation: Any = None, **options: Any) -> Overview:
         dataset.survey.yields,
         EventReader(source, False, cut_flow=True).cut_flow(dataset.factors),
         analysis.features,
+        untrained(analysis),
         dataset.simulated,
         dataset.warnings,
     )

@@ -20,7 +20,13 @@ from sigsift.reading.guards import check_collision_data, leak_warnings, outlier_
 from sigsift.reading.id_guards import crowding_warnings, id_warnings
 from sigsift.reading.input_files import InputFiles
 from sigsift.reading.opening import open_source
-from sigsift.reading.reader import EventReader, check_classes, class_factors
+from sigsift.reading.reader import (
+    EventReader,
+    check_classes,
+    class_factors,
+    trained_part,
+    untrained,
+)
 from sigsift.reading.source import Source
 from sigsift.runs.manifest import Identity, Lineage, Manifest, Stated, split_of, versions
 from sigsift.stats.significance import CHALLENGE_REGULARISER
@@ -43,6 +49,7 @@ class Dataset:
     source: Source
     files: InputFiles
     events: Events
+    trained: Events  # without the samples that are kept out of training
     factors: np.ndarray  # on background and signal, already in the events' weights
     variables: dict[str, np.ndarray]  # of `events`, by expression
     readers: dict[Reading, EventReader]
@@ -101,10 +108,12 @@ def read_dataset(
     events = EventReader(source, keyed).read(scratch / "features" if settings.stream else None)
     check_classes(events, source)
     factors = _factors(source, events, lineage, scratch)
+    trained = trained_part(events, source) if untrained(source.analysis) else None
     events = events.scaled(factors)
+    trained = trained or events
     found = survey(source, readers, events, factors)
     variables = _sculpted(source, events)
-    warnings = _warnings(source, events, found.warnings, keyed, is_new)
+    warnings = _warnings(source, events, trained, found.warnings, keyed, is_new)
     logger.info(
         "Read %s events with %d features from %s.",
         f"{len(events):,}", events.features.shape[1], source.name,
@@ -121,6 +130,7 @@ def read_dataset(
         source,
         files,
         events,
+        trained,
         factors,
         variables,
         readers,
@@ -159,14 +169,19 @@ def _sculpted(source: Source, events: Events) -> dict[str, np.ndarray]:
 
 
 def _warnings(
-    source: Source, events: Events, surveyed: Sequence[str], keyed: bool, is_new: bool
+    source: Source,
+    events: Events,
+    trained: Events,
+    surveyed: Sequence[str],
+    keyed: bool,
+    is_new: bool,
 ) -> list[str]:
     analysis = source.analysis
     warnings = [] if analysis.is_weighted else [NO_YIELDS]
     warnings += [*surveyed, *id_warnings(source, events)]
     if keyed and not analysis.id:
-        warnings += crowding_warnings(events, may_refuse=is_new)
-    warnings += leak_warnings(events, analysis.features)
+        warnings += crowding_warnings(trained, may_refuse=is_new)
+    warnings += leak_warnings(trained, analysis.features)
     warnings += outlier_warnings(events, analysis.features)
     empty = (name for name, total in events.yields.items() if not total)
     return warnings + [f"The sample {name!r} has no events." for name in empty]

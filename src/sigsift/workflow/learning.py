@@ -21,6 +21,7 @@ from sigsift.federation.streaming import check_streamable
 from sigsift.folds import Split
 from sigsift.inference.tables import VALIDATION
 from sigsift.reading.completion import completed
+from sigsift.reading.reader import untrained
 from sigsift.reading.source import Source
 from sigsift.runs.contents import Learned
 from sigsift.runs.folder import CHECKPOINTS, RunFolder
@@ -66,10 +67,10 @@ def prepare(
         check_streamable(estimator)
 
     dataset = read_dataset(source, settings, validation, scratch, is_new=started is None)
-    events, split = dataset.events, split_of(settings)
+    events, split = dataset.trained, split_of(settings)
     identity = Identity(
         settings=settings.as_typed(),
-        events=events.digest(),
+        events=dataset.events.digest(),
         validated=validation is not None,
         most_loaded=most_loaded(*events.features.shape) if settings.stream else None,
         folds_by_event=started is None or started.identity.folds_by_event,
@@ -136,7 +137,10 @@ def learn(problem: Problem, numbers: range, runner: Runner, folder: RunFolder) -
 
 def summarise(members: list[Member], problem: Problem, dataset: Dataset) -> Learned:
     """All that later stages need to know of a training, once every member is there."""
-    events, split = dataset.events, problem.split
+    events, split = dataset.trained, problem.split
+    validation = dataset.others.get(VALIDATION)
+    if validation is not None:
+        validation = validation.without_samples(untrained(dataset.source.analysis))
     has_id = bool(dataset.source.analysis.id)
     return Learned(
         members,
@@ -144,5 +148,5 @@ def summarise(members: list[Member], problem: Problem, dataset: Dataset) -> Lear
         Seen.of_features(
             events.features, events.marks, events.keys if split.routes else events.ids
         ),
-        inspect(members, events, split.held_out(problem.folds, 0), dataset.others.get(VALIDATION)),
+        inspect(members, events, split.held_out(problem.folds, 0), validation),
     )
