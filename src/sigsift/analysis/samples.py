@@ -1,6 +1,7 @@
 """An analysis's samples, and their systematic variations."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
@@ -45,6 +46,9 @@ def _weight_sum(value: Any) -> Any:
     return WeightSum.model_validate(value) if isinstance(value, dict) else value
 
 
+SumOfWeights = Annotated[Positive | WeightSum | None, BeforeValidator(_weight_sum)]
+
+
 class Sample(Section):
     """One process, or the collision data."""
 
@@ -64,7 +68,7 @@ class Sample(Section):
     """A factor on every weight."""
     cross_section: Positive | None = None
     """Multiplies `scale` by cross_section × luminosity / sum_of_weights."""
-    sum_of_weights: Annotated[Positive | WeightSum | None, BeforeValidator(_weight_sum)] = None
+    sum_of_weights: SumOfWeights = None
     """The sum of generator weights before any skim: a number, or where to find it."""
     train: bool = True
     """If false, the sample is scored and counted, but no member learns from it."""
@@ -95,11 +99,24 @@ class Variation(Section):
     """An expression that multiplies the weight."""
     columns: dict[str, str] = {}
     """Columns to replace, each by an expression, in the features and the selections."""
+    files: Texts = []
+    """Names or globs that replace the sample's files."""
+    tree: str | None = Field(None, min_length=1)
+    """A tree that replaces the nominal one, in each sample's own files or else in `files`."""
+    sum_of_weights: SumOfWeights = None
+    """Of `files`; by default it is found in them as the sample's is in its own."""
+
+    @property
+    def has_inputs(self) -> bool:
+        """Whether its events are other rows than the nominal ones."""
+        return bool(self.files or self.tree)
 
     @pydantic.model_validator(mode="after")
     def _varies(self) -> Self:
-        if not (self.weight or self.factor or self.columns):
-            raise ValueError("give a weight, a factor or columns")
+        if not (self.weight or self.factor or self.columns or self.has_inputs):
+            raise ValueError("give a weight, a factor or columns, or else files or a tree")
+        if self.sum_of_weights is not None and not self.files:
+            raise ValueError("sum_of_weights has no effect without files")
         return self
 
 
@@ -112,3 +129,15 @@ class Systematic(Section):
     """Without it, a fit mirrors `up`."""
     samples: Texts = []
     """By default all simulated samples."""
+    shape_only: bool = False
+    """Whether each varied sample keeps its nominal yield in each region."""
+
+    @property
+    def sides(self) -> dict[str, Variation]:
+        """Those of "up" and "down" that it has."""
+        return {"up": self.up} | ({"down": self.down} if self.down else {})
+
+    def with_files(self, placed: Callable[[str], str]) -> Self:
+        """With another name for each file of its variations."""
+        sides = self.sides.items()
+        return self.changed(**{s: v.changed(files=list(map(placed, v.files))) for s, v in sides})

@@ -127,7 +127,10 @@ def assess(
         earlier = approved.assessment
         bins = earlier.approved or earlier.channels or earlier.regions
         edges = bins[SIGNAL_REGION].edges
-    regions, channels = _templates(scoring, tables, discriminant, events, edges)
+    whole, apart = _filled(scoring, tables, discriminant, events, edges)
+    regions, channels = whole.templates(), apart.templates()
+    metrics.shape_factors = whole.shape_factors()
+    metrics.warnings += dict.fromkeys(whole.warnings() + apart.warnings())
     selected, sculpting = choice.crossed, None
     if choice.cut is not None:
         significance = criteria.merit.significance
@@ -217,9 +220,9 @@ def _kaggle_sets(
     return sets
 
 
-def _templates(
+def _filled(
     scoring: Scoring, tables: Tables, discriminant: Discriminant, judged: Scored, edges: np.ndarray
-) -> tuple[dict[str, Template], dict[str, Template]]:
+) -> tuple[TemplateFiller, TemplateFiller]:
     """Whole regions, and channels that share no event."""
     regions = TemplateFiller(edges, scoring.sample_names, scoring.is_signal)
     channels = TemplateFiller(edges, scoring.sample_names, scoring.is_signal)
@@ -234,7 +237,7 @@ def _templates(
             events = table.scored(discriminant(table.outputs))
             regions.fill(reading, events)
             channels.fill(reading, events[table.is_first])
-    return regions.templates(), channels.templates()
+    return regions, channels
 
 
 def _efficiencies(

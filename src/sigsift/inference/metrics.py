@@ -43,6 +43,7 @@ class Metrics:
     bag_growth: list[dict[str, Any]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     cross_selected: bool = False
+    shape_factors: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
 
     def as_dict(self) -> dict[str, Any]:
         """Plain values, with None for what is undefined."""
@@ -84,7 +85,8 @@ class Metrics:
                 changes = (
                     f"{title} {_change(row[key + '_change'])}" for key, title in _VARIED.items()
                 )
-                lines.append(f"Systematic {name}, {side}: {', '.join(changes)}.")
+                kind = " (shape only)" if name in self.shape_factors else ""
+                lines.append(f"Systematic {name}, {side}{kind}: {', '.join(changes)}.")
         for name, values in self.sets.items():
             lines.append(
                 f"The {name} set at that cut: AMS {_with_interval(values['ams'], values['ams_interval'])}."

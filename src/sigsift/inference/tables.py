@@ -20,6 +20,7 @@ class Reading:
     region: str = SIGNAL_REGION
     variation: tuple[str, str] | None = None  # a systematic, and "up" or "down"
     varied_samples: tuple[str, ...] = ()  # by default all
+    shape_only: bool = False  # templates rescale its weights to the nominal yields
 
 
 NOMINAL = Reading()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.inference.tables import COLLISIONS, Reading
 from sigsift.stats.histograms import PLOT_EDGES, covaried
 from sigsift.stats.scored import Scored
@@ -53,6 +54,40 @@ class TemplateFiller:
         """By region, in the order of their filling."""
         return {region: self._template(region) for region in self._covariances}
 
+    def shape_factors(self) -> dict[str, dict[str, dict[str, float]]]:
+        """What gives a sample its nominal yield in the signal region, by systematic, side and sample."""
+        factors: dict[str, dict[str, dict[str, float]]] = {}
+        for reading in self._sums:
+            if reading.variation and reading.shape_only and reading.region == SIGNAL_REGION:
+                name, side = reading.variation
+                own = self._factors(reading).items()
+                factors.setdefault(name, {})[side] = {n: f for n, f in own if not np.isnan(f)}
+        return factors
+
+    def warnings(self) -> list[str]:
+        """One for each sample that a variation leaves no shape to rescale."""
+        return [
+            f"The variation {reading.variation[1]} of {reading.variation[0]!r} is shape_only, but "
+            f"no positive factor gives {sample!r} its nominal yield in {reading.region!r}. "
+            "That sample stays nominal there."
+            for reading in self._sums
+            if reading.variation
+            for sample, factor in self._factors(reading).items()
+            if np.isnan(factor)
+        ]
+
+    def _factors(self, reading: Reading) -> dict[str, float]:
+        """On each sample that a variation varies; NaN where none would keep its yield."""
+        factors = np.ones(len(self._names))
+        if reading.shape_only:
+            wanted, found = (
+                self._sums[r].sum(1) for r in (Reading(region=reading.region), reading)
+            )
+            factors[wanted != found] = np.nan
+            np.divide(wanted, found, out=factors, where=wanted * found > 0)
+        pairs = zip(self._names, factors.tolist(), strict=True)
+        return {name: f for name, f in pairs if name in (reading.varied_samples or self._names)}
+
     def _template(self, region: str) -> Template:
         nominal, data = (
             self._sums[Reading(region=region)],
@@ -62,8 +97,11 @@ class TemplateFiller:
         for reading, sums in self._sums.items():
             if reading.region == region and reading.variation:
                 name, side = reading.variation
-                varied = np.isin(self._names, reading.varied_samples or self._names)
-                variations.setdefault(name, {})[side] = np.where(varied[:, None], sums, nominal)
+                factors = self._factors(reading)
+                column = np.array([[factors.get(sample, np.nan)] for sample in self._names])
+                variations.setdefault(name, {})[side] = np.where(
+                    np.isnan(column), nominal, column * sums
+                )
         return Template(
             self._edges, nominal, self._covariances[region], self._is_signal,
             None if data is None else data[0], variations,

@@ -25,7 +25,8 @@ def check_resumable(path: Path, old: Manifest, new: Manifest, is_complete: bool)
             "Use the same data and settings, or name a new folder."
         )
     changes = list(differences(_assessed(old), _assessed(new)))
-    if new.analysis.data_samples or (new.identity.validated and old.format_version > 1):
+    varied = any(v.has_inputs for s in new.analysis.systematics.values() for v in s.sides.values())
+    if new.analysis.data_samples or varied or (new.identity.validated and old.format_version > 1):
         known = old.inputs.values()
         changes += [f"{name} is new" for name, own in new.inputs.items() if own not in known]
     if is_complete and changes:

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,11 +28,13 @@ from sigsift.reading.reader import (
     untrained,
 )
 from sigsift.reading.source import Source
+from sigsift.reading.varied import open_varied
 from sigsift.runs.manifest import Identity, Lineage, Manifest, Stated, split_of, versions
 from sigsift.stats.significance import CHALLENGE_REGULARISER
 from sigsift.workflow.model import read_like_run
 from sigsift.workflow.options import training_set
 from sigsift.workflow.survey import Survey, readers_of, survey
+from sigsift.workflow.varied_guards import varied_warnings
 
 logger = logging.getLogger(__name__)
 
@@ -89,6 +91,7 @@ def read_dataset(
     validation: Any,
     scratch: Path,
     *,
+    stated: Stated | None = None,
     lineage: Lineage | None = None,
     is_new: bool = True,
 ) -> Dataset:
@@ -100,9 +103,17 @@ def read_dataset(
     keyed, blind = split_of(settings).routes, lineage.blind if lineage else []
     source, kaggle_sets = training_set(source)
     other = None if validation is None else open_source(validation, source.analysis, True)
-    files = InputFiles.of([*source.inputs, *(other.inputs if other else ())])
+    varied = list(open_varied(source))
+    sources = filter(None, [source, other, *(own.source for own in varied)])
+    files = InputFiles.of(item for own in sources for item in own.inputs)
     source = kept_blind(source, blind, files.checksums).scaled()
-    readers = readers_of(source, keyed, settings.unblind)
+    varied = [
+        replace(own, source=kept_blind(own.source, blind, files.checksums)).beside(
+            source, stated.analysis if stated else None
+        )
+        for own in varied
+    ]
+    readers = readers_of(source, keyed, settings.unblind, varied)
     check_collision_data(source, keyed)
 
     events = EventReader(source, keyed).read(scratch / "features" if settings.stream else None)
@@ -111,9 +122,11 @@ def read_dataset(
     trained = trained_part(events, source) if untrained(source.analysis) else None
     events = events.scaled(factors)
     trained = trained or events
+    spill_to = scratch / "varied features" if settings.stream else None
+    doubts = list(varied_warnings(varied, source, events, trained, factors, spill_to))
     found = survey(source, readers, events, factors)
     variables = _sculpted(source, events)
-    warnings = _warnings(source, events, trained, found.warnings, keyed, is_new)
+    warnings = _warnings(source, events, trained, found.warnings + doubts, keyed, is_new)
     logger.info(
         "Read %s events with %d features from %s.",
         f"{len(events):,}", events.features.shape[1], source.name,

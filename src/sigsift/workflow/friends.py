@@ -2,8 +2,8 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, count
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from sigsift.analysis.samples import Variation
 from sigsift.analysis.schema import CLASS_NAMES, ENTRY, Analysis
-from sigsift.errors import InputError
+from sigsift.errors import InputError, listed
 from sigsift.reading.blocks import Block, BlockReader
 from sigsift.reading.reader import NO_CLASS, classes_of
 from sigsift.reading.source import Input, Source
@@ -65,6 +65,7 @@ class Side:
     ending: str  # of its columns' names
     variation: Variation
     samples: Sequence[str]  # empty for all simulated ones
+    shape_factors: Mapping[str, float]  # by sample, if it is shape_only
 
 
 @dataclass(frozen=True)
@@ -77,16 +78,40 @@ class FriendLayout:
     jobs: int | None = -1
     factors: Factors | None = None
     variations: bool = False
+    shape_factors: Mapping[str, Mapping[str, Mapping[str, float]]] = field(default_factory=dict)
 
     @cached_property
     def sides(self) -> list[Side]:
         """The variations to write."""
         return [
-            Side(f"_{self.systematic_labels[name]}_{side}", variation, systematic.samples)
+            Side(
+                f"_{self.systematic_labels[name]}_{side}", variation, systematic.samples,
+                self.shape_factors.get(name, {}).get(side, {}) if self.factors else {},
+            )
             for name, systematic in self.analysis.systematics.items()
-            for side, variation in (("up", systematic.up), ("down", systematic.down))
-            if variation and self.variations
-        ]
+            for side, variation in systematic.sides.items()
+            if self.variations and not variation.has_inputs
+        ]  # fmt: skip
+
+    def warnings(self) -> Iterator[str]:
+        """Where the columns can't be what the run's variations are."""
+        samples = self.analysis.samples
+        simulated = [n for n in samples if samples[n].role != "data"] if samples else CLASS_NAMES
+        for name, systematic in self.analysis.systematics.items() if self.variations else ():
+            for side, variation in systematic.sides.items():
+                known = self.shape_factors.get(name, {}).get(side, {})
+                varied = [n for n in simulated if n in (systematic.samples or simulated)]
+                unknown = [repr(n) for n in varied if n not in known]
+                if variation.has_inputs:
+                    yield (
+                        f"The variation {side} of {name!r} gets no columns: it reads other trees or "
+                        "files, whose rows don't line up with these. Give those to predict for their scores."
+                    )
+                elif self.factors and systematic.shape_only and unknown:
+                    yield (
+                        f"The variation {side} of {name!r} is shape_only, but the run has no factor "
+                        f"for {listed(unknown)}, whose varied weights therefore don't keep the nominal yield."
+                    )
 
     @cached_property
     def systematic_labels(self) -> dict[str, str]:
@@ -187,7 +212,9 @@ class Friend:
     def _label_column(self) -> str | None:
         """The label, if the classes have different factors or variations."""
         background, signal = self._layout.factors or (1, 1)
-        by_class = background != signal or any(side.samples for side, _ in self._varied)
+        by_class = background != signal or any(
+            side.samples or side.shape_factors for side, _ in self._varied
+        )
         if self._analysis.samples or not by_class:
             return None
         table = self._parent.table
@@ -257,7 +284,8 @@ class Friend:
         outcomes = {"": nominal} | {side.ending: dict(nominal) for side in self._layout.sides}
         for (side, reader), block in zip(self._varied, blocks, strict=True):
             sample = reader.item.sample
-            varied = replace(nominal[sample], weights=weights(sample, block))
+            rescaled = weights(sample, block) * _shape_factor(side, sample, classes)
+            varied = replace(nominal[sample], weights=rescaled)
             if side.variation.columns:
                 shifted = self._shifted_scores(block, whole, scores)
                 varied = _Outcome(shifted, block.passed, varied.weights, is_varied=True)
@@ -332,6 +360,12 @@ class Friend:
         if self._weighted:
             columns["weight"] = outcome.weights
         return {name + ending: values for name, values in columns.items()}
+
+
+def _shape_factor(side: Side, sample: str | None, classes: np.ndarray) -> float | np.ndarray:
+    if sample is not None:
+        return side.shape_factors.get(sample, 1.0)
+    return np.array([side.shape_factors.get(name, 1.0) for name in CLASS_NAMES])[classes]
 
 
 def _where(rows: np.ndarray, chosen: _Outcome, other: _Outcome) -> _Outcome:

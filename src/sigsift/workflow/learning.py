@@ -66,7 +66,9 @@ def prepare(
     if settings.stream:
         check_streamable(estimator)
 
-    dataset = read_dataset(source, settings, validation, scratch, is_new=started is None)
+    dataset = read_dataset(
+        source, settings, validation, scratch, stated=request.stated, is_new=started is None
+    )
     events, split = dataset.trained, split_of(settings)
     identity = Identity(
         settings=settings.as_typed(),

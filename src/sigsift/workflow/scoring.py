@@ -1,6 +1,6 @@
 """The score stage: from members, folds and inputs to a table for each reading."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -120,7 +120,8 @@ def score(
         own = recalling(reading)
         if reading.variation:
             own = own.knowing(*unvaried[reading.region])
-        table, rows = _table(reading, parts_of(reading, reader, dataset.factors), trained, own)
+        parts = parts_of(reading, reader, dataset.factors)
+        table, rows = _table(reading, parts, _folds_in(reading, dataset, nominal, trained), own)
         unvaried.setdefault(reading.region, (table.signatures, table.outputs))
         kind = replace(reading, region=NOMINAL.region)
         before = taken.get(kind, rows[:0])
@@ -160,13 +161,35 @@ def _nominal(learned: Learned, dataset: Dataset, scorer: _Scorer) -> ScoreTable:
     )
 
 
+def _folds_in(
+    reading: Reading, dataset: Dataset, nominal: ScoreTable, trained: TrainedFolds
+) -> Callable[[Events], np.ndarray]:
+    """In another tree or file an event has other features, so its id alone finds its fold."""
+    analysis, (name, side) = dataset.source.analysis, reading.variation or ("", "")
+    is_other = reading.variation and analysis.systematics[name].sides[side].has_inputs
+    if not (is_other and analysis.has_candidates):
+        return lambda events: trained.of(events)[0]
+    originals = Index(mixed(nominal.ids, nominal.samples))
+
+    def folds_of(events: Events) -> np.ndarray:
+        folds = trained.of(events)[0]
+        found, rows = originals.find(mixed(events.ids, events.samples))
+        folds[:, found] = nominal.folds[:, rows]
+        return folds
+
+    return folds_of
+
+
 def _table(
-    reading: Reading, parts: Iterable[Events], trained: TrainedFolds, scorer: _Scorer
+    reading: Reading,
+    parts: Iterable[Events],
+    folds_of: Callable[[Events], np.ndarray],
+    scorer: _Scorer,
 ) -> tuple[ScoreTable, np.ndarray]:
     """A table and its rows' numbers, which stay out of it since they may count blind events."""
     bare, folds, signatures, outputs = [], [], [], []
     for part in parts:
-        folds.append(trained.of(part)[0])
+        folds.append(folds_of(part))
         signatures.append(mixed(fingerprints(part.features), *folds[-1]))
         outputs.append(scorer(part.features, folds[-1], signatures[-1]))
         bare.append(part.without_features())

@@ -4,7 +4,7 @@ Unless a run is unblinded, it has no reading of collision data in the signal reg
 event is ever scored, counted or stored.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +18,7 @@ from sigsift.reading.blocks import BlockReader
 from sigsift.reading.duplicates import check_duplicates
 from sigsift.reading.reader import EventReader
 from sigsift.reading.source import Source
+from sigsift.reading.varied import Varied
 from sigsift.stats.candidates import variance
 from sigsift.stats.fingerprints import fingerprints, mixed
 
@@ -39,7 +40,9 @@ class Survey:
     warnings: list[str]
 
 
-def readers_of(source: Source, keyed: bool, unblind: bool) -> dict[Reading, EventReader]:
+def readers_of(
+    source: Source, keyed: bool, unblind: bool, others: Sequence[Varied]
+) -> dict[Reading, EventReader]:
     """This checks every expression. The regions of one variation follow each other, in order."""
     analysis = source.analysis
     regions = {SIGNAL_REGION: None, **analysis.regions}
@@ -50,14 +53,20 @@ def readers_of(source: Source, keyed: bool, unblind: bool) -> dict[Reading, Even
     for name, select in regions.items():
         if analysis.data_samples and (unblind or name != SIGNAL_REGION):
             readers[Reading(COLLISIONS, name)] = EventReader(source, keyed, True, region=select)
+    sources = {other.key: other.source for other in others}
     for title, systematic in analysis.systematics.items():
-        for side, variation in (("up", systematic.up), ("down", systematic.down)):
-            if variation is None:
-                continue
+        for side, variation in systematic.sides.items():
+            own = sources.get((title, side), source)
             varied = dict.fromkeys([*(systematic.samples or analysis.samples), None], variation)
             for name, select in regions.items():
-                reading = Reading(SIMULATION, name, (title, side), tuple(systematic.samples))
-                readers[reading] = EventReader(source, keyed, False, varied, select)
+                reading = Reading(
+                    SIMULATION,
+                    name,
+                    (title, side),
+                    tuple(systematic.samples),
+                    systematic.shape_only,
+                )
+                readers[reading] = EventReader(own, keyed, False, varied, select)
     return readers
 
 
@@ -91,7 +100,12 @@ def survey(
             check_duplicates(source, events)
             if reading.events == SIMULATION:
                 rows[reading.region] = events.rows
-    warnings = [*_idle_variations(digests), *_overlaps(rows), *_vetoed(source)]
+    warnings = [
+        *_idle_variations(digests),
+        *_overlaps(rows),
+        *_vetoed(source),
+        *_varied_collisions(source),
+    ]
     return Survey(yields, warnings + blind_copies(source, nominal))
 
 
@@ -135,6 +149,16 @@ def _vetoed(source: Source) -> Iterator[str]:
                 f"The control regions leave out {which} too, since an earlier run kept those "
                 "collision data blind."
             )
+
+
+def _varied_collisions(source: Source) -> Iterator[str]:
+    drawn = dict.fromkeys(repr(item.sample) for item in source.inputs if item.blind and item.sample)
+    broad = [repr(name) for name, own in source.analysis.systematics.items() if not own.samples]
+    if drawn and broad:
+        yield (
+            f"The systematic {listed(broad)} names no `samples`, so it also varies {listed(drawn)}, "
+            "which is drawn from collision data. Name the samples that it should vary."
+        )
 
 
 def blind_copies(source: Source, events: Events) -> list[str]:

@@ -1,0 +1,157 @@
+"""Variations whose events are in other trees or files."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+from sigsift.analysis.paths import split_suffix
+from sigsift.analysis.samples import Systematic, Variation, WeightSum
+from sigsift.analysis.schema import Analysis
+from sigsift.errors import InputError, listed
+from sigsift.higgsml import layout as higgsml
+from sigsift.reading.opening import open_inputs
+from sigsift.reading.source import Input, Source
+
+
+@dataclass(frozen=True)
+class Varied:
+    """One side of a systematic. In its `source`, other inputs stand for those of its `samples`."""
+
+    key: tuple[str, str]  # the systematic, and "up" or "down"
+    systematic: Systematic
+    variation: Variation
+    samples: list[str | None]  # None stands for labelled files
+    source: Source
+
+    def __str__(self) -> str:
+        return f"The variation {self.key[1]} of {self.key[0]!r}"
+
+    def inputs_in(self, source: Source) -> list[Input]:
+        """Those of the varied samples."""
+        return [item for item in source.inputs if item.sample in self.samples]
+
+    def is_of_own_files(self, nominal: Source) -> bool:
+        """Whether only the tree differs, so that these are copies of the nominal events."""
+        return _files(self.inputs_in(self.source)) == _files(self.inputs_in(nominal))
+
+    def _check_blind(self, nominal: Source) -> None:
+        """Refuse another tree of collision data, in which the blind events can't be told."""
+        collisions = _files(item for item in self.inputs_in(nominal) if item.blind)
+        for item in self.inputs_in(self.source):
+            if not item.blind and _files([item]) <= collisions:
+                raise InputError(
+                    f"{self} reads {item.table.name}, another tree of the collision data, in which "
+                    f"the blind events can't be told. Leave {item.sample!r} out of its `samples`."
+                )
+
+    def beside(self, nominal: Source, stated: Analysis | None) -> Self:
+        """Ready to be read, with each sample's scale. The `nominal` source is blinded and scaled.
+
+        A stored run has its cross-sections in the scales, so they come from the `stated` analysis.
+        """
+        self._check_blind(nominal)
+        samples = dict(nominal.analysis.samples)
+        for name in filter(None, self.samples):
+            samples[name] = samples[name].changed(scale=self._scale(name, nominal, stated))
+        return replace(self, source=self.source.changed(samples=samples))
+
+    def _scale(self, name: str, nominal: Source, stated: Analysis | None) -> float:
+        analysis, total = nominal.analysis, self.variation.sum_of_weights
+        scale = analysis.samples[name].scale
+        if total is None and self.is_of_own_files(nominal):
+            return scale
+        if stated is None and analysis.luminosity:
+            raise InputError(
+                f"{self} needs the cross-section of {name!r}, which this run doesn't record. "
+                "Name its analysis.toml as DATA."
+            )
+        sample = (stated or analysis).samples[name]
+        if not sample.cross_section:
+            if total is not None:
+                raise InputError(
+                    f"{self} has a sum_of_weights, which has no effect, since {name!r} has no "
+                    "cross_section. Normalise it with a `factor`."
+                )
+            return scale
+        if total is None and not isinstance(total := sample.sum_of_weights, WeightSum):
+            if self.systematic.shape_only:
+                return scale
+            raise InputError(
+                f"{self} reads other files than {name!r}, whose sum_of_weights is a number. Give "
+                "theirs too, as in { files = ..., sum_of_weights = ... }, or make it shape_only."
+            )
+        weight = sample.weight or analysis.weight
+        if isinstance(total, WeightSum) and total.events is True:
+            total = total.changed(events=weight or "1")  # or a varied weight would cancel
+        title = f"{name} ({', '.join(self.key)})"
+        other = sample.changed(sum_of_weights=total, weight=self.variation.weight or weight)
+        inputs = [item for item in nominal.inputs if item.sample == name]
+        inputs += [replace(i, sample=title) for i in self.source.inputs if i.sample == name]
+        both = Source(analysis.changed(samples={name: sample, title: other}), inputs).scaled()
+        return both.analysis.samples[title].scale * (scale / both.analysis.samples[name].scale)
+
+
+def open_varied(source: Source) -> Iterator[Varied]:
+    """Each variation that has inputs of its own, with the source's collision data blind in them."""
+    analysis = source.analysis
+    simulated = [name for name in analysis.samples if name not in analysis.data_samples]
+    for name, systematic in analysis.systematics.items():
+        named = [n for n in simulated if n in (systematic.samples or simulated)]
+        for side, variation in systematic.sides.items():
+            if variation.has_inputs:
+                varied = Varied((name, side), systematic, variation, [*named] or [None], source)
+                yield replace(varied, source=_with_inputs(varied, source))
+
+
+def _with_inputs(varied: Varied, source: Source) -> Source:
+    analysis = source.analysis
+    own = {name: [i for i in source.inputs if i.sample == name] for name in varied.samples}
+    if varied.variation.files and len(set(map(_files, own.values()))) > 1:
+        raise InputError(
+            f"{varied} has `files`, which can't stand for each of {listed(map(repr, own))}. Name "
+            "the one sample that they replace in `samples`."
+        )
+    specs = {name: _specs(varied, inputs) for name, inputs in own.items()}
+    samples = {name: analysis.samples[name].changed(files=specs[name]) for name in specs if name}
+    try:
+        opened = open_inputs(analysis.changed(files=specs.get(None, []), samples=samples))
+    except InputError as error:
+        every = (
+            " It names no `samples`, so it varies them all."
+            if not varied.systematic.samples
+            else ""
+        )
+        raise InputError(f"{varied} can't be read: {error}{every if samples else ''}") from error
+    kaggle_set = source.inputs[0].kaggle_set if source.is_higgsml else None
+    opened = [
+        replace(item, kaggle_set=item.kaggle_set or kaggle_set)
+        if item.table.find(higgsml.SET_COLUMN)
+        else item
+        for item in opened
+    ]
+    others = [item for item in source.inputs if item.sample not in own]
+    order = [None, *analysis.samples]
+    inputs = [*others, *Source(analysis, opened).blinded_by(source).inputs]
+    return replace(source, inputs=sorted(inputs, key=lambda item: order.index(item.sample)))
+
+
+def _specs(varied: Varied, nominal: list[Input]) -> list[str]:
+    files, tree = varied.variation.files, varied.variation.tree
+    if tree is None:
+        return files
+    if not files and (flat := [item.table.name for item in nominal if item.table.tree is None]):
+        raise InputError(
+            f"{varied} names a tree, but {flat[0]} isn't a ROOT file. Give `files` in its place."
+        )
+    paths = [split_suffix(spec)[0] for spec in files] or [str(item.table.path) for item in nominal]
+    return [f"{path}:{tree}" for path in paths]
+
+
+def _files(inputs: Iterable[Input]) -> frozenset[str]:
+    return frozenset(file for file, _ in trees_of(inputs))
+
+
+def trees_of(inputs: Iterable[Input]) -> set[tuple[str, str | None]]:
+    """Each input's file and tree, however they were spelled."""
+    return {(os.path.realpath(str(item.table.path)), item.table.tree) for item in inputs}

@@ -1,0 +1,108 @@
+"""What can go wrong with a variation from other trees or files: folds, blinding, normalisation."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from sigsift.ensembles.seen import LeakCheck, Seen
+from sigsift.errors import InputError, listed
+from sigsift.events import Events
+from sigsift.reading.reader import EventReader, untrained
+from sigsift.reading.source import Source
+from sigsift.reading.varied import Varied, trees_of
+from sigsift.workflow.survey import blind_copies
+
+_FAR_OFF = 1.5  # as a factor on a yield
+_LEAST_EVENTS = 20
+_LEAST_MATCHED = 0.1  # of a varied tree's events, the share that the nominal selection has too
+_TOO_GOOD = "members that trained on the originals score them, and the variation comes out wrong"
+
+
+def varied_warnings(
+    variations: Sequence[Varied],
+    source: Source,
+    nominal: Events,
+    trained: Events,
+    factors: np.ndarray,
+    spill_to: Path | None,
+) -> Iterator[str]:
+    """Reads each one's signal region, and refuses duplicates and blind events there."""
+    if not variations:
+        return
+    seen = Seen.of_features(trained.features, trained.marks, trained.ids)
+    for varied in variations:
+        alone = replace(varied.source, inputs=varied.inputs_in(varied.source))
+        reader = EventReader(
+            alone, False, variations=dict.fromkeys(varied.samples, varied.variation)
+        )
+        try:
+            events = reader.read(spill_to).scaled(factors)
+            copies = blind_copies(source, events)
+        except InputError as error:
+            raise InputError(f"{varied} can't be used: {error}") from error
+        yield from (f"{varied}: {text}" for text in copies)
+        yield from _leaks(varied, source, events, trained, seen)
+        yield from _misplaced(varied, source)
+        if not varied.systematic.shape_only:
+            yield from _far_off(varied, events, nominal)
+
+
+def _leaks(
+    varied: Varied, source: Source, events: Events, trained: Events, seen: Seen
+) -> Iterator[str]:
+    """Only an id ties a varied copy to its original, and so to its fold."""
+    left_out = untrained(source.analysis)
+    if set(varied.samples) <= set(left_out):
+        return
+    if not source.analysis.has_candidates:
+        tie = (
+            "Entry$ ties a varied event to its original only if their rows line up. Where they don't,"
+            if source.analysis.id
+            else "no id ties a varied event to its original. If they are copies of training events,"
+        )
+        yield f"{varied} reads other trees or files, but {tie} {_TOO_GOOD}. Name the event number as the id."
+        return
+    events, check = events.without_samples(left_out), LeakCheck(seen, routes=True)
+    for part in events.chunks():
+        check.add(part.features, part.ids)
+    is_tree = varied.is_of_own_files(source) and len(events) >= _LEAST_EVENTS
+    if (is_tree and np.isin(events.ids, trained.ids).mean() < _LEAST_MATCHED) or check.warnings():
+        yield (
+            f"{varied} seems to hold copies of training events under other ids. If so, {_TOO_GOOD}. "
+            "Keep each event's id in its varied copies."
+        )
+
+
+def _misplaced(varied: Varied, source: Source) -> Iterator[str]:
+    analysis, inputs = source.analysis, varied.inputs_in(varied.source)
+    if trees_of(inputs) == trees_of(varied.inputs_in(source)):
+        return
+    if trees_of(inputs) <= trees_of(i for i in source.inputs if not source.is_collisions(i)):
+        yield (
+            f"{varied} reads {listed((item.table.name for item in inputs), 3)}, whose events are "
+            "also counted as nominal. If a sample's glob took them in, narrow it."
+        )
+    friends = analysis.friends or any(analysis.samples[n].friends for n in varied.samples if n)
+    if friends and varied.is_of_own_files(source):
+        yield (
+            f"{varied} reads another tree beside the nominal `friends`. Their columns aren't "
+            "varied, and are right only if the rows of both trees line up."
+        )
+
+
+def _far_off(varied: Varied, events: Events, nominal: Events) -> Iterator[str]:
+    """Files that are normalised wrongly, or that lack events, look like a huge uncertainty."""
+    yields, counts = (
+        events.yields,
+        np.bincount(nominal.samples, minlength=len(nominal.sample_names)),
+    )
+    for (name, total), count in zip(nominal.yields.items(), counts, strict=True):
+        if name not in (varied.systematic.samples or yields) or count < _LEAST_EVENTS or not total:
+            continue
+        if not 1 / _FAR_OFF < yields[name] / total < _FAR_OFF:
+            yield (
+                f"{varied} takes the yield of {name!r} from {total:.6g} to {yields[name]:.6g}. "
+                "Check that its events are whole and normalised alike, or make it shape_only."
+            )
