@@ -67,7 +67,11 @@ def placed_in(folder: Path, analysis: Analysis) -> Analysis:
         for name, sample in analysis.samples.items()
     }
     files = [within(folder, spec) for spec in analysis.files]
-    return analysis.changed(files=files, samples=samples)
+    systematics = {
+        name: systematic.with_files(lambda spec: within(folder, spec))
+        for name, systematic in analysis.systematics.items()
+    }
+    return analysis.changed(files=files, samples=samples, systematics=systematics)
 
 
 def within(folder: Path, spec: str) -> str:

@@ -159,11 +159,12 @@ def _rescored(
         raise InputError('There is nothing to unblind: no sample has role = "data".')
     validation = old.validation if validation is None else validation
     dataset = read_dataset(
-        source, revision.settings, validation, scratch, lineage=lineage, is_new=False
-    )
+        source, revision.settings, validation, scratch,
+        stated=revision.stated, lineage=lineage, is_new=False,
+    )  # fmt: skip
     known = old.inputs.values()
     changed = [name for name, digest in dataset.files.checksums.items() if digest not in known]
-    if data is None and (changed := [n for n in changed if n in _paths(dataset.source)]):
+    if data is None and (changed := [n for n in changed if n in {*_paths(source), *old.inputs}]):
         warning = f"These inputs aren't as the run {parent.name} read them: {listed(changed, 3)}."
         dataset = replace(dataset, warnings=[*dataset.warnings, warning])
 

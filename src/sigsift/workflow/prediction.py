@@ -78,6 +78,8 @@ def predictor_for(request: Request, layout: FriendLayout, fraction: float | None
     for name, label in layout.systematic_labels.items():
         if label != name:
             logger.info("In the names of columns, the systematic %r is %s.", name, label)
+    for warning in layout.warnings():
+        logger.warning("%s", warning)
     return Submitter(layout, fraction) if request.kaggle else Predictor(layout)
 
 

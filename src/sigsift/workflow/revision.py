@@ -61,9 +61,10 @@ def _edits(before: Section | None, now: Section) -> dict[str, Any]:
 def check_needs_no_training(old: Analysis, new: Analysis) -> None:
     """Refuse other inputs of the model, other ids, or other classes. Both are complete."""
     shared = old.samples.keys() & new.samples.keys()
+    trained = sorted(name for name in shared if old.samples[name].train or new.samples[name].train)
 
     def learned(analysis: Analysis) -> dict[str, Any]:
-        roles = {name: {"role": analysis.samples[name].role} for name in sorted(shared)}
+        roles = {n: analysis.samples[n].model_dump(include={"role", "train"}) for n in trained}
         return analysis.model_dump(include=_LEARNED_KEYS) | {"samples": roles}
 
     _refuse(list(differences(learned(old), learned(new))))

@@ -182,8 +182,9 @@ class Run:
     ) -> tuple[prediction.Predictor, Source]:
         source, factors = prediction.open_for(request, data, TrainedOn.of(self.folder))
         layout = FriendLayout(
-            self.bag, source.analysis, self.cut, jobs, factors, request.variations
-        )
+            self.bag, source.analysis, self.cut, jobs, factors, request.variations,
+            self.metrics.shape_factors,
+        )  # fmt: skip
         return prediction.predictor_for(request, layout, self.metrics.selected_fraction), source
 
 
