@@ -9,7 +9,7 @@ import numpy as np
 
 from sigsift.analysis.limits import check_memory
 from sigsift.analysis.samples import Variation
-from sigsift.analysis.schema import CLASS_NAMES
+from sigsift.analysis.schema import CLASS_NAMES, Analysis
 from sigsift.errors import InputError, listed
 from sigsift.events import Events
 from sigsift.higgsml import layout as higgsml
