@@ -8,8 +8,8 @@ import pytest
 from events_in_files import describe, toy, train, warned, write
 from toy_analysis import assess
 
-import sigsift
 from sigsift import InputError
+from sigsift.workflow.checking import check
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*RefResolver:DeprecationWarning")
 
@@ -76,7 +76,7 @@ def test_it_is_scored_counted_and_reported():
     background = run.metrics.samples["b"]["selected_yield"] + 2 * selected
     assert run.metrics.background == pytest.approx(background)
     assert (run.path / "report.html").read_text().count("background, not trained on") == 1
-    assert "Kept out of training: rare." in repr(sigsift.check("analysis.toml"))
+    assert "Kept out of training: rare." in repr(check("analysis.toml"))
 
 
 def test_validation_events_may_hold_it():
@@ -103,7 +103,7 @@ def test_assess_may_change_it_but_not_what_is_trained_on():
 )
 def test_both_classes_must_be_trained_on(keys, text):
     with pytest.raises(InputError, match=text):
-        sigsift.check(describe(more=SPARSE, **keys))
+        check(describe(more=SPARSE, **keys))
 
 
 def test_collision_data_are_a_background_with_a_signed_weight():
@@ -142,9 +142,9 @@ def test_blind_collisions_change_nothing_but_a_checksum(split, top):
 def test_it_takes_no_blind_row():
     describe(f'{ID}\nselect = "a > -1"', more=FAKES.replace('"!tight"', '"b > 0"'))
     with pytest.raises(InputError, match="'fakes' would take events of the blind"):
-        sigsift.check("analysis.toml")
+        check("analysis.toml")
 
 
 def test_a_systematic_of_all_samples_says_that_it_varies_collision_data():
     describe(f'{ID}\nselect = "a > -1"', more=FAKES.replace('samples = "fakes"', ""))
-    assert any("also varies 'fakes'" in w for w in sigsift.check("analysis.toml").warnings)
+    assert any("also varies 'fakes'" in w for w in check("analysis.toml").warnings)

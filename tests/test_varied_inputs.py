@@ -17,6 +17,7 @@ from sigsift import InputError
 from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.inference.tables import NOMINAL, Reading
 from sigsift.runs import contents
+from sigsift.workflow.checking import check
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*RefResolver:DeprecationWarning")
 
@@ -130,7 +131,7 @@ def test_other_files_have_their_own_sum_of_weights(normalised, more, scale):
 
 def test_columns_and_regions_apply_in_the_other_files():
     up = 'up = { files = "shower.root", columns = { a = "a - 0.5" }, factor = "1 + b * b" }'
-    run = train(data=analysis(f'samples = "b"\n{up}', more=REGION), stream=False)
+    run = train(data=analysis(f'samples = "b"\n{up}', more=REGION))
     weights = (1 + SHOWER["b"] ** 2) * 900 / 550
     assert variation(run, "low")[1][1].sum() == pytest.approx(weights[SHOWER["a"] <= -0.5].sum())
     assert warned(run, "takes the yield of 'b' from")
@@ -193,7 +194,7 @@ def test_labelled_files_vary_too():
     row = train(data="all.parquet", systematics=given, **options).metrics.systematics["x"]["up"]
     assert [row["signal_change"], row["background_change"]] == pytest.approx([0.1, 0])
     with pytest.raises(InputError, match="all.parquet isn't a ROOT file"):
-        sigsift.check("all.parquet", systematics={"x": {"up": {"tree": "JES"}}}, **options)
+        check("all.parquet", systematics={"x": {"up": {"tree": "JES"}}}, **options)
 
 
 @pytest.mark.parametrize(
@@ -210,7 +211,7 @@ def test_copies_that_cannot_be_matched_draw_a_warning(systematic, top, text):
     smeared = TOP | {"event": TOP["event"] + 10_000, "a": TOP["a"][::-1], "b": TOP["b"] * 1.3}
     write("top.root", 1000.0, nominal=TOP, JES=shifted(TOP), renumbered=smeared)
     write("recounted.root", 1000.0, nominal=shifted(TOP) | {"event": TOP["event"]})
-    (warning,) = sigsift.check(analysis(systematic, top)).warnings
+    (warning,) = check(analysis(systematic, top)).warnings
     assert text in warning and "up of 'x'" in warning
 
 
@@ -218,7 +219,7 @@ def test_a_glob_that_takes_in_the_varied_file_draws_a_warning():
     shutil.copy("shower.root", "top_shower.root")
     systematic = "[systematics.x]\n" + FILES.replace("shower", "top_shower")
     describe(ID, 'files = "sig.root:nominal"', f'files = "top*.root:nominal"\n{RUNS}', systematic)
-    assert any("also counted as nominal" in w for w in sigsift.check("analysis.toml").warnings)
+    assert any("also counted as nominal" in w for w in check("analysis.toml").warnings)
 
 
 @pytest.mark.parametrize(
@@ -236,7 +237,7 @@ def test_a_glob_that_takes_in_the_varied_file_draws_a_warning():
 def test_check_refuses(systematic, normalised, text):
     shutil.copy("shower.root", "twin.root")
     with pytest.raises(InputError, match=text):
-        sigsift.check(analysis(systematic, normalised=normalised))
+        check(analysis(systematic, normalised=normalised))
 
 
 DATA = '[samples.data]\nrole = "data"\nfiles = "data.root:nominal"\n'
@@ -249,7 +250,7 @@ def test_blind_collisions_are_no_variation(name):
     shutil.copy("data.root", "copy.root")
     write("skim.root", nominal={key: values[:700] for key, values in COLLISIONS.items()})
     with pytest.raises(InputError, match="up of 'x' can't be used.*blind"):
-        sigsift.check(analysis(FILES.replace("shower.root", name), more=DATA))
+        check(analysis(FILES.replace("shower.root", name), more=DATA))
 
 
 def test_nor_are_those_that_an_earlier_run_kept_blind():
@@ -263,4 +264,4 @@ def test_nor_is_another_tree_of_them():
     write("data.root", nominal=COLLISIONS, JES=shifted(COLLISIONS))
     fakes = '[samples.fakes]\nrole = "background"\nfiles = "data.root:nominal"\nselect = "b < 0"\n'
     with pytest.raises(InputError, match="Leave 'fakes' out"):
-        sigsift.check(analysis(TREE, more=f'{DATA}select = "b > 0"\n{fakes}'))
+        check(analysis(TREE, more=f'{DATA}select = "b > 0"\n{fakes}'))
