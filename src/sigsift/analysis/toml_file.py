@@ -72,7 +72,11 @@ def placed_in(folder: Path, analysis: Analysis) -> Analysis:
         }
 
     samples = {name: sample.changed(**paths(sample)) for name, sample in analysis.samples.items()}
-    return analysis.changed(**paths(analysis), samples=samples)
+    systematics = {
+        name: systematic.with_files(lambda spec: within(folder, spec))
+        for name, systematic in analysis.systematics.items()
+    }
+    return analysis.changed(**paths(analysis), samples=samples, systematics=systematics)
 
 
 def within(folder: Path, spec: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from sigsift.analysis.limits import check_memory
 from sigsift.analysis.samples import Variation
-from sigsift.analysis.schema import CLASS_NAMES
+from sigsift.analysis.schema import CLASS_NAMES, Analysis
 from sigsift.errors import InputError, listed
 from sigsift.events import Events
 from sigsift.higgsml import layout as higgsml
@@ -212,6 +212,25 @@ def _distinct(labels: np.ndarray) -> tuple[list[str], np.ndarray]:
             return [labels[0], second], others.astype(np.intp)
     texts, codes = np.unique(labels, return_inverse=True)
     return texts.tolist(), codes
+
+
+def untrained(analysis: Analysis) -> list[str]:
+    """The signals and backgrounds that are kept out of training."""
+    return [name for name, s in analysis.samples.items() if not s.train and s.role != "data"]
+
+
+def trained_part(events: Events, source: Source) -> Events:
+    """What members learn from: the events and weights of an analysis without its `untrained`."""
+    left_out = untrained(source.analysis)
+    trained = events.without_samples(left_out)
+    for label, side in enumerate(CLASS_NAMES):
+        if trained.weights[trained.labels == label].sum() <= 0:
+            own = [repr(name) for name in left_out if source.analysis.samples[name].role == side]
+            raise InputError(
+                f"With train = false on {listed(own)}, no {side} with a positive yield is left to "
+                f"train on. Train on at least one {side} sample."
+            )
+    return trained.scaled(class_factors(source, trained))
 
 
 def check_classes(events: Events, source: Source) -> None:

@@ -178,10 +178,12 @@ def _rescored(
         raise InputError('There is nothing to unblind: no sample has role = "data".')
     validation = old.validation if validation is None else validation
     dataset = read_dataset(
-        source, revision.settings, validation, scratch, lineage=lineage, is_new=False
-    )
+        source, revision.settings, validation, scratch,
+        stated=revision.stated, lineage=lineage, is_new=False,
+    )  # fmt: skip
     known = old.inputs.values()
-    own = {name: dataset.files.checksums[name] for name in _paths(dataset.source) if data is None}
+    named = {*_paths(source), *old.inputs} if data is None else set()
+    own = {name: digest for name, digest in dataset.files.checksums.items() if name in named}
     if changed := [n for n in own if identify_among(location(n), known, own[n]) not in known]:
         warning = f"These inputs aren't as the run {parent.name} read them: {listed(changed, 3)}."
         dataset = replace(dataset, warnings=[*dataset.warnings, warning])
