@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,13 +20,21 @@ from sigsift.reading.guards import check_collision_data, leak_warnings, outlier_
 from sigsift.reading.id_guards import crowding_warnings, id_warnings
 from sigsift.reading.input_files import InputFiles
 from sigsift.reading.opening import open_source
-from sigsift.reading.reader import EventReader, check_classes, class_factors
+from sigsift.reading.reader import (
+    EventReader,
+    check_classes,
+    class_factors,
+    trained_part,
+    untrained,
+)
 from sigsift.reading.source import Source
+from sigsift.reading.varied import open_varied
 from sigsift.runs.manifest import Identity, Lineage, Manifest, Stated, split_of, versions
 from sigsift.stats.significance import CHALLENGE_REGULARISER
 from sigsift.workflow.model import read_like_run
 from sigsift.workflow.options import training_set
 from sigsift.workflow.survey import Survey, readers_of, survey
+from sigsift.workflow.varied_guards import varied_warnings
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +51,7 @@ class Dataset:
     source: Source
     files: InputFiles
     events: Events
+    trained: Events  # without the samples that are kept out of training
     factors: np.ndarray  # on background and signal, already in the events' weights
     variables: dict[str, np.ndarray]  # of `events`, by expression
     readers: dict[Reading, EventReader]
@@ -82,6 +91,7 @@ def read_dataset(
     validation: Any,
     scratch: Path,
     *,
+    stated: Stated | None = None,
     lineage: Lineage | None = None,
     is_new: bool = True,
 ) -> Dataset:
@@ -93,18 +103,30 @@ def read_dataset(
     keyed, blind = split_of(settings).routes, lineage.blind if lineage else []
     source, kaggle_sets = training_set(source)
     other = None if validation is None else open_source(validation, source.analysis, True)
-    files = InputFiles.of([*source.inputs, *(other.inputs if other else ())])
+    varied = list(open_varied(source))
+    sources = filter(None, [source, other, *(own.source for own in varied)])
+    files = InputFiles.of(item for own in sources for item in own.inputs)
     source = kept_blind(source, blind, files.checksums).scaled()
-    readers = readers_of(source, keyed, settings.unblind)
+    varied = [
+        replace(own, source=kept_blind(own.source, blind, files.checksums)).beside(
+            source, stated.analysis if stated else None
+        )
+        for own in varied
+    ]
+    readers = readers_of(source, keyed, settings.unblind, varied)
     check_collision_data(source, keyed)
 
     events = EventReader(source, keyed).read(scratch / "features" if settings.stream else None)
     check_classes(events, source)
     factors = _factors(source, events, lineage, scratch)
+    trained = trained_part(events, source) if untrained(source.analysis) else None
     events = events.scaled(factors)
+    trained = trained or events
+    spill_to = scratch / "varied features" if settings.stream else None
+    doubts = list(varied_warnings(varied, source, events, trained, factors, spill_to))
     found = survey(source, readers, events, factors)
     variables = _sculpted(source, events)
-    warnings = _warnings(source, events, found.warnings, keyed, is_new)
+    warnings = _warnings(source, events, trained, found.warnings + doubts, keyed, is_new)
     logger.info(
         "Read %s events with %d features from %s.",
         f"{len(events):,}", events.features.shape[1], source.name,
@@ -121,6 +143,7 @@ def read_dataset(
         source,
         files,
         events,
+        trained,
         factors,
         variables,
         readers,
@@ -159,14 +182,19 @@ def _sculpted(source: Source, events: Events) -> dict[str, np.ndarray]:
 
 
 def _warnings(
-    source: Source, events: Events, surveyed: Sequence[str], keyed: bool, is_new: bool
+    source: Source,
+    events: Events,
+    trained: Events,
+    surveyed: Sequence[str],
+    keyed: bool,
+    is_new: bool,
 ) -> list[str]:
     analysis = source.analysis
     warnings = [] if analysis.is_weighted else [NO_YIELDS]
     warnings += [*surveyed, *id_warnings(source, events)]
     if keyed and not analysis.id:
-        warnings += crowding_warnings(events, may_refuse=is_new)
-    warnings += leak_warnings(events, analysis.features)
+        warnings += crowding_warnings(trained, may_refuse=is_new)
+    warnings += leak_warnings(trained, analysis.features)
     warnings += outlier_warnings(events, analysis.features)
     empty = (name for name, total in events.yields.items() if not total)
     return warnings + [f"The sample {name!r} has no events." for name in empty]
