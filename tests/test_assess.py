@@ -152,7 +152,56 @@ def test_a_changed_selection_keeps_factors_and_folds(ids, split, here):
         assert own.loc[shared].equals(trained.loc[shared])
     assert wider.scores.weight.sum() == pytest.approx(1.5 * 920, rel=0.05)
     assert wider.metrics.auc == pytest.approx(run.metrics.auc, abs=0.02)
-    assert assess(tighter, "restated", yields=(5, 100)).scores.weight.sum() == pytest.approx(105)
+    restated = assess(tighter, "restated", yields=(5, 100))
+    assert restated.scores.weight.sum() == pytest.approx(105)
+    assert "earlier ones were those of select = 'iso < 1'" in " ".join(restated.metrics.warnings)
+
+
+@pytest.fixture
+def by_cross_section(here):
+    path = write_analysis(Path("in"), "luminosity = 10")
+    normalised = 'files = "top*.parquet"\ncross_section = 50\nsum_of_weights = "events"'
+    return edit(path, 'files = "top.parquet"', normalised)
+
+
+def test_files_that_come_and_go_are_normalised_anew(by_cross_section):
+    run = train(by_cross_section, "run")
+    draw(3000, 0, 77).assign(w=0.5).to_parquet("in/top_2.parquet")
+    more = assess(run, "more", cut="peak")
+    assert more.metrics.samples["top"]["events"] > 1.9 * run.metrics.samples["top"]["events"]
+    Path("in/top_2.parquet").unlink()
+    for other in (more, assess(more, "fewer", sculpt="x")):
+        assert "top_2.parquet" in " ".join(other.metrics.warnings)
+        expected = pytest.approx(run.metrics.samples["top"]["yield"], rel=0.03)
+        assert other.metrics.samples["top"]["yield"] == expected
+
+
+def test_a_luminosity_needs_no_file(by_cross_section):
+    run = train(by_cross_section, "run")
+    doubled = assess(assess(run, "peak", cut="peak"), "doubled", luminosity=20)
+    expected = pytest.approx(2 * run.metrics.samples["top"]["yield"])
+    assert doubled.metrics.samples["top"]["yield"] == expected
+
+
+def test_a_default_that_the_file_newly_states_is_an_edit(analysis):
+    run = train(analysis, "run")
+    analysis.write_text(analysis.read_text() + '[model]\nname = "auto"\n')
+    with pytest.raises(InputError, match="model was 'xgboost' and is now 'auto'"):
+        assess(run, "other", analysis)
+
+
+def test_validation_events_follow_a_new_selection_or_say_that_they_do_not(analysis):
+    held = write_analysis(Path("held"))
+    run = train(analysis, "run", validation=held)
+    edit(analysis, "iso < 1", "iso < 0.5")
+    with pytest.raises(InputError, match="doesn't have the new selection"):
+        assess(run, "new", analysis)
+    kept = assess(run, "kept", analysis, validation=held)
+    assert "another selection" in " ".join(kept.metrics.warnings)
+    edit(held, "iso < 1", "iso < 0.5")
+    followed = assess(run, "followed", analysis)
+    assert followed.metrics.events < 0.6 * run.metrics.events
+    assert "another selection" not in " ".join(followed.metrics.warnings)
 
 
 def test_trained_events_keep_their_folds_in_a_skim_and_behind_a_new_sample(split, analysis):

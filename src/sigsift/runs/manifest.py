@@ -19,6 +19,7 @@ from sigsift.stats.significance import Significance
 
 FORMAT_VERSION = 2
 _LIBRARIES = ("sigsift", "numpy", "scikit-learn", "jax", "numba", "xgboost", "xgboost-cpu")
+_SCALE = ("scale", "cross_section", "sum_of_weights")
 
 
 class Identity(Section):
@@ -38,6 +39,7 @@ class Stated(Section):
     checksum: str
     analysis: Analysis
     settings: Settings
+    keys: list[str]  # those of either that the file itself gives
 
 
 class Selection(Section):
@@ -91,6 +93,16 @@ class Manifest(Section):
     def settings(self) -> Settings:
         """With every default filled in."""
         return self.identity.settings
+
+    @property
+    def unscaled(self) -> Analysis:
+        """The analysis with its cross-sections as they were stated, where the run knows them."""
+        stated = self.stated.analysis.samples if self.stated else {}
+        samples = {
+            name: sample.changed(**{key: getattr(stated.get(name, sample), key) for key in _SCALE})
+            for name, sample in self.analysis.samples.items()
+        }
+        return self.analysis.changed(samples=samples)
 
     @property
     def split(self) -> Split:

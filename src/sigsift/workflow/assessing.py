@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from sigsift.analysis.paths import expand, split_suffix
+from sigsift.analysis.schema import Analysis
 from sigsift.analysis.toml_file import is_analysis_file
 from sigsift.cleanup import scratch_folder
 from sigsift.ensembles.trained_folds import TrainedFolds
@@ -26,7 +28,7 @@ from sigsift.runs.folder import RunFolder
 from sigsift.runs.manifest import FORMAT_VERSION, Lineage, Manifest, Selection, versions
 from sigsift.stats.weights import weight_bands
 from sigsift.storage.atomic import checksum, needing_room
-from sigsift.workflow.dataset import check_has_yields, read_dataset
+from sigsift.workflow.dataset import Dataset, check_has_yields, read_dataset, selects_otherwise
 from sigsift.workflow.finishing import finish
 from sigsift.workflow.model import announce
 from sigsift.workflow.options import Options, training_set
@@ -124,10 +126,21 @@ def _tables_hold(old: Manifest, revision: Revision) -> bool:
     """They do when nothing that is read has changed, even if the files are gone."""
     return (
         old.format_version > 1
-        and revision.analysis == old.analysis
+        and revision.analysis == old.unscaled
         and revision.settings.unblind == old.settings.unblind
         and not any(_has_changed(name, digest) for name, digest in old.inputs.items())
+        and old.inputs.keys() >= _matches(old.analysis)
     )
+
+
+def _matches(analysis: Analysis) -> set[str]:
+    """The files that its names and globs stand for today."""
+    found: set[str] = set()
+    for own in (analysis, *analysis.samples.values()):
+        for spec in own.files:
+            with suppress(InputError):
+                found.update(map(str, expand(split_suffix(spec)[0])))
+    return found
 
 
 def _reused(parent: RunFolder, old: Manifest, revision: Revision, lineage: Lineage) -> _Scored:
@@ -155,15 +168,17 @@ def _rescored(
     check_needs_no_training(old.analysis, source.analysis)
     if revision.settings.unblind and not source.analysis.data_samples:
         raise InputError('There is nothing to unblind: no sample has role = "data".')
-    validation = old.validation if validation is None else validation
+    inherits = validation is None
+    validation = old.validation if inherits else validation
+    if inherits and is_analysis_file(validation):
+        _check_follows(validation, old.analysis, source.analysis)
     dataset = read_dataset(
         source, revision.settings, validation, scratch, lineage=lineage, is_new=False
     )
-    known = old.inputs.values()
-    changed = [name for name, digest in dataset.files.checksums.items() if digest not in known]
-    if data is None and (changed := [n for n in changed if n in _paths(dataset.source)]):
-        warning = f"These inputs aren't as the run {parent.name} read them: {listed(changed, 3)}."
-        dataset = replace(dataset, warnings=[*dataset.warnings, warning])
+    warnings = _restated(old, lineage)
+    if data is None:
+        warnings += _changed_inputs(parent, old, dataset)
+    dataset = replace(dataset, warnings=dataset.warnings + warnings)
 
     folds = contents.trained_folds(parent) or _folds_of_format_1(old, source, scratch)
     learned = Learned(
@@ -188,6 +203,48 @@ def _rescored(
             tables, [earlier.get(Reading(VALIDATION)) or _validation_of_format_1(parent)]
         )
     return _Scored(dataset.manifest(identity, revision.stated, lineage), scoring, tables, learned)
+
+
+def _check_follows(validation: str, old: Analysis, new: Analysis) -> None:
+    """The validation events' own analysis.toml may still select as the run used to."""
+    if Selection.of(old) != Selection.of(new) and selects_otherwise(
+        open_source(validation, new, own_select=True).analysis, new
+    ):
+        raise InputError(
+            f"The run is judged on {validation}, which doesn't have the new selection. Edit that "
+            "file too, or name it with --validation to keep its own."
+        )
+
+
+def _restated(old: Manifest, lineage: Lineage) -> list[str]:
+    if old.lineage is None or old.lineage.yields_hold_for == lineage.yields_hold_for:
+        return []
+    if old.lineage.yields_hold_for == Selection.of(old.analysis) or not old.analysis.yields:
+        return []
+    return [
+        "The new yields are taken as those of this selection. The earlier ones were those of "
+        f"select = {old.lineage.yields_hold_for.select!r}, so the normalisation has changed too."
+    ]
+
+
+def _changed_inputs(parent: RunFolder, old: Manifest, dataset: Dataset) -> list[str]:
+    """A warning of files that have come, gone or changed, though the user named none."""
+    now, known = dataset.files.checksums, old.inputs.values()
+    changed = [name for name in sorted(_paths(dataset.source)) if now[name] not in known]
+    if not (changed or old.identity.validated):
+        changed = [name for name, digest in old.inputs.items() if digest not in now.values()]
+    said = f"These inputs aren't as the run {parent.name} read them: {listed(changed, 3)}."
+    analysis = dataset.source.analysis
+    same_weights = (analysis.luminosity, analysis.weight) == (
+        old.analysis.luminosity,
+        old.analysis.weight,
+    )
+    if old.stated is None and old.analysis.luminosity and (changed or not same_weights):
+        raise InputError(
+            f"{said + ' ' if changed else ''}The run doesn't record its cross-sections, so it "
+            "can't normalise anew. Name its analysis.toml as DATA."
+        )
+    return [said] if changed else []
 
 
 def _paths(source: Source) -> set[str]:

@@ -115,6 +115,11 @@ def read_dataset(
     if other is not None:
         other = kept_blind(other.blinded_by(source), blind, files.checksums)
         others[VALIDATION] = read_like_run(other, keyed, events.yields)
+        if selects_otherwise(other.analysis, source.analysis):
+            warnings.append(
+                "The validation events have another selection than the run, and are still scaled "
+                "to its yields. The result holds only if both select the same kind of event."
+            )
     files.check_unchanged()
     return Dataset(
         source,
@@ -127,6 +132,14 @@ def read_dataset(
         _named(validation),
         found,
         warnings,
+    )
+
+
+def selects_otherwise(one: Analysis, other: Analysis) -> bool:
+    """Whether `select` differs, or that of a sample which both have."""
+    shared = one.samples.keys() & other.samples.keys()
+    return one.select != other.select or any(
+        one.samples[name].select != other.samples[name].select for name in shared
     )
 
 

@@ -72,12 +72,12 @@ def read_like_run(source: Source, keyed: bool, yields: dict[str, float] | None) 
         return events
     if missing := [name for name in yields if yields[name] and not own.get(name)]:
         raise InputError(
-            f"{source.name} has no events of the run's sample {listed(missing)}. Add it, or use --no-rescale."
+            f"{source.name} has no events of the run's sample {listed(missing)}. Add it, or evaluate with --no-rescale."
         )
     check_classes(events, source)
     if unknown := [name for name in own if name not in yields]:
         raise InputError(
-            f"The run has no yield for the sample {listed(unknown)}. Remove it, or use --no-rescale."
+            f"The run has no yield for the sample {listed(unknown)}. Remove it, or evaluate with --no-rescale."
         )
     factors = scale_factors(
         events.weights, events.samples, np.array([yields[name] for name in own])

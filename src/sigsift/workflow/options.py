@@ -46,7 +46,11 @@ def read_stated(data: str | Path) -> tuple[Stated, Settings]:
     analysis, model = read_analysis(data)
     settings, path = read_settings(data, model), expand(str(data))[0]
     stated = Stated(
-        path=str(path), checksum=checksum(path), analysis=analysis, settings=settings.as_typed()
+        path=str(path),
+        checksum=checksum(path),
+        analysis=analysis,
+        settings=settings.as_typed(),
+        keys=sorted(analysis.model_fields_set | settings.model_fields_set),
     )
     return stated, settings
 

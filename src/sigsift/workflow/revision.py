@@ -27,13 +27,14 @@ class Revision:
 def revised(parent: Manifest, data: Any, options: Options) -> Revision:
     """The parent's values, then the edits in an analysis.toml, then the options."""
     own, keys = sorted_options("assess", options)
-    analysis, stated = parent.analysis.model_dump(), parent.stated
+    analysis, stated = parent.unscaled.model_dump(), parent.stated
     settings = parent.settings.model_dump() | {"unblind": False}
     if is_analysis_file(data):
         before, stated = stated, read_stated(data)[0]
-        analysis |= _edits(before and before.analysis, stated.analysis)
+        known = before.keys if before else []
+        analysis |= _edits(before and before.analysis, stated.analysis, known)
         analysis |= stated.analysis.model_dump(include=_OWN_TO_A_FILE)
-        edits = _edits(before and before.settings, stated.settings)
+        edits = _edits(before and before.settings, stated.settings, known)
         if before is None:  # unknown which parameters came from the file, and which from --set
             edits["parameters"] = parent.settings.parameters | stated.settings.parameters
         settings |= {key: value for key, value in edits.items() if value is not None}
@@ -48,13 +49,11 @@ def revised(parent: Manifest, data: Any, options: Options) -> Revision:
     return revision
 
 
-def _edits(before: Section | None, now: Section) -> dict[str, Any]:
-    """What a file says differently than it did. An option that overrode the rest still holds."""
-    values = now.model_dump()
-    if before is None:
-        return {key: values[key] for key in now.model_fields_set}
-    earlier = before.model_dump()
-    return {key: value for key, value in values.items() if value != earlier[key]}
+def _edits(before: Section | None, now: Section, known: list[str]) -> dict[str, Any]:
+    """What a file newly or differently says. An option that overrode the rest still holds."""
+    values, added = now.model_dump(), now.model_fields_set - set(known)
+    earlier = before.model_dump() if before else values
+    return {key: value for key, value in values.items() if key in added or value != earlier[key]}
 
 
 def check_needs_no_training(old: Analysis, new: Analysis) -> None:
