@@ -31,10 +31,10 @@ def revised(parent: Manifest, data: Any, options: Options) -> Revision:
     settings = parent.settings.model_dump() | {"unblind": False}
     if is_analysis_file(data):
         before, stated = stated, read_stated(data)[0]
-        known = before.keys if before else []
-        analysis |= _edits(before and before.analysis, stated.analysis, known)
+        added = set(stated.keys) - set(before.keys if before else ())
+        analysis |= _edits(before and before.analysis, stated.analysis, added)
         analysis |= stated.analysis.model_dump(include=_OWN_TO_A_FILE)
-        edits = _edits(before and before.settings, stated.settings, known)
+        edits = _edits(before and before.settings, stated.settings, added)
         if before is None:  # unknown which parameters came from the file, and which from --set
             edits["parameters"] = parent.settings.parameters | stated.settings.parameters
         settings |= {key: value for key, value in edits.items() if value is not None}
@@ -49,9 +49,9 @@ def revised(parent: Manifest, data: Any, options: Options) -> Revision:
     return revision
 
 
-def _edits(before: Section | None, now: Section, known: list[str]) -> dict[str, Any]:
+def _edits(before: Section | None, now: Section, added: set[str]) -> dict[str, Any]:
     """What a file newly or differently says. An option that overrode the rest still holds."""
-    values, added = now.model_dump(), now.model_fields_set - set(known)
+    values = now.model_dump()
     earlier = before.model_dump() if before else values
     return {key: value for key, value in values.items() if key in added or value != earlier[key]}
 
