@@ -14,7 +14,7 @@ from sigsift.analysis import limits, physics, samples
 from sigsift.analysis import schema as analysis
 from sigsift.analysis.settings import Settings
 from sigsift.errors import InputError
-from sigsift.expressions import operations
+from sigsift.expressions import functions
 from sigsift.reading.template import write_template
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -176,6 +176,6 @@ def test_the_reference_lists_every_key_and_no_other(title):
 
 def test_the_reference_lists_every_function_and_limit():
     page = REFERENCE
-    assert [name for name in operations.FUNCTIONS if f"`{name}`" not in page] == []
+    assert [name for name in functions.FUNCTIONS if f"`{name}`" not in page] == []
     numbers = [value for name, value in vars(limits).items() if name.startswith("MAX_")]
     assert [number for number in numbers if f"| {number:,}" not in page] == []

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sigsift.errors import InputError
-from sigsift.expressions.parsing import Expression
+from sigsift.expressions.expression import Language
+from sigsift.expressions.formula import Scope
 from sigsift.tables.arrow_tables import ParquetTable
 
 NAN = np.nan
@@ -27,9 +28,9 @@ def evaluate(tmp_path_factory):
     table = ParquetTable(path)
 
     def evaluate(text):
-        expression = Expression(text, table)
+        expression = Language(table).bind(text)
         chunk = next(table.chunks(dict.fromkeys([*expression.columns, "x"], "number")))
-        return expression(chunk.columns, chunk.size)
+        return expression(Scope(chunk.columns, chunk.size))
 
     return evaluate
 
@@ -47,7 +48,8 @@ def evaluate(tmp_path_factory):
         (["(n & 2) != 0", "isnan(x)"], [0, 0, 1]),
         (["mass (GeV)", "`mass (GeV)` * 1e0"], [1, 2, 3]),
         (["TMath::Pi()", "np.pi"], [np.pi] * 3),
-        (["jet.pt[0]", "jet.pt[:, 0]", "Max$(jet.pt)", "jet.pt[argmax(eta)]"], [50, NAN, 35]),
+        (["jet.pt[0]", "jet.pt[:, 0]", "max(jet.pt)", "jet.pt[argmax(eta)]"], [50, NAN, 35]),
+        (["Max$(jet.pt)", "alt(max(jet.pt), 0)", "MaxIf$(jet.pt, eta > 0)"], [50, 0, 35]),
         (["jet.pt[-1]", "ak.min(jet.pt, axis=1)"], [20, NAN, 35]),
         (["Alt$(jet.pt[1], 0)", "sum(jet.pt[1:])", "sum(jet.pt[abs(eta) > 2.5])"], [20, 0, 0]),
         (["Length$(eta)", "Sum$(jet.pt > 10 && eta < 9)"], [2, 0, 1]),

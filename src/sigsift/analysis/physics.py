@@ -1,5 +1,6 @@
 """What an analysis names: definitions, objects and collections."""
 
+import re
 from collections import Counter
 from contextlib import suppress
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -13,6 +14,9 @@ from sigsift.errors import suggest
 
 _COMPONENTS = ("pt", "eta", "phi", "px", "py", "pz", "mass", "energy")
 _RESERVED = ("and", "or", "not", "pi", "true", "false", "nan")
+
+
+_WORD = re.compile(r"`([^`]*)`|([^\W\d]\w*)")
 
 
 def _check_name(name: str, kind: str) -> None:
@@ -77,6 +81,10 @@ class FourVector(Section):
         mass = {"mass": text for text in (self.mass, self.energy) if text}
         return [name for name, text in (mass | self.fields).items() if not _is_number(text)]
 
+    def texts(self, words: set[str]) -> list[str]:
+        """The expressions that decide the particles, and those of the fields among `words`."""
+        return [*self.components.values(), *(t for n, t in self.fields.items() if n in words)]
+
     @pydantic.model_validator(mode="after")
     def _one_system(self) -> Self:
         momentum = set(self.components) - {"mass", "energy"}
@@ -113,6 +121,10 @@ class Collection(FourVector):
     keep: Annotated[int, Field(ge=0, le=MAX_FEATURES), BeforeValidator(not_boolean)] = 0
     """So many leading particles are inputs of the model."""
 
+    def texts(self, words: set[str]) -> list[str]:
+        """With what selects and sorts them."""
+        return [*super().texts(words), *filter(None, [self.select, self.sort]), *self.away_from]
+
 
 class Slot(NamedTuple):
     """The features of one particle among a model's inputs."""
@@ -147,10 +159,54 @@ class Vocabulary(Section):
         """All that it defines."""
         return [*self.define, *self.collections, *self.objects]
 
-    @property
-    def vocabulary(self) -> "Vocabulary":
-        """Without the other keys of an analysis."""
-        return Vocabulary(**{key: getattr(self, key) for key in Vocabulary.model_fields})
+    def words_behind(self, *texts: str | None) -> set[str]:
+        """Each name in these expressions, or in a definition that they may depend on."""
+        words, new = set[str](), list(filter(None, texts))
+        while found := {"".join(word) for text in new for word in _WORD.findall(text)} - words:
+            words |= found
+            new = [own.value for name, own in self.define.items() if name in words]
+            for name, own in (*self.collections.items(), *self.objects.items()):
+                new += own.texts(words) if name in words else []
+        return words
+
+    def behind(self, *texts: str | None) -> "Vocabulary":
+        """No more than may decide the values of these expressions."""
+        words = self.words_behind(*texts)
+
+        def used(named: dict[str, Any]) -> dict[str, Any]:
+            return {name: own for name, own in named.items() if name in words}
+
+        return Vocabulary(
+            define={name: Definition(value=own.value) for name, own in used(self.define).items()},
+            collections={
+                name: own.changed(fields=used(own.fields), keep=0)
+                for name, own in used(self.collections).items()
+            },
+            objects={
+                n: own.changed(fields=used(own.fields)) for n, own in used(self.objects).items()
+            },
+            missing=self.missing,
+            language=self.language,
+        )
+
+    def overridden_by(self, other: "Vocabulary") -> Self:
+        """With the meaning that `other` gives to its names. Fields that it lacks stay."""
+
+        def merged(own: dict[str, Any], others: dict[str, Any]) -> dict[str, Any]:
+            result = {name: v for name, v in own.items() if name not in other.names} | others
+            for name in own.keys() & others.keys():
+                if isinstance(own[name], FourVector):
+                    result[name] = others[name].changed(
+                        fields=own[name].fields | others[name].fields
+                    )
+            return result
+
+        keys = ("define", "collections", "objects")
+        return self.changed(**{k: merged(getattr(self, k), getattr(other, k)) for k in keys})
+
+    def cut(self, text: str | None) -> "Cut":
+        """A selection that keeps today's meaning when definitions change."""
+        return Cut(text, self.behind(text))
 
     @property
     def slots(self) -> dict[str, Slot]:
@@ -181,12 +237,19 @@ class Vocabulary(Section):
                 "objects. Rename all but one"
             )
         for name, collection in self.collections.items():
-            for other in collection.away_from.keys() - set(self.names):
+            if unknown := [other for other in collection.away_from if other not in self.names]:
                 raise ValueError(
-                    f"collections.{name}.away_from names no collection or object {other!r}. "
-                    + suggest(other, self.names)
+                    f"collections.{name}.away_from names no collection or object {unknown[0]!r}. "
+                    + suggest(unknown[0], self.names)
                 )
         return self
+
+
+class Cut(NamedTuple):
+    """A selection with the definitions that it was stated under. None takes every event."""
+
+    text: str | None
+    vocabulary: Vocabulary
 
 
 def _object_slot(name: str, own: PhysicsObject) -> Slot:

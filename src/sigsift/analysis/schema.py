@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import pydantic
-from pydantic import FiniteFloat
 
 from sigsift.analysis.physics import Vocabulary
 from sigsift.analysis.samples import Sample, Systematic
@@ -64,6 +63,11 @@ class Analysis(Vocabulary):
     def data_samples(self) -> dict[str, Sample]:
         """The samples of collision data."""
         return {name: sample for name, sample in self.samples.items() if sample.role == "data"}
+
+    @property
+    def selects(self) -> list[str | None]:
+        """`select`, and each sample's own."""
+        return [self.select, *(sample.select for sample in self.samples.values())]
 
     @property
     def has_candidates(self) -> bool:

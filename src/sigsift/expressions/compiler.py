@@ -237,7 +237,10 @@ class Compiler:
         if keywords.pop("axis", "1") not in ("1", "-1") or (keywords and name != "argsort"):
             raise ExpressionError(f"gives {call.name} a keyword that it doesn't take")
         if keywords:
-            if keywords not in ({"ascending": "true"}, {"ascending": "false"}) or len(arguments) != 1:
+            if (
+                keywords not in ({"ascending": "true"}, {"ascending": "false"})
+                or len(arguments) != 1
+            ):
                 raise ExpressionError("may give argsort one list, and ascending=True or False")
             ordered = partial(ops.argsort, ascending=keywords["ascending"] == "true")
             return apply(ordered, self.numbers(arguments[0]))
@@ -306,5 +309,7 @@ def _picked(value: Value, index: Formula) -> Value:
 
 def _flags(values: Any) -> Any:
     if ops.reduced("any", ops.truth(values) & (values != 1)).any():
-        raise ValueError("the field in brackets isn't 0 or 1, so compare it, as in jets[jets.x > 0]")
+        raise ValueError(
+            "the field in brackets isn't 0 or 1, so compare it, as in jets[jets.x > 0]"
+        )
     return ops.truth(values)

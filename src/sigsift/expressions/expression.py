@@ -13,7 +13,7 @@ from sigsift.errors import InputError
 from sigsift.expressions import operations as ops
 from sigsift.expressions import syntax
 from sigsift.expressions.compiler import Compiler, Table, refusal
-from sigsift.expressions.formula import Formula, Scope
+from sigsift.expressions.formula import Formula, Scope, Use
 from sigsift.expressions.names import Local, Names, Value
 from sigsift.expressions.syntax import Chain, ExpressionError, Node, Run
 
@@ -57,6 +57,16 @@ class Expression:
         """Those that it reads, through any definitions. A number can stand for a text."""
         uses = sorted(self.formula.uses, reverse=True)
         return {use.name: use.kind for use in uses if use.kind in ("number", "text")}  # type: ignore[misc]
+
+    @property
+    def column(self) -> str | None:
+        """The one that it is, unchanged."""
+        is_column = self.compiler.is_column(syntax.bare(self.node))
+        return next(iter(self.columns)) if is_column else None
+
+    def uses(self, kind: str) -> list[Use]:
+        """What it depends on, of one kind."""
+        return sorted(use for use in self.formula.uses if use.kind == kind)
 
     def whole(self, scope: Scope) -> Any:
         """The value as it is: a scalar, flat or jagged."""

@@ -66,7 +66,9 @@ def real(function: Function) -> Function:
 
 def _counting(function: Function) -> Function:
     """Arithmetic in which True is 1."""
-    return lambda *values: function(*(cast(v, np.int64) if kind_of(v) == "b" else v for v in values))
+    return lambda *values: function(
+        *(cast(v, np.int64) if kind_of(v) == "b" else v for v in values)
+    )
 
 
 def _bits(function: Function) -> Function:
@@ -222,7 +224,9 @@ def reduced(name: str, values: Any) -> Any:
 def concatenate(size: int, *parts: Any) -> Any:
     """Each event's lists, one after the other. A single number counts as a list of one."""
     ak = awkward()
-    lists = [p if is_jagged(p) else ak.unflatten(np.full(size, p), np.ones(size, int)) for p in parts]
+    lists = [
+        p if is_jagged(p) else ak.unflatten(np.full(size, p), np.ones(size, int)) for p in parts
+    ]
     return ak.concatenate(lists, axis=1)
 
 

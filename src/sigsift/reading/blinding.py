@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sigsift.analysis.paths import is_tree_of
+from sigsift.analysis.physics import Vocabulary
 from sigsift.analysis.section import Section
 from sigsift.reading.source import Input, Source
 from sigsift.tables.identity import identify_among
@@ -22,6 +23,7 @@ class BlindRegion(Section):
 
     select: str | None
     files: list[BlindFile]
+    vocabulary: Vocabulary  # behind its selections
     hashed_whole: bool = True  # False if its run is known to have sampled its large files
 
 
@@ -40,7 +42,7 @@ def kept_blind(
         if region.hashed_whole:
             checksum = identify_among(table.path, [f.checksum for f in region.files], checksum)
         cuts = tuple(
-            (region.select, file.select)
+            (region.vocabulary.cut(region.select), region.vocabulary.cut(file.select))
             for file in region.files
             if file.checksum == checksum
             and not (file.tree and table.tree and not is_tree_of(file.tree, table.tree))
@@ -49,6 +51,7 @@ def kept_blind(
 
     for region in regions:
         inputs = [marked(item, region) for item in source.inputs]
-        source = replace(source, inputs=inputs, vetoes=(*source.vetoes, region.select))
-        source = source.blinded_by(source.changed(select=region.select))
+        select = region.vocabulary.cut(region.select)
+        source = replace(source, inputs=inputs, vetoes=(*source.vetoes, select))
+        source = source.blinded_by(source, select)
     return source

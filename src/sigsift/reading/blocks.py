@@ -1,21 +1,19 @@
 """One input as a stream of blocks: its features, selection, ids, labels and weights."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from sigsift.analysis.columns import Kind
+from sigsift.analysis.physics import Cut
 from sigsift.analysis.samples import Variation
 from sigsift.analysis.schema import ENTRY, Analysis
 from sigsift.errors import InputError
-from sigsift.expressions.operations import (
-    nominal_where_undefined,
-    truth,
-    undefined_as_nan,
-)
-from sigsift.expressions.parsing import Expression
+from sigsift.expressions.expression import Expression, Language
+from sigsift.expressions.formula import Scope
+from sigsift.expressions.operations import nominal_where_undefined, truth
 from sigsift.folds import keys_of, reduce_ids
 from sigsift.higgsml import layout as higgsml
 from sigsift.reading.source import Input
@@ -37,6 +35,7 @@ class Block:
     marks: np.ndarray  # of a labelled reading: the fingerprints of the unvaried features
     numbers: np.ndarray  # like `rows`, but counting no row that is blind or empty
     cuts_passed: np.ndarray  # of a cut flow: how many in a row; -1 outside the sample
+    infinite: np.ndarray  # for each feature, the selected rows in which that was made undefined
 
 
 class BlockReader:
@@ -47,6 +46,7 @@ class BlockReader:
     A `variation` shifts columns after the keys have been taken, so that a varied event keeps its
     fold. A control `region` takes the place of `select`, whose events it leaves out, as it does
     those of each of the `vetoes`. Unless `checked`, a bad value in a selected event passes.
+    Without `labelled`, an infinite feature is undefined.
     """
 
     def __init__(
@@ -58,7 +58,7 @@ class BlockReader:
         keyed: bool,
         variation: Variation | None = None,
         region: str | None = None,
-        vetoes: Sequence[str | None] = (),
+        vetoes: Sequence[Cut] = (),
         checked: bool = True,
         cut_flow: bool = False,
         weighted: bool = False,
@@ -67,15 +67,18 @@ class BlockReader:
         self._labelled, self._keyed, self._checked = labelled, keyed, checked
         sample = analysis.samples[item.sample] if item.sample else None
         self._wanted: dict[str, Kind] = {}
-        self._features = [self._bind(text) for text in analysis.features]
+        self._analysis, self.language = analysis, Language(item.table, analysis)
+        self._features = [self._bind(text, undefined=True) for text in analysis.features]
         self._select = self._bind_all(region or analysis.select)
         self._own_select = self._bind_all(sample.select if sample else None)
-        self._vetoes = [self._bind_all(text) for text in (analysis.select, *vetoes) if region]
+        left_out = [analysis.cut(analysis.select), *vetoes] if region else []
+        self._vetoes = [self._bind_cuts(cut) for cut in left_out]
         self.conditions = [c for cut in self._select if cut_flow for c in cut.conditions()]
-        self._blind = [self._bind_all(*cuts) for cuts in item.blind if labelled]
+        self._blind = [self._bind_cuts(*cuts) for cuts in item.blind if labelled]
         shifts = variation.columns if variation else {}
         self._shifts = {
-            self._want(c, "number"): self._bind(text, self._missing) for c, text in shifts.items()
+            self._want_shifted(name): self._bind(text, undefined=True, guarded=True)
+            for name, text in shifts.items()
         }
         weight = (variation and variation.weight) or (sample and sample.weight) or analysis.weight
         weighted = (labelled or weighted) and not (sample and sample.role == "data")
@@ -103,10 +106,31 @@ class BlockReader:
     def _bind_all(self, *texts: str | None) -> list[Expression]:
         return [self._bind(text) for text in texts if text]
 
-    def _bind(self, text: str, missing: float | None = None) -> Expression:
-        expression = Expression(text, self._table, missing)
-        self._wanted |= dict.fromkeys(sorted(expression.columns), "number")
+    def _bind(self, text: str, undefined: bool = False, guarded: bool = False) -> Expression:
+        return self.reading(self.language.bind(text, undefined, guarded))
+
+    def _bind_cuts(self, *cuts: Cut) -> list[Expression]:
+        bound = []
+        for text, words in cuts:
+            is_own = words == self._analysis.behind(text)
+            language = self.language if is_own else Language(self._table, words)
+            bound += [self.reading(language.bind(text))] if text else []
+        return bound
+
+    def reading(self, expression: Expression) -> Expression:
+        """The expression, whose columns this reader then reads too."""
+        for name, kind in sorted(expression.columns.items()):
+            if kind == "number" or name not in self._wanted:
+                self._wanted[name] = kind
         return expression
+
+    def _want_shifted(self, name: str) -> str:
+        if name.partition(".")[0] in self._analysis.names and not self._table.find(name):
+            raise InputError(
+                f"A variation replaces columns of the files, but {name!r} is defined by the "
+                "analysis. Shift the columns that it is made of, and it follows."
+            )
+        return self._want(name, "number")
 
     def _want(self, name: str, kind: Kind) -> str:
         self._wanted[column := self._table.need(name)] = kind
@@ -117,68 +141,75 @@ class BlockReader:
 
     def blocks(self, into: np.ndarray | None = None) -> Iterator[Block]:
         """With `into`, of shape (the table's rows, features), their features are views of it."""
-        self._check_reads()
-        # A prediction keeps every row, so that it lines up with its input.
-        read = self._table.filled_chunks if self._labelled else self._table.chunks
         counted = 0
-        for chunk in read(self._wanted):
-            out = None if into is None else into[counted : counted + chunk.size]
-            blind = _passing_any(self._blind, chunk.columns, chunk.size)
-            yield self._block(chunk, blind, counted + np.cumsum(~blind) - 1, out)
+        for scope in self._scopes():
+            out = None if into is None else into[counted : counted + scope.size]
+            blind = _passing_any(self._blind, scope)
+            yield self._block(scope, blind, counted + np.cumsum(~blind) - 1, out)
             counted += int(np.sum(~blind))
         if not counted and (self._labelled or self._table.tree):
             yield self._empty_block()
+
+    def _scopes(self) -> Iterator[Scope]:
+        # A prediction keeps every row, so that it lines up with its input.
+        read = self._table.filled_chunks if self._labelled else self._table.chunks
+        return map(_scope, read(self._wanted or self._table.any_column()))
+
+    def selections(self) -> Iterator[tuple[Scope, np.ndarray, np.ndarray, np.ndarray]]:
+        """Each chunk, with its rows that may be seen, those of the sample, and the selected ones."""
+        for scope in self._scopes():
+            seen = self._kept(scope) & ~_passing_any(self._blind, scope)
+            own = seen & _passing(self._own_select, scope)
+            yield scope, seen, own, own & _passing(self._select, scope)
 
     def beside(self, others: Sequence["BlockReader"]) -> Iterator[Iterator[Block]]:
         """For each chunk, this reader's block and then the others', from one pass over the table.
 
         All must be unlabelled readers of the same rows. A block is made when it is asked for.
         """
-        self._check_reads()
         readers = [self, *others]
-        wanted = {name: kind for reader in readers for name, kind in reader._wanted.items()}
+        pairs = [pair for reader in readers for pair in reader._wanted.items()]
+        wanted = dict(sorted(pairs, key=lambda pair: pair[1] != "text"))  # a number can be both
 
         def blocks_of(chunk: Chunk) -> Iterator[Block]:
             blind, numbers = np.zeros(chunk.size, bool), chunk.start + np.arange(chunk.size)
-            return (reader._block(chunk, blind, numbers, None) for reader in readers)
+            return (reader._block(_scope(chunk), blind, numbers, None) for reader in readers)
 
-        yield from map(blocks_of, self._table.chunks(wanted))
+        yield from map(blocks_of, self._table.chunks(wanted or self._table.any_column()))
         if self._table.tree and not self._table.rows:
             yield (reader._empty_block() for reader in readers)
-
-    def _check_reads(self) -> None:
-        if not self._wanted:
-            raise InputError(f"No feature reads a column of {self._table.name}. List some that do.")
 
     def _empty_block(self) -> Block:
         """A skim can leave a tree empty, and it still needs its friend and its table."""
         none, features = np.zeros(0, np.int64), np.zeros((0, len(self._features)), np.float32)
         return Block(
             none, features, none > 0, dict.fromkeys(self._ids, none), none, none.astype(str),
-            none * 1.0, none.astype(np.uint64), none, none,
+            none * 1.0, none.astype(np.uint64), none, none, np.zeros(len(self._features), int),
         )  # fmt: skip
 
+    def _kept(self, scope: Scope) -> np.ndarray:
+        if not self._set:
+            return np.ones(scope.size, bool)
+        sets, name = scope.columns[self._set], self.item.kaggle_set or ""
+        return higgsml.in_set(sets, name, self._table, scope.start)
+
     def _block(
-        self, chunk: Chunk, blind: np.ndarray, numbers: np.ndarray, out: np.ndarray | None
+        self, scope: Scope, blind: np.ndarray, numbers: np.ndarray, out: np.ndarray | None
     ) -> Block:
-        columns, size = chunk.columns, chunk.size
-        entries = np.arange(chunk.start, chunk.start + size)
+        columns, size, start = scope.columns, scope.size, scope.start
+        entries = np.arange(start, start + size)
         id_columns = {name: columns[c] if c else entries for name, c in self._ids.items()}
-        features = self._evaluate(columns, size, out)
+        features = self._evaluate(scope, out)
         keys = self._keys(id_columns, features)
         marks = fingerprints(features) if self._labelled else np.zeros(size, np.uint64)
         if self._shifts:
-            columns = columns | {c: self._shifted(c, columns) for c in self._shifts}
-            features = self._evaluate(columns, size, out)
+            shifted = {column: self._shifted(column, scope) for column in self._shifts}
+            scope = Scope({**columns, **shifted}, size, start)
+            features = self._evaluate(scope, out)
 
-        kept = np.ones(size, bool)
-        if self._set:
-            kept = higgsml.in_set(
-                columns[self._set], self.item.kaggle_set or "", self._table, chunk.start
-            )
-        in_sample = kept & _passing(self._own_select, columns, size)
-        passed = in_sample & _passing(self._select, columns, size)
-        passed &= ~_passing_any(self._vetoes, columns, size)
+        kept = self._kept(scope)
+        in_sample = kept & _passing(self._own_select, scope)
+        passed = in_sample & _passing(self._select, scope) & ~_passing_any(self._vetoes, scope)
         if not self._shifts and (passed & blind).any():
             raise InputError(
                 f"{self._table.name} holds collision data, and the sample {self.item.sample!r} would "
@@ -186,49 +217,47 @@ class BlockReader:
                 "give it and the data each a `select`, so that no event passes both."
             )
         passed &= ~blind
-        flow = [in_sample & ~blind, *(truth(cut(columns, size)) for cut in self.conditions)]
+        flow = [in_sample & ~blind, *(truth(cut(scope)) for cut in self.conditions)]
         cuts_passed = np.logical_and.accumulate(flow).sum(0) - 1
-        weights = (
-            np.ones(size) if self._weight is None else self._weight(columns, size).astype(float)
-        )
+        weights = np.ones(size) if self._weight is None else self._weight(scope).astype(float)
         if self._factor:
-            weights = weights * self._factor(columns, size)
-        if self._checked:
-            self._check(chunk.start, features, weights, passed)
+            weights = weights * self._factor(scope)
+        infinite = np.zeros(len(self._features), int)
+        if self._labelled and self._checked:
+            self._check(start, features, weights, passed)
+        elif (places := np.isinf(features)).any():
+            features[places], infinite = np.nan, places[passed].sum(0)
 
         labels = None
         if self._label:
-            labels = columns[self._label]
+            labels = scope.columns[self._label]
             if self._wanted[self._label] != "text":
-                labels = self._table.convert(labels, self._label, "text", chunk.start)
+                labels = self._table.convert(labels, self._label, "text", start)
         rows = slice(None) if kept.all() else kept
         return Block(
             entries[rows], features[rows], passed[rows],
             {name: values[rows] for name, values in id_columns.items()}, keys[rows],
             None if labels is None else labels[rows], weights[rows],
-            marks[rows], numbers[rows], cuts_passed[rows],
+            marks[rows], numbers[rows], cuts_passed[rows], infinite,
         )  # fmt: skip
 
-    def _evaluate(
-        self, columns: Mapping[str, Any], size: int, out: np.ndarray | None
-    ) -> np.ndarray:
-        features = np.empty((len(self._features), size), np.float32) if out is None else out.T
-        defined = _Defined(columns, self._missing)
+    def _evaluate(self, scope: Scope, out: np.ndarray | None) -> np.ndarray:
+        features = np.empty((len(self._features), scope.size), np.float32) if out is None else out.T
         with np.errstate(over="ignore"):
             for row, expression in zip(features, self._features, strict=True):
-                values = columns.get(expression.text)
+                values = scope.columns.get(expression.column or "")
                 if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind == "f":
                     row[:] = values  # a plain column needs no copy in float64
                     if self._missing is not None:
                         np.putmask(row, row == np.float32(self._missing), np.nan)
                 else:
-                    row[:] = expression(defined, size)
+                    row[:] = expression(scope)
         return features.T
 
-    def _shifted(self, column: str, columns: Mapping[str, Any]) -> Any:
+    def _shifted(self, column: str, scope: Scope) -> Any:
         """Where the shift's result is undefined, the value stays as the file stores it."""
-        values = self._shifts[column].whole(_Defined(columns, self._missing))
-        return nominal_where_undefined(values, columns[column], self._missing)
+        values = self._shifts[column].whole(scope)
+        return nominal_where_undefined(values, scope.columns[column], self._missing)
 
     def _keys(self, id_columns: dict[str, np.ndarray], features: np.ndarray) -> np.ndarray:
         if id_columns:
@@ -245,32 +274,20 @@ class BlockReader:
             row, column = np.argwhere(infinite)[0]
             text, value = self._features[column].text, features[row, column]
             raise self._table.bad_cell(start + row, text, value, "finite in float32, or undefined")
-        if self._labelled and (unusable := ~np.isfinite(weights) & passed).any():
+        if (unusable := ~np.isfinite(weights) & passed).any():
             row = int(unusable.argmax())
             text = " * ".join(part.text for part in (self._weight, self._factor) if part)
             raise self._table.bad_cell(start + row, text, weights[row], "a finite weight")
 
 
-def _passing_any(
-    selections: list[list[Expression]], columns: Mapping[str, Any], size: int
-) -> np.ndarray:
-    masks = (_passing(cuts, columns, size) for cuts in selections)
-    return np.logical_or.reduce([np.zeros(size, bool), *masks])
+def _scope(chunk: Chunk) -> Scope:
+    return Scope(chunk.columns, chunk.size, chunk.start)
 
 
-def _passing(cuts: list[Expression], columns: Mapping[str, Any], size: int) -> np.ndarray:
-    return np.logical_and.reduce([np.ones(size, bool), *(truth(c(columns, size)) for c in cuts)])
+def _passing_any(selections: list[list[Expression]], scope: Scope) -> np.ndarray:
+    masks = (_passing(cuts, scope) for cuts in selections)
+    return np.logical_or.reduce([np.zeros(scope.size, bool), *masks])
 
 
-class _Defined(dict[str, Any]):
-    """Columns with NaN in place of the value that stands for undefined, made when first read."""
-
-    def __init__(self, columns: Mapping[str, Any], missing: float | None) -> None:
-        self._columns, self._missing = columns, missing
-
-    def __missing__(self, name: str) -> Any:
-        values = self._columns[name]
-        if self._missing is not None:
-            values = undefined_as_nan(values, self._missing)
-        self[name] = values
-        return values
+def _passing(cuts: list[Expression], scope: Scope) -> np.ndarray:
+    return np.logical_and.reduce([np.ones(scope.size, bool), *(truth(cut(scope)) for cut in cuts)])

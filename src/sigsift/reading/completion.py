@@ -1,12 +1,15 @@
 """Fill in what a training's analysis leaves to its files."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import replace
 
 from sigsift.analysis.limits import MAX_FEATURES
+from sigsift.analysis.schema import CLASS_NAMES
 from sigsift.errors import InputError, listed
-from sigsift.expressions.parsing import Expression
+from sigsift.expressions.expression import Language
 from sigsift.higgsml import layout as higgsml
+from sigsift.reading.expression_guards import check_names
 from sigsift.reading.source import Source
 
 logger = logging.getLogger(__name__)
@@ -15,6 +18,7 @@ logger = logging.getLogger(__name__)
 def completed(source: Source) -> Source:
     """Fill in what a training's analysis leaves to its first file: above all, the features."""
     analysis, table = source.analysis, source.inputs[0].table
+    check_names(source)
     ignored = {table.need(name) for name in analysis.ignore}
     for text in analysis.features:
         if table.find(text) in ignored:
@@ -36,8 +40,10 @@ def completed(source: Source) -> Source:
         weighted = analysis.weight or own.weight or own.cross_section or own.scale != 1
         if analysis.is_weighted and not (weighted or analysis.yields or own.role == "data"):
             logger.warning("The sample %r has no weight, so each of its events counts as 1.", name)
-    objects = [text for o in analysis.objects.values() for text in (o.pt, o.eta, o.phi) if text]
-    features = list(dict.fromkeys((analysis.features or _default_features(source)) + objects))
+    particles = [text for slot in analysis.slots.values() for text in slot.features]
+    needs_defaults = not (analysis.features or (particles and table.case_matters))
+    listed_features = _default_features(source) if needs_defaults else analysis.features
+    features = list(dict.fromkeys(listed_features + particles))
     if not 0 < len(features) <= MAX_FEATURES:
         raise InputError(
             f"{table.name} gives {len(features):,} features, but the limit is 1 to "
@@ -57,8 +63,10 @@ def _default_features(source: Source) -> list[str]:
     for item in source.inputs:
         own = analysis.samples[item.sample] if item.sample else None
         if (weight := (own and own.weight) or analysis.weight) and not (own and own.role == "data"):
-            used = filter(None, map(table.find, Expression(weight, item.table).columns))
-            reasons |= dict.fromkeys(used, "in the weight")
+            used = Language(item.table, analysis).bind(weight).columns
+            reasons |= dict.fromkeys(filter(None, map(table.find, used)), "in the weight")
+    dividing = filter(None, map(table.find, _dividing_columns(source)))
+    reasons |= dict.fromkeys(dividing, "tells the samples apart")
     reasons |= {table.need(name): "the id" for name in analysis.id_columns}
     if analysis.label:
         reasons[table.need(analysis.label)] = "the label"
@@ -68,3 +76,16 @@ def _default_features(source: Source) -> list[str]:
     for column, reason in reasons.items():
         logger.info("Column %r is not a feature (%s).", column, reason)
     return [column for column in table.columns if column not in reasons]
+
+
+def _dividing_columns(source: Source) -> Iterator[str]:
+    """Those that name a sample, or divide one file into signal and background."""
+    analysis = source.analysis
+    roles: dict[str, set[str]] = {}
+    for item in (item for item in source.inputs if item.sample):
+        roles.setdefault(item.table.name, set()).add(analysis.samples[item.sample or ""].role)
+    for item in source.inputs:
+        if item.sample and (select := analysis.samples[item.sample].select):
+            expression = Language(item.table, analysis).bind(select)
+            has_both = roles[item.table.name] >= set(CLASS_NAMES)
+            yield from expression.columns if has_both else (u.name for u in expression.uses("text"))

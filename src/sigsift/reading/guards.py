@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
+from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError, listed
 from sigsift.events import Events
 from sigsift.reading.blocks import BlockReader
@@ -14,6 +15,7 @@ from sigsift.reading.source import Source
 from sigsift.stats.scored import Scored
 from sigsift.storage.disk_rows import chunks_of
 
+TRUTH = "generator truth"
 _EXAMINED_EVENTS = 50_000
 _NEARLY_PERFECT = 0.99
 _ABSURD = 1e6
@@ -34,10 +36,10 @@ def suspicion(name: str) -> str | None:
     """What a column's name suggests it is, if it shouldn't be a feature."""
     if _WEIGHT.search(name):
         return "a weight"
-    return "an id" if _ID.search(name) else "generator truth" if _TRUTH.search(name) else None
+    return "an id" if _ID.search(name) else TRUTH if _TRUTH.search(name) else None
 
 
-def leak_warnings(events: Events, names: Sequence[str]) -> list[str]:
+def leak_warnings(events: Events, analysis: Analysis) -> list[str]:
     """A warning for each feature that looks like a weight, an id or the label."""
     rows = np.random.default_rng(0).permutation(len(events))[:_EXAMINED_EVENTS]
     labels, weights = events.labels[rows], np.abs(events.weights[rows])
@@ -45,11 +47,11 @@ def leak_warnings(events: Events, names: Sequence[str]) -> list[str]:
     samples = events.samples[rows]
     parts: list[Any] = [slice(None), *(samples == number for number in np.unique(samples))]
     warnings = []
-    for name, values in zip(names, events.features[rows].T, strict=True):
+    for name, values in zip(analysis.features, events.features[rows].T, strict=True):
         findings = []
         if (auc := _lone_auc(values, labels)) > _NEARLY_PERFECT:
             findings.append(f"alone separates the classes almost perfectly (AUC {auc:.3f})")
-        named = next(filter(None, map(suspicion, re.findall(r"[^\W\d]\w*", name))), None)
+        named = next(filter(None, map(suspicion, sorted(analysis.words_behind(name)))), None)
         resemblances = (_resemblance(values[own], weights[own]) for own in parts)
         if kind := named or next(filter(None, resemblances), None):
             findings.append(f"looks like {kind}")
@@ -109,10 +111,14 @@ def check_collision_data(source: Source, keyed: bool) -> None:
     the signal region.
     """
     analysis = source.analysis
+    # A collection's later particles may be rare, and a field may be what its selection fixes.
+    slots = [slot for name, slot in analysis.slots.items() if name not in analysis.objects]
+    leading = {analysis.slots.get(f"{name}[0]") for name in analysis.collections}
+    exempt = {text for slot in slots for text in slot.features[slot in leading :]}
     for name, sample in analysis.samples.items():
         if sample.role != "data":
             continue
-        first, varies = None, np.zeros(len(analysis.features), bool)
+        first, varies = None, np.isin(analysis.features, list(exempt))
         for item in (item for item in source.inputs if item.sample == name):
             try:
                 reader = BlockReader(item, analysis, labelled=False, keyed=keyed, checked=False)

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sigsift.analysis.physics import Vocabulary
 from sigsift.analysis.samples import Sample, WeightSum
 from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError
-from sigsift.expressions.parsing import Expression
+from sigsift.expressions.expression import Language
+from sigsift.expressions.formula import Scope
 from sigsift.tables.base import Table
 from sigsift.tables.formats import format_of, open_table
 
@@ -27,9 +29,10 @@ def scaled_sample(name: str, sample: Sample, analysis: Analysis, tables: list[Ta
                 f"The sample {name!r} is divided by {total.branch}, but its events have no weight. "
                 'Give the generator\'s, as in weight = "genWeight", or weight = 1.'
             )
+        language = Language(tables[0], analysis)
         for text in filter(None, (*analysis.features, analysis.select, sample.select, weight)):
-            Expression(text, tables[0])  # a mistyped branch shouldn't wait for the sums
-        total = sum(_sums(total, weight, tables))
+            language.bind(text)  # a mistyped branch shouldn't wait for the sums
+        total = sum(_sums(total, weight, tables, analysis))
     if not 0 < total < np.inf:
         raise InputError(
             f"The sum of generator weights of {name!r} is {total:g}, but must be positive. Check sum_of_weights."
@@ -41,10 +44,12 @@ def scaled_sample(name: str, sample: Sample, analysis: Analysis, tables: list[Ta
     return sample.changed(scale=scale, cross_section=None, sum_of_weights=None)
 
 
-def _sums(source: WeightSum, weight: str | None, tables: list[Table]) -> Iterator[float]:
+def _sums(
+    source: WeightSum, weight: str | None, tables: list[Table], words: Vocabulary
+) -> Iterator[float]:
     if source.events is not None:
         text = weight if source.events is True else source.events
-        yield from (total(table, text or "1") for table in tables)
+        yield from (total(table, text or "1", words) for table in tables)
         return
     from sigsift.tables.root_files import histogram_bin
 
@@ -61,11 +66,11 @@ def _sums(source: WeightSum, weight: str | None, tables: list[Table]) -> Iterato
             yield total(open_table(path, tree), branch)
 
 
-def total(table: Table, text: str) -> float:
+def total(table: Table, text: str, words: Vocabulary | None = None) -> float:
     """The sum of an expression over all rows."""
-    expression = Expression(text, table)
+    expression = Language(table, words).bind(text)
     if table.rows == 0:
         return 0.0
-    columns = expression.columns or {next(filter(table.is_numeric, table.columns))}
-    chunks = table.filled_chunks(dict.fromkeys(columns, "number"))
-    return float(sum(expression(chunk.columns, chunk.size).sum(dtype=float) for chunk in chunks))
+    chunks = table.filled_chunks(expression.columns or table.any_column())
+    scopes = (Scope(chunk.columns, chunk.size, chunk.start) for chunk in chunks)
+    return float(sum(expression(scope).sum(dtype=float) for scope in scopes))

@@ -32,7 +32,7 @@ def open_source(data: Any, analysis: Analysis, own_select: bool = False) -> Sour
         _warn_of_differences(str(data), other, analysis, own_select)
         own = {key: getattr(other, key) for key in ("files", "friends", "samples", "luminosity")}
         own |= {key: getattr(other, key) or getattr(analysis, key) for key in ("label", "signal")}
-        analysis = analysis.changed(
+        analysis = _with_names(str(data), other, analysis, own_select).changed(
             **own,
             weight=other.weight or (None if other.samples else analysis.weight),
             select=(other.select if own_select else None) or analysis.select,
@@ -51,6 +51,21 @@ def open_source(data: Any, analysis: Analysis, own_select: bool = False) -> Sour
     samples = samples_of(data, None, analysis.samples)
     inputs = [Input(FrameTable(v, f"the data frame {k!r}"), str(k)) for k, v in data.items()]
     return Source(analysis.changed(samples=samples, label=None, signal=None), inputs)
+
+
+def _with_names(name: str, given: Analysis, own: Analysis, own_select: bool) -> Analysis:
+    """The run's analysis with the file's definitions, except those that the model depends on."""
+    texts = [*own.features, None if own_select and given.select else own.select]
+    kept, merged = own.behind(*texts), own.overridden_by(given)
+    stated = merged.behind(*texts)
+    pairs = [
+        (getattr(kept, key), getattr(stated, key)) for key in ("define", "collections", "objects")
+    ]
+    if differing := [repr(n) for old, new in pairs for n in old if old[n] != new.get(n)]:
+        logger.warning(
+            "%s defines %s otherwise than the run. The run's applies.", name, listed(differing)
+        )
+    return merged.overridden_by(kept)
 
 
 def _warn_of_differences(name: str, given: Analysis, own: Analysis, own_select: bool) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from sigsift.analysis.physics import Cut
 from sigsift.analysis.samples import WeightSum
 from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError, listed
@@ -23,7 +24,7 @@ class Input:
     table: Table
     sample: str | None = None
     kaggle_set: str | None = None
-    blind: tuple[tuple[str | None, ...], ...] = ()
+    blind: tuple[tuple[Cut, Cut], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Source:
 
     analysis: Analysis
     inputs: list[Input]
-    vetoes: tuple[str | None, ...] = ()  # earlier signal regions, which control regions leave out
+    vetoes: tuple[Cut, ...] = ()  # earlier signal regions, which control regions leave out
 
     @property
     def name(self) -> str:
@@ -66,18 +67,20 @@ class Source:
         """Whether an input is of a sample of collision data."""
         return item.sample is not None and self.analysis.samples[item.sample].role == "data"
 
-    def blinded_by(self, other: "Source") -> Self:
-        """With the signal region of the collision data in `other` marked in the simulation."""
-        collisions = list(filter(other.is_collisions, other.inputs))
+    def blinded_by(self, other: "Source", region: Cut | None = None) -> Self:
+        """With a `region` of the collision data in `other` marked in the simulation.
+
+        By default that is their signal region.
+        """
+        collisions, analysis = list(filter(other.is_collisions, other.inputs)), other.analysis
+        select = region or analysis.cut(analysis.select)
 
         def marked(item: Input) -> Input:
             same = [data for data in collisions if _same_content(item.table, data.table)]
             for data in same:
                 _check_same_friends(item, data)
-            cuts = tuple(
-                (other.analysis.select, other.analysis.samples[data.sample or ""].select)
-                for data in same
-            )
+            samples = (analysis.samples[data.sample or ""] for data in same)
+            cuts = tuple((select, analysis.cut(sample.select)) for sample in samples)
             return replace(item, blind=item.blind + cuts)
 
         return replace(

@@ -26,7 +26,7 @@ def manifest(stored: Stored) -> Stored:
         "most_loaded": old.get("an expert's load under SIGSIFT_MAX_MEMORY_GB"),
         "folds_by_event": False,
     }
-    return stored | {"identity": identity}
+    return stored | {"identity": identity, "analysis": stored["analysis"] | {"language": 1}}
 
 
 def metrics(stored: Stored) -> Stored:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from sigsift.analysis.paths import split_suffix, stands_for
+from sigsift.analysis.physics import Vocabulary
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.section import Section
 from sigsift.analysis.settings import Settings
@@ -21,6 +22,7 @@ from sigsift.tables.identity import is_sampled
 
 FORMAT_VERSION = 2
 _LIBRARIES = ("sigsift", "numpy", "scikit-learn", "jax", "numba", "xgboost", "xgboost-cpu")
+_SCALE = ("scale", "cross_section", "sum_of_weights")
 
 
 class Identity(Section):
@@ -40,6 +42,7 @@ class Stated(Section):
     checksum: str
     analysis: Analysis
     settings: Settings
+    keys: list[str]  # those of either that the file itself gives
 
 
 class Selection(Section):
@@ -47,12 +50,14 @@ class Selection(Section):
 
     select: str | None
     samples: dict[str, str | None]
+    vocabulary: Vocabulary  # behind them
 
     @classmethod
     def of(cls, analysis: Analysis) -> Self:
         """The one that `analysis` has."""
         samples = {name: sample.select for name, sample in analysis.samples.items()}
-        return cls(select=analysis.select, samples=samples)
+        vocabulary = analysis.behind(*analysis.selects)
+        return cls(select=analysis.select, samples=samples, vocabulary=vocabulary)
 
     def applied_to(self, analysis: Analysis) -> Analysis:
         """The analysis with this selection. A sample that came later keeps its own."""
@@ -60,7 +65,9 @@ class Selection(Section):
             name: sample.changed(select=self.samples.get(name, sample.select))
             for name, sample in analysis.samples.items()
         }
-        return analysis.changed(select=self.select, samples=samples)
+        if Selection.of(own := analysis.changed(select=self.select, samples=samples)) == self:
+            return own
+        return own.overridden_by(self.vocabulary)
 
 
 class Lineage(Section):
@@ -95,6 +102,16 @@ class Manifest(Section):
         return self.identity.settings
 
     @property
+    def unscaled(self) -> Analysis:
+        """The analysis with its cross-sections as they were stated, where the run knows them."""
+        stated = self.stated.analysis.samples if self.stated else {}
+        samples = {
+            name: sample.changed(**{key: getattr(stated.get(name, sample), key) for key in _SCALE})
+            for name, sample in self.analysis.samples.items()
+        }
+        return self.analysis.changed(samples=samples)
+
+    @property
     def split(self) -> Split:
         """How the training events fell into folds."""
         return split_of(self.settings)
@@ -126,7 +143,9 @@ class Manifest(Section):
             if stands_for(pattern, path)
         ]
         whole = not any(map(is_sampled, self.inputs.values()))
-        own = BlindRegion(select=self.analysis.select, files=files, hashed_whole=whole)
+        select = self.analysis.select
+        words = self.analysis.behind(select, *(file.select for file in files))
+        own = BlindRegion(select=select, files=files, vocabulary=words, hashed_whole=whole)
         return earlier if own in earlier else [*earlier, own]
 
     def placed_in(self, folder: Path) -> Self:

@@ -10,7 +10,7 @@ from sigsift.runs.manifest import Manifest, differences
 
 logger = logging.getLogger(__name__)
 
-_ASSESSED_KEYS = ("regions", "systematics", "sculpt")
+_ASSESSED_KEYS = ("regions", "systematics", "sculpt", "define", "collections")
 
 
 def check_resumable(path: Path, old: Manifest, new: Manifest, is_complete: bool) -> None:
@@ -46,6 +46,10 @@ def _learned(manifest: Manifest) -> dict[str, object]:
     analysis, identity = manifest.analysis, manifest.identity
     values = analysis.model_dump(
         mode="json", exclude={"files", "friends", "samples", *_ASSESSED_KEYS}
+    )
+    weights = [analysis.weight, *(sample.weight for sample in analysis.samples.values())]
+    values |= analysis.behind(*analysis.features, *analysis.selects, *weights).model_dump(
+        mode="json", include={"define", "collections"}
     )
     values["samples"] = {
         name: sample.model_dump(mode="json", exclude={"files", "friends"})

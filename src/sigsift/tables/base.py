@@ -85,6 +85,12 @@ class Table(ABC):
         inside = [name for name in self.columns if name.startswith(start) and name != column]
         return [name for name in inside if self.depth(name) is not None]
 
+    def any_column(self) -> dict[str, Kind]:
+        """One to read where only the rows count."""
+        numbers = (name for name in self.columns if self.is_numeric(name) or self.is_jagged(name))
+        name = next(numbers, None)
+        return {name: "number"} if name else dict.fromkeys(self.columns[:1], "text")
+
     def is_index(self, column: str) -> bool:
         """Whether the column only says where a row is stored, as pandas's row numbers do."""
         return bool(_INDEX_NAME.fullmatch(column))

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from sigsift.analysis.paths import location
+from sigsift.analysis.schema import Analysis
 from sigsift.analysis.toml_file import is_analysis_file
 from sigsift.cleanup import scratch_folder
 from sigsift.ensembles.trained_folds import TrainedFolds
@@ -30,9 +30,8 @@ from sigsift.runs.folder import RunFolder
 from sigsift.runs.manifest import FORMAT_VERSION, Lineage, Manifest, Selection, versions
 from sigsift.stats.weights import weight_bands
 from sigsift.storage.atomic import checksum, needing_room
-from sigsift.storage.remote import TransferError
-from sigsift.tables.identity import identify_among, is_sampled
-from sigsift.workflow.dataset import check_has_yields, read_dataset
+from sigsift.workflow.changed_inputs import are_as_read, changed_inputs
+from sigsift.workflow.dataset import check_has_yields, read_dataset, selects_otherwise
 from sigsift.workflow.finishing import finish
 from sigsift.workflow.model import announce
 from sigsift.workflow.options import Options, training_set
@@ -130,25 +129,10 @@ def _tables_hold(parent: RunFolder, old: Manifest, revision: Revision) -> bool:
     """They do when nothing that is read has changed, even if the files are gone."""
     return (
         old.format_version > 1
-        and revision.analysis == old.analysis
+        and revision.analysis == old.unscaled
         and revision.settings.unblind == old.settings.unblind
-        and not any(_may_have_changed(name, old, parent) for name in old.inputs)
+        and are_as_read(parent, old)
     )
-
-
-def _may_have_changed(name: str, old: Manifest, parent: RunFolder) -> bool:
-    """Pieces of a large file don't vouch for one that was written after the run had started."""
-    file, digest = location(name), old.inputs[name]
-    if isinstance(file, Path):
-        if not file.is_file():
-            return False
-        if is_sampled(digest) and file.stat().st_mtime > (parent / files.MANIFEST).stat().st_mtime:
-            return True
-    try:
-        return identify_among(file, [digest]) != digest
-    except (InputError, TransferError) as error:
-        logger.info("The run's own tables apply. %s", error)
-        return False
 
 
 def _reused(parent: RunFolder, old: Manifest, revision: Revision, lineage: Lineage) -> _Scored:
@@ -176,17 +160,18 @@ def _rescored(
     check_needs_no_training(old.analysis, source.analysis)
     if revision.settings.unblind and not source.analysis.data_samples:
         raise InputError('There is nothing to unblind: no sample has role = "data".')
-    validation = old.validation if validation is None else validation
+    inherits = validation is None
+    validation = old.validation if inherits else validation
+    if inherits and is_analysis_file(validation):
+        _check_follows(validation, old.analysis, source.analysis)
     dataset = read_dataset(
         source, revision.settings, validation, scratch,
         stated=revision.stated, lineage=lineage, is_new=False,
     )  # fmt: skip
-    known = old.inputs.values()
-    named = {*_paths(source), *old.inputs} if data is None else set()
-    own = {name: digest for name, digest in dataset.files.checksums.items() if name in named}
-    if changed := [n for n in own if identify_among(location(n), known, own[n]) not in known]:
-        warning = f"These inputs aren't as the run {parent.name} read them: {listed(changed, 3)}."
-        dataset = replace(dataset, warnings=[*dataset.warnings, warning])
+    warnings = _restated(old, lineage)
+    if data is None:
+        warnings += changed_inputs(parent, old, dataset)
+    dataset = replace(dataset, warnings=dataset.warnings + warnings)
 
     folds = contents.trained_folds(parent) or _folds_of_format_1(old, source, scratch)
     learned = Learned(
@@ -213,8 +198,26 @@ def _rescored(
     return _Scored(dataset.manifest(identity, revision.stated, lineage), scoring, tables, learned)
 
 
-def _paths(source: Source) -> list[str]:
-    return [str(file) for item in source.inputs for file in item.table.files]
+def _check_follows(validation: str, old: Analysis, new: Analysis) -> None:
+    """The validation events' own analysis.toml may still select as the run used to."""
+    if Selection.of(old) != Selection.of(new) and selects_otherwise(
+        open_source(validation, new, own_select=True).analysis, new
+    ):
+        raise InputError(
+            f"The run is judged on {validation}, which doesn't have the new selection. Edit that "
+            "file too, or name it with --validation to keep its own."
+        )
+
+
+def _restated(old: Manifest, lineage: Lineage) -> list[str]:
+    if old.lineage is None or old.lineage.yields_hold_for == lineage.yields_hold_for:
+        return []
+    if old.lineage.yields_hold_for == Selection.of(old.analysis) or not old.analysis.yields:
+        return []
+    return [
+        "The new yields are taken as those of this selection. The earlier ones were those of "
+        f"select = {old.lineage.yields_hold_for.select!r}, so the normalisation has changed too."
+    ]
 
 
 def _source(revision: Revision, data: Any) -> Source:

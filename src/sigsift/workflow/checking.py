@@ -12,6 +12,7 @@ from sigsift.errors import InputError
 from sigsift.higgsml import layout as higgsml
 from sigsift.inference.metrics import SIMULATED
 from sigsift.reading.completion import completed
+from sigsift.reading.expression_guards import expression_warnings
 from sigsift.reading.reader import EventReader, Step, class_factors, untrained
 from sigsift.reading.source import Source
 from sigsift.workflow.options import Options, describe, training_set
@@ -125,7 +126,10 @@ def read(data: Any, **options: Any) -> "pd.DataFrame":
         raise InputError(
             "The analysis has only collision data, which are blind. Add a simulated sample."
         )
-    events = EventReader(source, False).read()
+    reader = EventReader(source, False)
+    for warning in expression_warnings(source):
+        logger.warning("%s", warning)
+    events = reader.read()
     events = events.scaled(class_factors(source, events))
     for warning in blind_copies(source, events):
         logger.warning("%s", warning)

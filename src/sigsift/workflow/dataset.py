@@ -16,6 +16,7 @@ from sigsift.events import Events
 from sigsift.higgsml import layout as higgsml
 from sigsift.inference.tables import VALIDATION, Reading
 from sigsift.reading.blinding import kept_blind
+from sigsift.reading.expression_guards import expression_warnings
 from sigsift.reading.guards import check_collision_data, leak_warnings, outlier_warnings
 from sigsift.reading.id_guards import crowding_warnings, id_warnings
 from sigsift.reading.input_files import InputFiles
@@ -114,6 +115,7 @@ def read_dataset(
         for own in varied
     ]
     readers = readers_of(source, keyed, settings.unblind, varied)
+    unclear = expression_warnings(source, is_new)
     check_collision_data(source, keyed)
 
     events = EventReader(source, keyed).read(scratch / "features" if settings.stream else None)
@@ -126,7 +128,8 @@ def read_dataset(
     doubts = list(varied_warnings(varied, source, events, trained, factors, spill_to))
     found = survey(source, readers, events, factors)
     variables = _sculpted(source, events)
-    warnings = _warnings(source, events, trained, found.warnings + doubts, keyed, is_new)
+    doubts = [*unclear, *found.warnings, *doubts]
+    warnings = _warnings(source, events, trained, doubts, keyed, is_new)
     logger.info(
         "Read %s events with %d features from %s.",
         f"{len(events):,}", events.features.shape[1], source.name,
@@ -138,6 +141,11 @@ def read_dataset(
     if other is not None:
         other = kept_blind(other.blinded_by(source), blind, files.checksums)
         others[VALIDATION] = read_like_run(other, keyed, events.yields)
+        if selects_otherwise(other.analysis, source.analysis):
+            warnings.append(
+                "The validation events have another selection than the run, and are still scaled "
+                "to its yields. The result holds only if both select the same kind of event."
+            )
     files.check_unchanged()
     return Dataset(
         source,
@@ -152,6 +160,13 @@ def read_dataset(
         found,
         warnings,
     )
+
+
+def selects_otherwise(one: Analysis, other: Analysis) -> bool:
+    """Whether `select` differs, or that of a sample which both have."""
+    shared = one.samples.keys() & other.samples.keys()
+    pairs = [(one, other), *((one.samples[name], other.samples[name]) for name in shared)]
+    return any(one.cut(a.select) != other.cut(b.select) for a, b in pairs)  # type: ignore[attr-defined]
 
 
 def check_has_yields(analysis: Analysis, settings: Settings) -> None:
@@ -194,7 +209,7 @@ def _warnings(
     warnings += [*surveyed, *id_warnings(source, events)]
     if keyed and not analysis.id:
         warnings += crowding_warnings(trained, may_refuse=is_new)
-    warnings += leak_warnings(trained, analysis.features)
+    warnings += leak_warnings(trained, analysis)
     warnings += outlier_warnings(events, analysis.features)
     empty = (name for name, total in events.yields.items() if not total)
     return warnings + [f"The sample {name!r} has no events." for name in empty]

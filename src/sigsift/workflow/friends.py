@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -230,8 +231,18 @@ class Friend:
         """Each block, in which a row has passed if any sample takes it, and its columns."""
         first, *others = [*self._nominal, *(reader for _, reader in self._varied)]
         self._unweighted, classes = 0, self._read_classes()
+        infinite = Counter[str]()
         for blocks in first.beside(others):
-            yield self._evaluate(blocks, classes)
+            block, columns = self._evaluate(blocks, classes)
+            infinite.update(
+                dict(zip(self._analysis.features, block.infinite.tolist(), strict=True))
+            )
+            yield block, columns
+        for name, rows in (+infinite).items():
+            logger.warning(
+                "%s: the feature %r is infinite in %s of the rows, where it is scored as undefined.",
+                self._parent.table.name, name, f"{rows:,}",
+            )  # fmt: skip
         if self._unweighted:
             logger.warning(
                 "%s: %s of the preselected rows have no finite weight or no class, so they weigh 0.",
@@ -264,6 +275,7 @@ class Friend:
         whole = replace(
             next(iter(own.values())),
             passed=np.logical_or.reduce([block.passed for block in own.values()]),
+            infinite=np.max([block.infinite for block in own.values()], axis=0),
         )
         size = len(whole.rows)
         classes = np.zeros(size, np.int8) if known is None else known.take(whole.rows, mode="clip")

@@ -59,6 +59,8 @@ def prepare(
     `started` is the manifest of the run that is being resumed.
     """
     custom = None if isinstance(options.get("model"), str) else options.get("model")
+    if started:
+        options = {**options, "language": started.analysis.language}
     request = describe(command, data, options if custom is None else {**options, "model": None})
     source = completed(request.source)
     settings = _filled(request.settings, source, custom, validation is not None)

@@ -70,7 +70,7 @@ def _auto(request: Request) -> Any:
     position = request.analysis.features.index
     objects = {
         name: (position(item.pt), position(item.eta) if item.eta else None, position(item.phi))
-        for name, item in request.analysis.objects.items()
+        for name, item in request.analysis.slots.items()
     }
     return request.parameters.apply(AutoClassifier(objects or None, device=request.device))
 

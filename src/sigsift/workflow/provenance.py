@@ -13,7 +13,7 @@ from sigsift.analysis.samples import Sample
 from sigsift.analysis.schema import CLASS_NAMES, Analysis
 from sigsift.analysis.toml_file import placed_in, read_analysis
 from sigsift.errors import InputError, listed
-from sigsift.expressions.parsing import Expression
+from sigsift.expressions.expression import Language
 from sigsift.higgsml import layout as higgsml
 from sigsift.reading.reader import EventReader, check_classes, class_factors
 from sigsift.reading.source import Input, Source
@@ -94,7 +94,7 @@ def check_weight(source: Source) -> None:
     for item in source.inputs:
         if item.sample is None and source.analysis.weight:
             try:
-                Expression(source.analysis.weight, item.table)
+                Language(item.table, source.analysis).bind(source.analysis.weight)
             except InputError as error:
                 raise InputError(
                     f"{error} If it holds collision data, give an analysis.toml that lists it as a "

@@ -142,9 +142,12 @@ def _overlaps(rows: Mapping[str, np.ndarray]) -> Iterator[str]:
 
 
 def _vetoed(source: Source) -> Iterator[str]:
-    for select in dict.fromkeys(source.vetoes):
-        if source.analysis.regions and select != source.analysis.select:
+    analysis = source.analysis
+    earlier = [cut.text for cut in source.vetoes if cut != analysis.cut(analysis.select)]
+    for select in dict.fromkeys(earlier):
+        if analysis.regions:
             which = f"the events with {select}" if select else "every event"
+            which += ", as it was defined then," if select == analysis.select else ""
             yield (
                 f"The control regions leave out {which} too, since an earlier run kept those "
                 "collision data blind."
