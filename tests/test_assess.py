@@ -172,8 +172,8 @@ def test_files_that_come_and_go_are_normalised_anew(by_cross_section):
     Path("in/top_2.parquet").unlink()
     for other in (more, assess(more, "fewer", sculpt="x")):
         assert "top_2.parquet" in " ".join(other.metrics.warnings)
-        expected = pytest.approx(run.metrics.samples["top"]["yield"], rel=0.03)
-        assert other.metrics.samples["top"]["yield"] == expected
+        top, generated = other.metrics.samples["top"], 6000 if other is more else 3000
+        assert top["yield"] == pytest.approx(500 * top["events"] / generated)
 
 
 def test_a_luminosity_needs_no_file(by_cross_section):
