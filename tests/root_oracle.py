@@ -31,4 +31,4 @@ found = {text: list(ROOT.evaluated(tree, text)) for text in request.get("formula
 for text in request.get("frames", []):
     column = ROOT.RDataFrame(tree).Define("value", f"double({text})").Take["double"]("value")
     found[text] = list(column.GetValue())
-print(json.dumps(found))
+json.dump(found, sys.stdout)

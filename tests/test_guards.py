@@ -4,6 +4,7 @@ import ntuples
 import numpy as np
 import pytest
 
+from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError
 from sigsift.events import Events
 from sigsift.reading.guards import check_collision_data, leak_warnings
@@ -17,7 +18,7 @@ def warnings(name, values):
     weights = WEIGHTS * np.where(LABELS, 0.01, 5)
     features = np.float32(values)[:, None]
     events = Events(features, LABELS, weights, LABELS * 1, *[ROWS] * 6, np.zeros(2), ("b", "s"))
-    return " ".join(leak_warnings(events, [name]))
+    return " ".join(leak_warnings(events, Analysis(features=[name])))
 
 
 @pytest.mark.parametrize(

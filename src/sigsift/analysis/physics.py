@@ -78,7 +78,7 @@ class FourVector(Section):
     @property
     def further_inputs(self) -> list[str]:
         """The fields that a model takes beside the direction and pT. A constant tells it nothing."""
-        mass = {"mass": text for text in (self.mass, self.energy) if text}
+        mass = {"mass": text} if (text := self.mass or self.energy) else {}
         return [name for name, text in (mass | self.fields).items() if not _is_number(text)]
 
     def texts(self, words: set[str]) -> list[str]:

@@ -56,7 +56,7 @@ class Expression:
     def columns(self) -> dict[str, Kind]:
         """Those that it reads, through any definitions. A number can stand for a text."""
         uses = sorted(self.formula.uses, reverse=True)
-        return {use.name: use.kind for use in uses if use.kind in ("number", "text")}  # type: ignore[misc]
+        return {use.name: use.kind for use in uses if use.kind in ("number", "text")}
 
     @property
     def column(self) -> str | None:

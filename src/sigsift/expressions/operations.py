@@ -212,7 +212,9 @@ def cut(values: Any, start: Any, stop: Any) -> Any:
 def reduced(name: str, values: Any) -> Any:
     """One number for each list, by Awkward's function of that name."""
     ak, values = awkward(), as_list(values)
-    if values.ndim > 2 and name != "num":
+    if name == "num":
+        return ak.to_numpy(ak.num(values, axis=1))
+    if values.ndim > 2:
         raise ValueError("an array of two dimensions needs an index first, as in sum(x[0])")
     if name in ("any", "all"):
         return ak.to_numpy(getattr(ak, name)(truth(values), axis=1))

@@ -175,7 +175,8 @@ def invariant_mass(components: Sequence[Formula]) -> Formula:
     if len(components) != len(POLAR):
         raise ExpressionError("must give InvariantMass four lists: pt, eta, phi and mass")
     lists = Particles(POLAR, lambda name: apply(ops.as_list, components[POLAR.index(name)]))
-    return apply(lambda pt, m: np.where(ops.reduced("num", pt), m, 0), lists["pt"], system([lists])["mass"])  # fmt: skip
+    mass = system([lists])["mass"]
+    return apply(lambda pt, m: np.where(ops.reduced("num", pt), m, 0), lists["pt"], mass)
 
 
 FUNCTIONS: dict[str, Callable[[Sequence[Particles]], Formula | Particles]] = {

@@ -20,6 +20,7 @@ _CPP_LEVELS = (
 )  # fmt: skip
 _CPP_REDUCTIONS = ("Sum", "Max", "Min", "Mean", "Any", "All", "ArgMax", "ArgMin", ".size", ".at")
 _AS_FUNCTIONS = {"/": "divide", "%": "mod", "^": "pow", "**": "pow"}
+_PREFIXES = {"!": "not ", "not": "not ", **{cast: f"({cast})" for cast in syntax.CASTS}}
 _LOGIC = ("&&", "||", "and", "or")
 _TOLERANCE = 1e-9
 
@@ -103,8 +104,8 @@ class SecondOpinion:
         node = self.expression.node
         assert isinstance(node, Run)
         spelled = _spelled(node)
-        is_clear = not SecondOpinion(Expression.of(spelled, syntax.parse(spelled), self.expression.compiler))  # fmt: skip
-        return spelled if is_clear else f"alt({node.text}, nan)"
+        again = Expression.of(spelled, syntax.parse(spelled), self.expression.compiler)
+        return f"alt({node.text}, nan)" if SecondOpinion(again) else spelled
 
 
 def _unequal(own: Any, other: Any) -> Any:
@@ -213,8 +214,7 @@ def _spelled(node: Node, bracketed: bool = False) -> str:
                 text = f"{name}({text}, {right})" if name else f"{text} {operator} {right}"
             bracketed &= operators[-1] not in _AS_FUNCTIONS
         case Prefix(operator, operand):
-            word = {"!": "not ", "not": "not "}.get(operator, f"({operator})" if operator in syntax.CASTS else operator)  # fmt: skip
-            text = word + _spelled(operand, True)
+            text = _PREFIXES.get(operator, operator) + _spelled(operand, True)
             bracketed &= operator != "~"
         case syntax.Choice():
             return f"where({', '.join(map(_spelled, syntax.children(own)))})"

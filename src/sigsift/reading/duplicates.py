@@ -166,7 +166,7 @@ def _columns(origins: Origins, rows: np.ndarray) -> Iterator[np.ndarray]:
 def _one_each(values: np.ndarray) -> np.ndarray:
     """A list stands as its sum, and a wide integer as its low bits, which a float holds exactly."""
     if operations.is_jagged(values):
-        values = operations.FUNCTIONS["sum"][1](values)
+        values = operations.reduced("sum", values)
     return np.asarray(
         values % 2**52 if values.dtype.itemsize == 8 and values.dtype.kind in "iu" else values,
         float,
