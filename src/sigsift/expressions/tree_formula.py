@@ -88,7 +88,7 @@ class _Loop:
     iterations: np.ndarray
     lengths: np.ndarray
     places: np.ndarray  # in `spoiled`
-    spoiled: np.ndarray  # by a variable index out of range, which leaves the whole instance NaN
+    spoiled: np.ndarray  # by an item that isn't there, which leaves the whole instance NaN
 
     def only(self, chosen: np.ndarray) -> Self:
         own = ("events", "iterations", "lengths", "places")
@@ -113,8 +113,14 @@ class _Series(NamedTuple):
         return np.where(own.spoiled, np.nan, values)
 
 
+def _shorter(counts: Any, others: Any) -> Any:
+    """ROOT lets a list of one item give way to a later one, and then reads past its end."""
+    return np.where((counts == 1) & (others < _UNLIMITED), others, np.minimum(counts, others))
+
+
 def _joined(at: Callable[[_Loop], Any], *parts: _Series) -> _Series:
-    limit = reduce(np.minimum, (part.limit for part in parts), _UNLIMITED)
+    lists = reduce(_shorter, (part.limit for part in parts if part.loops), _UNLIMITED)
+    limit = reduce(np.minimum, (part.limit for part in parts if not part.loops), lists)
     return _Series(
         lambda loop: np.broadcast_to(at(loop), len(loop.events)).astype(float),
         limit,
@@ -138,7 +144,15 @@ def _leaf(values: Any, size: int, nan_is_absent: bool = False) -> _Series:
         values = ak.flatten(values, axis=2)
     counts, items = ops.reduced("num", values), ak.to_numpy(ak.flatten(values)).astype(float)
     starts = np.cumsum(counts) - counts
-    return _Series(lambda loop: items[starts[loop.events] + loop.iterations], counts, True)
+
+    def at(loop: _Loop) -> np.ndarray:
+        found = loop.iterations < counts[loop.events]
+        loop.spoiled[loop.places[~found]] = True
+        result = np.full(len(found), np.nan)
+        result[found] = items[(starts[loop.events] + loop.iterations)[found]]
+        return result
+
+    return _Series(at, counts, True)
 
 
 def _fixed_item(position: int, values: Any, size: int) -> _Series:

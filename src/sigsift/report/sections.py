@@ -136,7 +136,9 @@ def _checks(findings: Findings) -> Iterator[Panel]:
         yield Panel("learning", caption, checks.learning_figure(curves))
     if sculpting := findings.assessment.sculpting:
         caption = f"How the cut sculpts {sculpting.name}. The end bins hold the overflow."
-        figure = checks.sculpting_figure(sculpting.name, sculpting.before, sculpting.after)
+        figure = checks.sculpting_figure(
+            findings.title(sculpting.name), sculpting.before, sculpting.after
+        )
         yield Panel("sculpting", caption, figure)
 
 
@@ -152,7 +154,7 @@ def _verdict(name: str, found: Overtraining, efficiencies: list[tuple[float, flo
 
 
 def _inputs(findings: Findings) -> Iterator[Panel]:
-    found, names = findings.inspection, findings.analysis.features
+    found, names = findings.inspection, list(map(findings.title, findings.analysis.features))
     shown = list(range(len(names)))
     if (importance := found.importance) is not None:
         caption = (

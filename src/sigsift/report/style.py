@@ -9,9 +9,10 @@ from typing import Any
 import matplotlib as mpl
 import mplhep
 import numpy as np
-from matplotlib import markers, ticker
+from matplotlib import cbook, markers, ticker
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.mathtext import MathTextParser
 
 SIGNAL, BACKGROUND, NEUTRAL = "#bd1f01", "#3f90da", "#555555"
 CLASSES = (("Background", BACKGROUND), ("Signal", SIGNAL))
@@ -30,7 +31,7 @@ COLOURS = (
 _SETTINGS = {
     "font.size": 13, "axes.labelsize": 13, "axes.titlesize": 12, "legend.fontsize": 11,
     "xtick.labelsize": 11, "ytick.labelsize": 11, "axes.linewidth": 1, "lines.linewidth": 1.6,
-    "xtick.major.size": 6, "ytick.major.size": 6, "axes.titley": 1, "text.parse_math": False,
+    "xtick.major.size": 6, "ytick.major.size": 6, "axes.titley": 1,
     "xtick.minor.visible": False, "ytick.minor.visible": False, "axes.formatter.limits": (-4, 5),
     "axes.prop_cycle": mpl.cycler(color=COLOURS), "savefig.bbox": "standard",
     "axes.formatter.use_mathtext": False, "font.family": ["TeX Gyre Heros", "DejaVu Sans"],
@@ -52,12 +53,30 @@ def styled() -> Iterator[None]:
         yield
 
 
+class Label(str):
+    """A text that its author meant for figures, and that Matplotlib can set."""
+
+
+def titled(name: str, label: str | None, unit: str | None = None) -> str:
+    """What stands for a name in figures. Mathematics that can't be set is shown as it was typed."""
+    text = " ".join((label or name).split()) + (f" [{unit}]" if unit else "")
+    if not (label and cbook.is_math_text(text)):
+        return text
+    try:
+        MathTextParser("path").parse(text)
+    except (ValueError, RecursionError):
+        return text
+    return Label(text)
+
+
 def plain(text: object, most: int = 36) -> str:
     """A user's name on one short line, and not hidden from a legend by its first letter."""
+    if isinstance(text, Label):
+        return text
     text = " ".join(str(text).split())
     if len(text) > most:  # similar names differ at their ends as often as at their starts
         text = text[: most // 2] + "…" + text[most // 2 + 1 - most :]
-    return " " * text.startswith("_") + text
+    return " " * text.startswith("_") + text.replace("$", r"\$")
 
 
 def amount(value: float | None, digits: int = 5) -> str:
