@@ -159,7 +159,9 @@ SECTIONS = {
     "The analysis": analysis.Analysis,
     "Samples": samples.Sample,
     "The sum of weights": samples.WeightSum,
+    "Definitions": physics.Definition,
     "Objects": physics.PhysicsObject,
+    "Collections": physics.Collection,
     "Systematics": samples.Systematic,
     "Variations": samples.Variation,
     "The model": Settings,
@@ -171,6 +173,7 @@ def test_the_reference_lists_every_key_and_no_other(title):
     section = re.search(rf"^#+ {title}\n(.*?)^#+ [A-Z]", REFERENCE, re.M | re.S)[1]
     renamed = {"model": "name", "parameters": "set"}
     keys = {renamed.get(key, key) for key in SECTIONS[title].model_fields} - {"unblind"}
+    keys -= set(physics.PhysicsObject.model_fields) if title == "Collections" else set()
     assert set(re.findall(r"^\| `(\w+)` \|", section, re.M)) == keys
 
 

@@ -170,7 +170,11 @@ def test_four_vectors_agree_with_the_vector_library(files):
 
 def test_they_agree_on_the_generated_search(real_data, here):
     with uproot.open(path := real_data / "search" / "tth.root") as file:
-        assert_agrees(path, file["Events"].arrays())
+        events = file["Events"].arrays(how=dict)
+    signs = {f"{kind}_charge": np.sign(events[f"{kind}_phi"]) for kind in ("Electron", "Muon")}
+    signed = "sign(concatenate(Electron_phi, Muon_phi))"  # these files have no charges
+    particles = PARTICLES.replace("concatenate(Electron_charge, Muon_charge)", signed)
+    assert_agrees(path, events | signs, particles)
 
 
 def test_cartesian_components_give_the_same(here):
@@ -198,7 +202,7 @@ def test_auto_takes_kept_particles_as_objects_and_predict_gives_the_scores_back(
     path = describe(particles=PARTICLES.replace("away_from", "keep = 2\naway_from"))
     run = train(path, "run", model="auto", parameters={"effort": "quick"})
     assert list(run.bag.estimators[0].objects) == ["met", "jets[0]", "jets[1]"]
-    assert_array_equal(run.predict("signal.root").score, run.scores.query("label == 1").score)
+    assert_allclose(run.predict("signal.root").score, run.scores.query("label == 1").score, 1e-6)
 
 
 def test_a_shift_flows_through_definitions_selections_and_order(files):

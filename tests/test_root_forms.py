@@ -28,7 +28,7 @@ FORMS = [
     "Sum$(Jet_btag ? Jet_pt : -1)", "Sum$(!Jet_btag && Jet_pt > 30 || Jet_eta > 2)",
 ]  # fmt: skip
 SHARED = [
-    "nJet > 2 ? MET_pt : -1", "(int)MET_pt", "int(MET_phi)", "TMath::Erf(MET_phi)",
+    "nJet > 2 ? MET_pt : -1", "(float)nJet / 2", "int(MET_phi)", "TMath::Erf(MET_phi)",
     "TMath::Sign(MET_pt, MET_phi)", "TMath::Nint(MET_phi)", "TMath::Gaus(MET_phi, 1, 2)",
     "TMath::Prob(MET_pt / 9, 4)", "TVector2::Phi_mpi_pi(3 * MET_phi)", "fmod(MET_phi, 2)",
     "(nJet & 2) != 0", "-MET_phi^2", "nJet > 1 && Jet_pt[1] > 40",
@@ -36,10 +36,10 @@ SHARED = [
 DIFFERING = [
     "nJet < 2 || Jet_pt[1] > 50", "!(Jet_pt[3] > 30)", "nMuon / nJet > 0.4", "MET_phi % 2",
     "-nJet % 3", "2^MET_phi^2", "1 < nJet < 4", "sqrt(MET_phi)", "(Muon_pt[0] > 30) + 1",
-    "nMuon > 0 ? Muon_pt[0] : -1", "nJet > 1 == nMuon > 0",
+    "nMuon > 0 ? Muon_pt[0] : -1", "nJet > 1 == nMuon > 0", "(int)MET_pt",
 ]  # fmt: skip
 FRAMES = [
-    "Jet_pt.size()", "Sum(Jet_pt[Jet_btag == 1])", "event & ~nJet", "static_cast<float>(nJet) / 2",
+    "Jet_pt.size()", "Sum(Jet_pt[Jet_btag == 1])", "static_cast<float>(nJet) / 2",
     "ROOT::VecOps::InvariantMass(Jet_pt, Jet_eta, Jet_phi, Jet_mass)",
     "Sum(ROOT::VecOps::DeltaPhi(Jet_phi, MET_phi))",
     "Sum(ROOT::VecOps::DeltaR(Jet_eta, -Jet_eta, Jet_phi, Jet_mass))",

@@ -20,7 +20,6 @@ _CPP_LEVELS = (
 )  # fmt: skip
 _CPP_REDUCTIONS = ("Sum", "Max", "Min", "Mean", "Any", "All", "ArgMax", "ArgMin", ".size", ".at")
 _AS_FUNCTIONS = {"/": "divide", "%": "mod", "^": "pow", "**": "pow"}
-_PREFIXES = {"!": "not ", "not": "not ", **{cast: f"({cast})" for cast in syntax.CASTS}}
 _LOGIC = ("&&", "||", "and", "or")
 _TOLERANCE = 1e-9
 
@@ -130,7 +129,7 @@ def _may_differ(run: Run, language: int) -> bool:
                 return True
             case syntax.Index() if has_condition:
                 return True
-            case Prefix("!") | syntax.Choice():
+            case Prefix("!" | "int" | "bool") | syntax.Choice():
                 return True
     return False
 
@@ -213,8 +212,10 @@ def _spelled(node: Node, bracketed: bool = False) -> str:
                 name = _AS_FUNCTIONS.get(operator)
                 text = f"{name}({text}, {right})" if name else f"{text} {operator} {right}"
             bracketed &= operators[-1] not in _AS_FUNCTIONS
+        case Prefix(operator, operand) if operator in syntax.CASTS:
+            return f"{operator}({_spelled(operand)})"
         case Prefix(operator, operand):
-            text = _PREFIXES.get(operator, operator) + _spelled(operand, True)
+            text = ("not " if operator in ("!", "not") else operator) + _spelled(operand, True)
             bracketed &= operator != "~"
         case syntax.Choice():
             return f"where({', '.join(map(_spelled, syntax.children(own)))})"
