@@ -74,7 +74,7 @@ def by_root(**request):
 
 def differing_count(values, theirs):
     skipped = np.isnan(theirs) & (np.nan_to_num(values) == 0)
-    return np.sum(~(np.isclose(values, theirs, rtol=1e-5) | skipped))
+    return np.sum(~(np.isclose(values, theirs, rtol=2e-7) | skipped))
 
 
 @pytest.mark.slow

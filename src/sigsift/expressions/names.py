@@ -137,10 +137,11 @@ def _defined(key: str) -> ops.Function:
 def _chosen(order: Any, *cuts: Any) -> tuple[np.ndarray, np.ndarray]:
     """The places among all events' items of those that pass, largest first, and their counts."""
     ak, counts = ops.awkward(), ops.reduced("num", order)
-    places = ak.unflatten(np.arange(counts.sum()), counts)
-    passed = reduce(np.logical_and, cuts)
-    places = places[passed][ops.argsort(order[passed], ascending=False)]
-    return ak.to_numpy(ak.flatten(places)), ops.reduced("num", places)
+    places = np.flatnonzero(reduce(np.logical_and, (ak.to_numpy(ak.flatten(cut)) for cut in cuts)))
+    counts = np.bincount(np.arange(len(counts)).repeat(counts)[places], minlength=len(counts))
+    ranks = ops.argsort(_taken(order, (places, counts)), ascending=False)
+    starts = (np.cumsum(counts) - counts).repeat(counts)
+    return places[starts + ak.to_numpy(ak.flatten(ranks))], counts
 
 
 def _taken(values: Any, chosen: tuple[np.ndarray, np.ndarray]) -> Any:

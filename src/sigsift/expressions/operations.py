@@ -56,7 +56,7 @@ def flat(values: Any) -> Any:
 
 def truth(values: Any) -> Any:
     """True where a value is defined and not zero."""
-    return (values != 0) & (values == values)
+    return values if kind_of(values) == "b" else (values != 0) & (values == values)
 
 
 def real(function: Function) -> Function:

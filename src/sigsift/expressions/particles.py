@@ -160,12 +160,17 @@ def is_clear_of(particles: Particles, others: Particles, distance: float) -> For
     """For each item of a list, whether none of the others is nearer in ΔR."""
 
     def clear(size: int, eta: Any, phi: Any, other_eta: Any, other_phi: Any) -> Any:
-        ak = awkward()
-        etas, phis = (
-            ak.unzip(ak.cartesian([own, ops.concatenate(size, other)], nested=True))
-            for own, other in ((eta, other_eta), (phi, other_phi))
-        )
-        return ~ak.any(delta_r(*etas, *phis) < distance, axis=2)
+        ak, counts = awkward(), ops.reduced("num", eta)
+        other_eta, other_phi = (ops.concatenate(size, own) for own in (other_eta, other_phi))
+        others, events = ops.reduced("num", other_eta), np.arange(size).repeat(counts)
+        flat = [ak.to_numpy(ak.flatten(own)) for own in (eta, other_eta, phi, other_phi)]
+        starts, is_clear = (np.cumsum(others) - others)[events], np.ones(len(events), bool)
+        for place in range(others.max(initial=0)):  # against each event's first other, and so on
+            own = np.flatnonzero(others[events] > place)
+            other = starts[own] + place
+            gaps = delta_r(flat[0][own], flat[1][other], flat[2][own], flat[3][other])
+            is_clear[own[gaps < distance]] = False
+        return ak.unflatten(is_clear, counts)
 
     return apply(clear, SIZE, particles["eta"], particles["phi"], others["eta"], others["phi"])
 
