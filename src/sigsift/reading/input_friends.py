@@ -44,9 +44,9 @@ def with_friends(
                 if not trained and table.rows != 0:
                     raise
                 remark += f"{error} "
-        friends = list({_place(friend): friend for friend in friends}.values())
+        friends = list({friend.address: friend for friend in friends}.values())
         for friend in friends:
-            _check_own(friend, table, owners.setdefault(_place(friend), table))
+            _check_own(friend, table, owners.setdefault(friend.address, table))
         if friends and not (table.rows == 0 and all(friend.rows == 0 for friend in friends)):
             table = JoinedTable(table, friends, analysis.id_columns)
         table.remark += remark
@@ -83,14 +83,10 @@ def _is_among(table: Table, spec: str) -> bool:
     return stands_for(absolute(split_suffix(spec)[0]), absolute(str(table.path)))
 
 
-def _place(table: Table) -> tuple[object, str]:
-    return table.path and table.path.resolve(), (table.tree or "").partition(";")[0]
-
-
 def _check_own(friend: Table, table: Table, owner: Table) -> None:
-    if _place(friend) == _place(table):
+    if friend.address == table.address:
         raise InputError(f"{table.name} is its own friend. Name another file or tree.")
-    if _place(owner) != _place(table):
+    if owner.address != table.address:
         raise InputError(
             f"{friend.name} would be the friend of both {owner.name} and {table.name}, but its rows "
             "can belong to only one. Put {stem}, {folder}, {sample} or {tree} in its name."
@@ -140,14 +136,14 @@ def _tree(path: Location, name: str | None, table: Table) -> Table:
     from sigsift.tables.root_files import event_trees, opened, trees_in
     from sigsift.tables.root_table import RootTable
 
-    own = _place(table)[1]
+    own = table.address[1]
     folder = own[: own.rfind("/") + 1]
     with opened(path) as file:
         trees = trees_in(file)
         if name:
             found = [n for n in (folder + name, name) if n.partition(";")[0] in trees][:1]
         else:
-            others = [n for n in event_trees(trees) if (path.resolve(), n) != _place(table)]
+            others = [n for n in event_trees(trees) if (str(path.resolve()), n) != table.address]
             near = [n for n in others if n.startswith(folder)]
             found = [own] if own in others else near or others
         if len(found) > 1:

@@ -1,6 +1,6 @@
 """Variations whose events are in other trees or files."""
 
-import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
@@ -123,6 +123,8 @@ def _with_inputs(varied: Varied, source: Source) -> Source:
             else ""
         )
         raise InputError(f"{varied} can't be read: {error}{every if samples else ''}") from error
+    for name, inputs in own.items() if not varied.variation.files else ():
+        _check_every_tree_varied(varied, inputs, [item for item in opened if item.sample == name])
     kaggle_set = source.inputs[0].kaggle_set if source.is_higgsml else None
     opened = [
         replace(item, kaggle_set=item.kaggle_set or kaggle_set)
@@ -145,13 +147,24 @@ def _specs(varied: Varied, nominal: list[Input]) -> list[str]:
             f"{varied} names a tree, but {flat[0]} isn't a ROOT file. Give `files` in its place."
         )
     paths = [split_suffix(spec)[0] for spec in files] or [str(item.table.path) for item in nominal]
-    return [f"{path}:{tree}" for path in paths]
+    return [f"{path}:{tree}" for path in (paths if files else dict.fromkeys(paths))]
+
+
+def _check_every_tree_varied(varied: Varied, nominal: list[Input], opened: list[Input]) -> None:
+    """A file may hold its events in several trees, of which none may go missing."""
+    found = Counter(file for file, _ in trees_of(opened))
+    for file, count in Counter(file for file, _ in trees_of(nominal)).items():
+        if found[file] != count:
+            raise InputError(
+                f"{varied} takes {found[file]} of the trees in {file}, and the nominal events "
+                f'{count}. Give a `tree` that matches one for each, such as "DF_*/JES_up".'
+            )
 
 
 def _files(inputs: Iterable[Input]) -> frozenset[str]:
     return frozenset(file for file, _ in trees_of(inputs))
 
 
-def trees_of(inputs: Iterable[Input]) -> set[tuple[str, str | None]]:
-    """Each input's file and tree, however they were spelled."""
-    return {(os.path.realpath(str(item.table.path)), item.table.tree) for item in inputs}
+def trees_of(inputs: Iterable[Input]) -> set[tuple[str, str]]:
+    """Each input's file and tree."""
+    return {item.table.address for item in inputs}

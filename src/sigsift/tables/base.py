@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -37,6 +37,7 @@ class Table(ABC):
     tree: str | None = None
     case_matters = False
     remark = ""  # on why a column may be missing
+    friends: Sequence["Table"] = ()
 
     def __init__(self, name: str, path: Location | None, columns: list[str]) -> None:
         self.name, self.path, self.columns = name, path, columns
@@ -49,7 +50,13 @@ class Table(ABC):
     @property
     def files(self) -> list[Location]:
         """All that the table is read from."""
-        return [self.path] if self.path else []
+        return [table.path for table in (self, *self.friends) if table.path]
+
+    @property
+    def address(self) -> tuple[str, str]:
+        """Its file and tree, however they were spelled."""
+        file = str(self.path.resolve()) if self.path else self.name
+        return file, (self.tree or "").partition(";")[0]
 
     def origin(self, column: str) -> tuple["Table", str]:
         """The table that stores a column, which may be a friend, and its name there."""

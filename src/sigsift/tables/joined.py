@@ -7,7 +7,6 @@ import numpy as np
 
 from sigsift.analysis.columns import Kind
 from sigsift.errors import InputError, listed
-from sigsift.storage.remote import Location
 from sigsift.tables.base import Chunk, Table
 
 
@@ -18,7 +17,7 @@ class JoinedTable(Table):
     """
 
     def __init__(self, main: Table, friends: Sequence[Table], ids: Sequence[str]) -> None:
-        self._main, self._friends, self._ids = main, friends, ids
+        self._main, self.friends, self._ids = main, friends, ids
         self.rows, self.tree, self.case_matters = main.rows, main.tree, main.case_matters
         for friend in friends:
             if None not in (main.rows, friend.rows) and main.rows != friend.rows:
@@ -28,12 +27,8 @@ class JoinedTable(Table):
         super().__init__(main.name, main.path, [*main.columns, *self._origins])
 
     def _is_alone(self, friend: Table, column: str) -> bool:
-        others = (table for table in (self._main, *self._friends) if table is not friend)
+        others = (table for table in (self._main, *self.friends) if table is not friend)
         return not any(column in table.columns or table.find(column) for table in others)
-
-    @property
-    def files(self) -> list[Location]:
-        return [file for table in (self._main, *self._friends) for file in table.files]
 
     def origin(self, column: str) -> tuple[Table, str]:
         return self._origins.get(column, (self._main, column))
@@ -41,14 +36,14 @@ class JoinedTable(Table):
     def find(self, name: str) -> str | None:
         found = [
             (friend, column)
-            for friend in self._friends
+            for friend in self.friends
             if (start := _prefix(friend))
             and name.startswith(start)
             and (column := friend.find(name.removeprefix(start)))
         ]
         if own := self._main.find(name):
             found.append((self._main, own))
-        found = found or [(f, column) for f in self._friends if (column := f.find(name))]
+        found = found or [(f, column) for f in self.friends if (column := f.find(name))]
         if len(found) > 1:
             raise InputError(
                 f"{name!r} is a column of each of {listed(table.name for table, _ in found)}. Name "

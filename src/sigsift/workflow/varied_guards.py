@@ -33,6 +33,7 @@ def varied_warnings(
         return
     seen = Seen.of_features(trained.features, trained.marks, trained.ids)
     for varied in variations:
+        yield from _nominal_friends(varied, source)
         alone = replace(varied.source, inputs=varied.inputs_in(varied.source))
         reader = EventReader(
             alone, False, variations=dict.fromkeys(varied.samples, varied.variation)
@@ -76,7 +77,7 @@ def _leaks(
 
 
 def _misplaced(varied: Varied, source: Source) -> Iterator[str]:
-    analysis, inputs = source.analysis, varied.inputs_in(varied.source)
+    inputs = varied.inputs_in(varied.source)
     if trees_of(inputs) == trees_of(varied.inputs_in(source)):
         return
     if trees_of(inputs) <= trees_of(i for i in source.inputs if not source.is_collisions(i)):
@@ -84,11 +85,28 @@ def _misplaced(varied: Varied, source: Source) -> Iterator[str]:
             f"{varied} reads {listed((item.table.name for item in inputs), 3)}, whose events are "
             "also counted as nominal. If a sample's glob took them in, narrow it."
         )
-    friends = analysis.friends or any(analysis.samples[n].friends for n in varied.samples if n)
-    if friends and varied.is_of_own_files(source):
+
+
+def _nominal_friends(varied: Varied, source: Source) -> Iterator[str]:
+    """A friend of nominal rows serves others only if an id shows that they line up."""
+    ids = source.analysis.id_columns
+    owners = {f.address: item.table for item in source.inputs for f in item.table.friends}
+    borrowed = []
+    for table in (item.table for item in varied.inputs_in(varied.source)):
+        for friend in table.friends:
+            if (owner := owners.get(friend.address, table)).address == table.address:
+                continue
+            if not (ids and all(friend.find(n) and table.origin(table.need(n))[0] is not friend for n in ids)):
+                raise InputError(
+                    f"{varied} reads {table.name} beside {friend.name}, the friend of {owner.name}, "
+                    "and no `id` in both shows that their rows line up. Add it, or give each its own "
+                    "friend, with {tree} or {folder} in the name."
+                )
+            borrowed.append(friend.name)
+    if borrowed:
         yield (
-            f"{varied} reads another tree beside the nominal `friends`. Their columns aren't "
-            "varied, and are right only if the rows of both trees line up."
+            f"{varied} has the nominal `friends` ({listed(borrowed, 3)}), whose columns aren't varied. "
+            "If they should be, give it its own, with {tree} or {folder} in their names."
         )
 
 
