@@ -186,3 +186,26 @@ def test_a_whole_analysis(server):
         toy_analysis.assess(run, "opened", "analysis.toml")
     server.budget = 0
     assert toy_analysis.assess(run, "offline", cut=0.5).cut == 0.5
+
+
+@pytest.mark.parametrize("query", ["", "?token=x"])
+def test_varied_trees_and_files(query, server):
+    top = toy(300, 0)
+    write(sig=toy(300, 1))
+    write_trees("top.root", T=top, JES=top | {"a": top["a"] + 1}, Runs={"sumw": np.array([300.0])})
+    write_trees("other.root", T=toy(200, 0, 1, 900), Runs={"sumw": np.array([210.0])})
+
+    def analysis(place, query):
+        return describe(
+            'id = "event"\nluminosity = 1',
+            background=f'files = "{place}/top.root{query}:T"\ncross_section = 50\nsum_of_weights = "Runs:sumw"',
+            more='[systematics.x]\nsamples = "b"\nup = { tree = "JES" }\n'
+            f'down = {{ files = "{place}/other.root{query}", tree = "T" }}',
+        )
+
+    local, run = train("local", analysis(".", "")), train("run", analysis(server.url, query))
+    assert run.metrics.systematics == local.metrics.systematics
+    assert run.metrics.warnings == local.metrics.warnings
+    assert list(run.manifest["inputs"].values()) == list(local.manifest["inputs"].values())
+    write_trees("other.root", T=toy(200, 0, 2, 900), Runs={"sumw": np.array([210.0])})
+    assert warned(toy_analysis.assess(run, "changed", cut=0.5), f"{server.url}/other.root")

@@ -1,12 +1,13 @@
 """Find the friends of an input: other files or trees that hold further columns of its rows."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sigsift.analysis.paths import is_own_tree, location, split_suffix, stands_for
+from sigsift.analysis.paths import is_own_tree, is_tree_of, location, split_suffix, stands_for
 from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError, listed, suggest
 from sigsift.reading.placeholders import PLACEHOLDER, PLACEHOLDERS, values_of
@@ -15,6 +16,8 @@ from sigsift.storage.remote import Location, is_url
 from sigsift.tables.base import Table
 from sigsift.tables.formats import checked_format, open_table
 from sigsift.tables.joined import JoinedTable
+
+logger = logging.getLogger(__name__)
 
 
 class _NoFriendError(InputError):
@@ -44,6 +47,9 @@ def with_friends(
                 if not trained and table.rows != 0:
                     raise
                 remark += f"{error} "
+            else:
+                if trained and "{tree}" not in text:
+                    _doubt_for_another_tree(friends[-1], table, trained)
         friends = list({friend.address: friend for friend in friends}.values())
         for friend in friends:
             _check_own(friend, table, owners.setdefault(friend.address, table))
@@ -74,6 +80,16 @@ def _inherited(table: Table, trained: Analysis) -> tuple[list[tuple[str, str | N
         return known or [(text, None) for text in general], ""
     remark = "Some of the run's friends are for its own files, so name these in an analysis.toml. "
     return [(text, None) for text in general], remark
+
+
+def _doubt_for_another_tree(friend: Table, table: Table, trained: Analysis) -> None:
+    specs = [*trained.files, *(spec for own in trained.samples.values() for spec in own.files)]
+    read, tree = [split_suffix(s)[1] for s in specs if _is_among(table, s)], table.address[1]
+    if read and friend.address[1] != tree and all(n and not is_tree_of(n, tree) for n in read):
+        logger.warning(
+            "%s isn't the tree that the run read, but gets its friend %s. Those columns are right "
+            "only if the rows of both trees line up.", table.name, friend.name,
+        )  # fmt: skip
 
 
 def _is_among(table: Table, spec: str) -> bool:

@@ -12,6 +12,7 @@ from sigsift.events import Events
 from sigsift.reading.reader import EventReader, untrained
 from sigsift.reading.source import Source
 from sigsift.reading.varied import Varied, trees_of
+from sigsift.tables.base import Table
 from sigsift.workflow.survey import blind_copies
 
 _FAR_OFF = 1.5  # as a factor on a yield
@@ -88,26 +89,33 @@ def _misplaced(varied: Varied, source: Source) -> Iterator[str]:
 
 
 def _nominal_friends(varied: Varied, source: Source) -> Iterator[str]:
-    """A friend of nominal rows serves others only if an id shows that they line up."""
-    ids = source.analysis.id_columns
+    """A friend of nominal rows can serve only the same events in the same order."""
     owners = {f.address: item.table for item in source.inputs for f in item.table.friends}
+    way_out = "friends of its own, with {tree} or {folder} in their names"
     borrowed = []
     for table in (item.table for item in varied.inputs_in(varied.source)):
         for friend in table.friends:
             if (owner := owners.get(friend.address, table)).address == table.address:
                 continue
-            if not (ids and all(friend.find(n) and table.origin(table.need(n))[0] is not friend for n in ids)):
+            if not all(
+                np.array_equal(_ids(table, n), _ids(owner, n)) for n in source.analysis.id_columns
+            ):
                 raise InputError(
                     f"{varied} reads {table.name} beside {friend.name}, the friend of {owner.name}, "
-                    "and no `id` in both shows that their rows line up. Add it, or give each its own "
-                    "friend, with {tree} or {folder} in the name."
+                    f"whose rows have other ids. Give it {way_out}."
                 )
             borrowed.append(friend.name)
     if borrowed:
         yield (
-            f"{varied} has the nominal `friends` ({listed(borrowed, 3)}), whose columns aren't varied. "
-            "If they should be, give it its own, with {tree} or {folder} in their names."
+            f"{varied} reads the nominal `friends` ({listed(borrowed, 3)}). Their columns aren't "
+            f"varied, and are right only if the rows line up. Otherwise give it {way_out}."
         )
+
+
+def _ids(table: Table, name: str) -> np.ndarray:
+    column = table.need(name)
+    chunks = table.filled_chunks({column: "integer"})
+    return np.concatenate([np.zeros(0, np.int64), *(chunk.columns[column] for chunk in chunks)])
 
 
 def _far_off(varied: Varied, events: Events, nominal: Events) -> Iterator[str]:
