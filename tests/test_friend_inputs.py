@@ -1,6 +1,7 @@
 """Columns from other files and trees, row by row."""
 
 import shutil
+import subprocess
 from pathlib import Path
 
 import awkward as ak
@@ -159,3 +160,43 @@ def test_a_friend_cannot_move_the_blind_region(files):
     own = 'files = "new.root"\nfriends = "other/{stem}.root"'
     with pytest.raises(InputError, match="give both the same friend"):
         sigsift.read(describe(top, background=own, more=more))
+
+
+DRAWN = """
+void drawn() {
+  TChain events("Events"), extra("Friends");
+  for (std::string name : {"sig.root", "bkg.root"}) {
+    events.Add(name.c_str());
+    extra.Add(("extra/" + name).c_str());
+  }
+  events.AddFriend(&extra);
+  auto count = events.Draw("a:Friends.a:c * b:Friends.jets[1]", "c > 1 && Friends.a < 1", "goff");
+  std::ofstream out("drawn.txt");
+  out.precision(17);
+  for (int row = 0; row < count; row++)
+    for (int column = 0; column < 4; column++)
+      out << events.GetVal(column)[row] << (column < 3 ? " " : "\\n");
+}
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("root"), reason="needs ROOT")
+def test_a_friend_gives_roots_values(files, rng):
+    for name in ("sig", "bkg"):
+        jets = ak.unflatten(rng.random(300), np.tile([2, 3], 60))
+        write_trees(
+            f"extra/{name}.root", Friends=EXTRA[name] | {"a": rng.normal(size=120), "jets": jets}
+        )
+    Path("drawn.C").write_text(DRAWN)
+    subprocess.run(["root", "-l", "-b", "-q", "drawn.C"], check=True, timeout=300)
+    expected = np.loadtxt("drawn.txt")
+    read = sigsift.read(
+        ["sig.root", "bkg.root"],
+        friends="extra/{stem}.root",
+        id="event",
+        features=["a", "Friends.a", "c * b", "Friends.jets[1]"],
+        select="c > 1 && Friends.a < 1",
+    )
+    assert 50 < len(expected) < 240
+    np.testing.assert_array_equal(read.iloc[:, :4], np.float32(expected))

@@ -1,5 +1,6 @@
 """What the grid leaves: odd names, folders of trees, jobs without events, and large files."""
 
+import hashlib
 import json
 from pathlib import Path
 
@@ -166,8 +167,10 @@ def flip_unsampled_byte(path):
 
 
 def test_the_checksum_of_a_large_file_is_fixed(here):
-    Path("a.root").write_bytes(bytes(range(251)) * 70_000)
-    assert identity.identify(Path("a.root")) == "PINNED"
+    Path("a.root").write_bytes(content := bytes(range(251)) * 70_000)
+    pieces = [content[17_570_000 * number // 16 :][:32_768] for number in range(1, 16)]
+    sampled = b"".join([b"17570000\n", content[:262_144], *pieces, content[-262_144:]])
+    assert identity.identify(Path("a.root")) == "sampled:" + hashlib.sha256(sampled).hexdigest()
     Path("a.root").rename("a.csv")
     assert identity.identify(Path("a.csv")) == checksum(Path("a.csv"))
 
@@ -175,7 +178,8 @@ def test_the_checksum_of_a_large_file_is_fixed(here):
 def test_a_change_between_the_pieces_is_caught(all_large, here):
     all_large()
     for name, shift in (("sig", 1), ("bkg", 0)):
-        pd.DataFrame({"spare": np.random.default_rng(0).random(900)} | toy(900, shift)).to_parquet(f"{name}.parquet")  # fmt: skip
+        columns = {"spare": np.random.default_rng(0).random(900)} | toy(900, shift)
+        pd.DataFrame(columns).to_parquet(f"{name}.parquet")
     run = train(data=describe(signal='files = "sig.parquet"', background='files = "bkg.parquet"'))
     files = InputFiles.of(open_source("bkg.parquet", Analysis()).inputs)
     flip_unsampled_byte("bkg.parquet")

@@ -147,6 +147,8 @@ def _split(lines: list[str], separator: str) -> Dialect | None:
             continue
         if size == 1 and re.search(r"[\t;,|]", row[0]):
             return None  # another separator divides the cells
+        if size == 1 and len(words := row[0].split()) > 1 and all(map(is_number, words)):
+            return None  # blanks align the cells of an event
         if _is_event(row) or (index and _has_only_numbers(row)):
             return None  # the events began, and no header came
         if all(row[1:width]):

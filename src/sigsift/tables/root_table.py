@@ -123,14 +123,16 @@ class RootTable(Table):
             raise self.unreadable(column)
 
     def _branches(self, tree: uproot.TTree, branches: Stored) -> Iterator[Stored]:
-        """uproot can't read namesakes in one pass, nor give every leaf list to Awkward."""
-        groups: dict[tuple[str, int], Stored] = {}
-        is_flat, namesakes = all(map(self.is_numeric, branches)), Counter[str]()
-        for column, branch in branches.items():
-            library = "np" if is_flat or is_leaf_list(branch) else "ak"
-            groups.setdefault((library, namesakes[branch.name]), {})[column] = branch
-            namesakes[branch.name] += 1
-        passes = [_iterate(tree, group, library) for (library, _), group in groups.items()]
+        """A pass over several branches goes by their names, and so confuses namesakes.
+
+        Nor can uproot give every leaf list to Awkward.
+        """
+        library = "np" if all(map(self.is_numeric, branches)) else "ak"
+        counts = Counter(branch.name for branch in tree.values())
+        apart = {c: b for c, b in branches.items() if counts[b.name] > 1 or is_leaf_list(b)}
+        passes = [_alone(c, b, "np" if is_leaf_list(b) else library) for c, b in apart.items()]
+        if others := {c: b for c, b in branches.items() if c not in apart}:
+            passes.append(_iterate(tree, others, library))
         for parts in zip(*passes, strict=True):
             yield {column: values for part in parts for column, values in part.items()}
 
@@ -149,6 +151,13 @@ def _iterate(tree: uproot.TTree, branches: Stored, library: str) -> Iterator[Sto
         filter_branch=lambda b: id(b) in chosen, step_size=CHUNK_EVENTS, library=library, how=dict
     ):
         yield {column: arrays[branch.name] for column, branch in branches.items()}
+
+
+def _alone(column: str, branch: uproot.TBranch, library: str) -> Iterator[Stored]:
+    rows = branch.tree.num_entries
+    for start in range(0, rows, CHUNK_EVENTS):
+        stop = min(start + CHUNK_EVENTS, rows)
+        yield {column: branch.array(entry_start=start, entry_stop=stop, library=library)}
 
 
 def _field(field: Any, first: int, count: int) -> ak.Array:
