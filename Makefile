@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 RUNTIMES := 1.14 1.18 1.19 1.20 1.21
-LOWEST_TESTS := cli csv root tables tasks onnx pyhf
+LOWEST_TESTS := cli csv root layouts remote tables tasks onnx pyhf
 
 .PHONY: setup demo runtimes test test-slow test-lowest lint
 

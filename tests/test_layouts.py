@@ -64,8 +64,10 @@ def test_a_ttrees_objects(monkeypatch):
     check(table, expected)
     for name, values in expected.items():
         check(table, {name: values})
-    with pytest.raises(InputError, match="2 columns named 'fPt'.*mu1.fCoordinates.fPt, mu2"):
-        table.need("fPt")
+    with pytest.raises(
+        InputError, match="2 columns named 'fCoordinates.fPt'.*mu1.fCoordinates.fPt, mu2"
+    ):
+        table.need("fCoordinates.fPt")
 
 
 def test_an_rntuples_optionals_arrays_and_records():
