@@ -129,9 +129,9 @@ def test_init_takes_every_layout(real_data, here):
 
 
 RECORDS = [
-    {"Jet": [{"pt": 1.5, "sub": {"n": 1}}, {"pt": None, "sub": {"n": 2}}], "MET": {"pt": 3.5, "ok": True}},
+    {"Jet": [{"pt": 1.5, "sub": {"n": 1}}, {"pt": None, "sub": {"n": 2}}], "MET": {"ok": True, "pt": 3.5}},
     {"Jet": None, "MET": None},
-    {"Jet": [None, {"pt": 2.5, "sub": None}], "MET": {"pt": None, "ok": False}},
+    {"Jet": [None, {"pt": 2.5, "sub": None}], "MET": {"ok": False, "pt": None}},
 ]  # fmt: skip
 
 
@@ -152,7 +152,7 @@ def test_records_with_gaps_at_every_level(writer, here):
     }
     check(table, expected)
     check(table, {"Jet.pt": expected["Jet.pt"]})
-    with pytest.raises(InputError, match="members: MET.pt, MET.ok"):
+    with pytest.raises(InputError, match="members: MET.ok, MET.pt"):
         table.read({"MET": "number", "MET.pt": "number"})
 
 

@@ -118,6 +118,19 @@ def test_a_large_file_is_not_fetched_whole(name, server, rng):
     assert server.sent < Path(name).stat().st_size / 8
 
 
+def test_training_fetches_little_of_wide_files(server, rng):
+    for name, shift in (("sig", 1), ("bkg", 0)):
+        spare = {f"x{number}": rng.random(20_000) for number in range(200)}
+        write_file(f"{name}.root", toy(20_000, shift) | spare)
+    train(
+        data=describe(
+            'id = "event"', f'files = "{server.url}/sig.root"', f'files = "{server.url}/bkg.root"'
+        )
+    )
+    print(server.sent, 2 * Path("sig.root").stat().st_size)
+    assert server.sent < 2 * Path("sig.root").stat().st_size / 5
+
+
 def test_each_failure_has_its_own_message(server, monkeypatch):
     write(secret=toy(3, 0), cut=toy(300, 0))
     os.truncate("cut.root", 3000)
