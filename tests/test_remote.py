@@ -127,8 +127,7 @@ def test_training_fetches_little_of_wide_files(server, rng):
             'id = "event"', f'files = "{server.url}/sig.root"', f'files = "{server.url}/bkg.root"'
         )
     )
-    print(server.sent, 2 * Path("sig.root").stat().st_size)
-    assert server.sent < 2 * Path("sig.root").stat().st_size / 5
+    assert server.sent < 2 * Path("sig.root").stat().st_size / 10
 
 
 def test_each_failure_has_its_own_message(server, monkeypatch):
