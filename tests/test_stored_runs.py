@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from toy_analysis import assess
 
 import sigsift
+from sigsift.tables import identity
 
 STORED = Path(__file__).parent / "stored_runs" / "format-1"
 RUNS = ["auto", "melis", "federation", "per-category", "xgboost", "mlp", "no-id", "stratified"]
@@ -102,3 +103,19 @@ def test_a_stored_run_takes_its_edited_file_and_is_unblinded():
     Path("higgs.root").unlink()
     with pytest.raises(sigsift.InputError, match="name them as DATA"):
         assess(run, "other")
+
+
+def test_whole_checksums_still_tell_large_inputs(monkeypatch):
+    monkeypatch.setattr(identity, "LARGE_BYTES", 0)
+    run, expected = sigsift.load("xgboost"), expected_of("xgboost")
+    assert run.evaluate(expected["evaluated"]).auc == pytest.approx(expected["auc"], abs=1e-6)
+    copy = shutil.copy("higgs.root", "copy.root")
+    assert run.predict(copy, weights=True).equals(run.predict("higgs.root", weights=True))
+    again = assess(run, "again")
+    assert again.scores.equals(run.scores)
+    assert not any("aren't as the run" in text for text in again.metrics.warnings)
+    for name in ("unfinished-analysis", "xgboost"):
+        resumed = sigsift.train(
+            output=name, resume=True, jobs=1, progress=False, **expected["options"]
+        )
+        assert_array_equal(resumed.scores.score, run.scores.score)
