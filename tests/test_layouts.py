@@ -70,6 +70,18 @@ def test_a_ttrees_objects(monkeypatch):
         table.need("fCoordinates.fPt")
 
 
+def test_two_indices_pick_from_a_list_of_lists():
+    features = ["cov[1][2]", "nested[1][0]", "hits[-1][0]", "sum(hits[0])"]
+    expected = [
+        [cov[1][2] for cov in COV],
+        [jets[1] if len(jets) > 1 else np.nan for jets in JETS],
+        [jets[-1] if jets else np.nan for jets in JETS],
+        [jets[0] + 1 if jets else 0 for jets in JETS],
+    ]
+    read = sigsift.read(LAYOUTS / "objects.root", features=features)
+    np.testing.assert_array_equal(read[features].T, expected)
+
+
 def test_an_rntuples_optionals_arrays_and_records():
     table = table_of(LAYOUTS / "ntuple.root")
     expected = {
