@@ -64,8 +64,22 @@ def test_a_ttrees_objects(monkeypatch):
     check(table, expected)
     for name, values in expected.items():
         check(table, {name: values})
-    with pytest.raises(InputError, match="2 columns named 'fPt'.*mu1.fCoordinates.fPt, mu2"):
-        table.need("fPt")
+    with pytest.raises(
+        InputError, match="2 columns named 'fCoordinates.fPt'.*mu1.fCoordinates.fPt, mu2"
+    ):
+        table.need("fCoordinates.fPt")
+
+
+def test_two_indices_pick_from_a_list_of_lists():
+    features = ["cov[1][2]", "nested[1][0]", "hits[-1][0]", "sum(hits[0])"]
+    expected = [
+        [cov[1][2] for cov in COV],
+        [jets[1] if len(jets) > 1 else np.nan for jets in JETS],
+        [jets[-1] if jets else np.nan for jets in JETS],
+        [jets[0] + 1 if jets else 0 for jets in JETS],
+    ]
+    read = sigsift.read(LAYOUTS / "objects.root", features=features)
+    np.testing.assert_array_equal(read[features].T, expected)
 
 
 def test_an_rntuples_optionals_arrays_and_records():
@@ -127,9 +141,9 @@ def test_init_takes_every_layout(real_data, here):
 
 
 RECORDS = [
-    {"Jet": [{"pt": 1.5, "sub": {"n": 1}}, {"pt": None, "sub": {"n": 2}}], "MET": {"pt": 3.5, "ok": True}},
+    {"Jet": [{"pt": 1.5, "sub": {"n": 1}}, {"pt": None, "sub": {"n": 2}}], "MET": {"ok": True, "pt": 3.5}},
     {"Jet": None, "MET": None},
-    {"Jet": [None, {"pt": 2.5, "sub": None}], "MET": {"pt": None, "ok": False}},
+    {"Jet": [None, {"pt": 2.5, "sub": None}], "MET": {"ok": False, "pt": None}},
 ]  # fmt: skip
 
 
@@ -150,7 +164,7 @@ def test_records_with_gaps_at_every_level(writer, here):
     }
     check(table, expected)
     check(table, {"Jet.pt": expected["Jet.pt"]})
-    with pytest.raises(InputError, match="members: MET.pt, MET.ok"):
+    with pytest.raises(InputError, match="members: MET.ok, MET.pt"):
         table.read({"MET": "number", "MET.pt": "number"})
 
 

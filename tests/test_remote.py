@@ -118,6 +118,18 @@ def test_a_large_file_is_not_fetched_whole(name, server, rng):
     assert server.sent < Path(name).stat().st_size / 8
 
 
+def test_training_fetches_little_of_wide_files(server, rng):
+    for name, shift in (("sig", 1), ("bkg", 0)):
+        spare = {f"x{number}": rng.random(20_000) for number in range(200)}
+        write_file(f"{name}.root", toy(20_000, shift) | spare)
+    train(
+        data=describe(
+            'id = "event"', f'files = "{server.url}/sig.root"', f'files = "{server.url}/bkg.root"'
+        )
+    )
+    assert server.sent < 2 * Path("sig.root").stat().st_size / 10
+
+
 def test_each_failure_has_its_own_message(server, monkeypatch):
     write(secret=toy(3, 0), cut=toy(300, 0))
     os.truncate("cut.root", 3000)
@@ -186,3 +198,26 @@ def test_a_whole_analysis(server):
         toy_analysis.assess(run, "opened", "analysis.toml")
     server.budget = 0
     assert toy_analysis.assess(run, "offline", cut=0.5).cut == 0.5
+
+
+@pytest.mark.parametrize("query", ["", "?token=x"])
+def test_varied_trees_and_files(query, server):
+    top = toy(300, 0)
+    write(sig=toy(300, 1))
+    write_trees("top.root", T=top, JES=top | {"a": top["a"] + 1}, Runs={"sumw": np.array([300.0])})
+    write_trees("other.root", T=toy(200, 0, 1, 900), Runs={"sumw": np.array([210.0])})
+
+    def analysis(place, query):
+        return describe(
+            'id = "event"\nluminosity = 1',
+            background=f'files = "{place}/top.root{query}:T"\ncross_section = 50\nsum_of_weights = "Runs:sumw"',
+            more='[systematics.x]\nsamples = "b"\nup = { tree = "JES" }\n'
+            f'down = {{ files = "{place}/other.root{query}", tree = "T" }}',
+        )
+
+    local, run = train("local", analysis(".", "")), train("run", analysis(server.url, query))
+    assert run.metrics.systematics == local.metrics.systematics
+    assert run.metrics.warnings == local.metrics.warnings
+    assert list(run.manifest["inputs"].values()) == list(local.manifest["inputs"].values())
+    write_trees("other.root", T=toy(200, 0, 2, 900), Runs={"sumw": np.array([210.0])})
+    assert warned(toy_analysis.assess(run, "changed", cut=0.5), f"{server.url}/other.root")

@@ -1,12 +1,13 @@
 """Find the friends of an input: other files or trees that hold further columns of its rows."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sigsift.analysis.paths import is_own_tree, location, split_suffix, stands_for
+from sigsift.analysis.paths import is_own_tree, is_tree_of, location, split_suffix, stands_for
 from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError, listed, suggest
 from sigsift.reading.placeholders import PLACEHOLDER, PLACEHOLDERS, values_of
@@ -15,6 +16,8 @@ from sigsift.storage.remote import Location, is_url
 from sigsift.tables.base import Table
 from sigsift.tables.formats import checked_format, open_table
 from sigsift.tables.joined import JoinedTable
+
+logger = logging.getLogger(__name__)
 
 
 class _NoFriendError(InputError):
@@ -44,9 +47,12 @@ def with_friends(
                 if not trained and table.rows != 0:
                     raise
                 remark += f"{error} "
-        friends = list({_place(friend): friend for friend in friends}.values())
+            else:
+                if trained and "{tree}" not in text:
+                    _doubt_for_another_tree(friends[-1], table, trained)
+        friends = list({friend.address: friend for friend in friends}.values())
         for friend in friends:
-            _check_own(friend, table, owners.setdefault(_place(friend), table))
+            _check_own(friend, table, owners.setdefault(friend.address, table))
         if friends and not (table.rows == 0 and all(friend.rows == 0 for friend in friends)):
             table = JoinedTable(table, friends, analysis.id_columns)
         table.remark += remark
@@ -76,6 +82,16 @@ def _inherited(table: Table, trained: Analysis) -> tuple[list[tuple[str, str | N
     return [(text, None) for text in general], remark
 
 
+def _doubt_for_another_tree(friend: Table, table: Table, trained: Analysis) -> None:
+    specs = [*trained.files, *(spec for own in trained.samples.values() for spec in own.files)]
+    read, tree = [split_suffix(s)[1] for s in specs if _is_among(table, s)], table.address[1]
+    if read and friend.address[1] != tree and all(n and not is_tree_of(n, tree) for n in read):
+        logger.warning(
+            "%s isn't the tree that the run read, but gets its friend %s. Those columns are right "
+            "only if the rows of both trees line up.", table.name, friend.name,
+        )  # fmt: skip
+
+
 def _is_among(table: Table, spec: str) -> bool:
     def absolute(name: str) -> str:
         return name if is_url(name) else os.path.normpath(Path(name).expanduser().absolute())
@@ -83,14 +99,10 @@ def _is_among(table: Table, spec: str) -> bool:
     return stands_for(absolute(split_suffix(spec)[0]), absolute(str(table.path)))
 
 
-def _place(table: Table) -> tuple[object, str]:
-    return table.path and table.path.resolve(), (table.tree or "").partition(";")[0]
-
-
 def _check_own(friend: Table, table: Table, owner: Table) -> None:
-    if _place(friend) == _place(table):
+    if friend.address == table.address:
         raise InputError(f"{table.name} is its own friend. Name another file or tree.")
-    if _place(owner) != _place(table):
+    if owner.address != table.address:
         raise InputError(
             f"{friend.name} would be the friend of both {owner.name} and {table.name}, but its rows "
             "can belong to only one. Put {stem}, {folder}, {sample} or {tree} in its name."
@@ -140,14 +152,14 @@ def _tree(path: Location, name: str | None, table: Table) -> Table:
     from sigsift.tables.root_files import event_trees, opened, trees_in
     from sigsift.tables.root_table import RootTable
 
-    own = _place(table)[1]
+    own = table.address[1]
     folder = own[: own.rfind("/") + 1]
     with opened(path) as file:
         trees = trees_in(file)
         if name:
             found = [n for n in (folder + name, name) if n.partition(";")[0] in trees][:1]
         else:
-            others = [n for n in event_trees(trees) if (path.resolve(), n) != _place(table)]
+            others = [n for n in event_trees(trees) if (str(path.resolve()), n) != table.address]
             near = [n for n in others if n.startswith(folder)]
             found = [own] if own in others else near or others
         if len(found) > 1:

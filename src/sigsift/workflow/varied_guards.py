@@ -12,6 +12,7 @@ from sigsift.events import Events
 from sigsift.reading.reader import EventReader, untrained
 from sigsift.reading.source import Source
 from sigsift.reading.varied import Varied, trees_of
+from sigsift.tables.base import Table
 from sigsift.workflow.survey import blind_copies
 
 _FAR_OFF = 1.5  # as a factor on a yield
@@ -33,6 +34,7 @@ def varied_warnings(
         return
     seen = Seen.of_features(trained.features, trained.marks, trained.ids)
     for varied in variations:
+        yield from _nominal_friends(varied, source)
         alone = replace(varied.source, inputs=varied.inputs_in(varied.source))
         reader = EventReader(
             alone, False, variations=dict.fromkeys(varied.samples, varied.variation)
@@ -76,7 +78,7 @@ def _leaks(
 
 
 def _misplaced(varied: Varied, source: Source) -> Iterator[str]:
-    analysis, inputs = source.analysis, varied.inputs_in(varied.source)
+    inputs = varied.inputs_in(varied.source)
     if trees_of(inputs) == trees_of(varied.inputs_in(source)):
         return
     if trees_of(inputs) <= trees_of(i for i in source.inputs if not source.is_collisions(i)):
@@ -84,12 +86,36 @@ def _misplaced(varied: Varied, source: Source) -> Iterator[str]:
             f"{varied} reads {listed((item.table.name for item in inputs), 3)}, whose events are "
             "also counted as nominal. If a sample's glob took them in, narrow it."
         )
-    friends = analysis.friends or any(analysis.samples[n].friends for n in varied.samples if n)
-    if friends and varied.is_of_own_files(source):
+
+
+def _nominal_friends(varied: Varied, source: Source) -> Iterator[str]:
+    """A friend of nominal rows can serve only the same events in the same order."""
+    owners = {f.address: item.table for item in source.inputs for f in item.table.friends}
+    way_out = "friends of its own, with {tree} or {folder} in their names"
+    borrowed = []
+    for table in (item.table for item in varied.inputs_in(varied.source)):
+        for friend in table.friends:
+            if (owner := owners.get(friend.address, table)).address == table.address:
+                continue
+            if not all(
+                np.array_equal(_ids(table, n), _ids(owner, n)) for n in source.analysis.id_columns
+            ):
+                raise InputError(
+                    f"{varied} reads {table.name} beside {friend.name}, the friend of {owner.name}, "
+                    f"whose rows have other ids. Give it {way_out}."
+                )
+            borrowed.append(friend.name)
+    if borrowed:
         yield (
-            f"{varied} reads another tree beside the nominal `friends`. Their columns aren't "
-            "varied, and are right only if the rows of both trees line up."
+            f"{varied} reads the nominal `friends` ({listed(borrowed, 3)}). Their columns aren't "
+            f"varied, and are right only if the rows line up. Otherwise give it {way_out}."
         )
+
+
+def _ids(table: Table, name: str) -> np.ndarray:
+    column = table.need(name)
+    chunks = table.filled_chunks({column: "integer"})
+    return np.concatenate([np.zeros(0, np.int64), *(chunk.columns[column] for chunk in chunks)])
 
 
 def _far_off(varied: Varied, events: Events, nominal: Events) -> Iterator[str]:
