@@ -72,6 +72,10 @@ class Sample(Section):
     """The sum of generator weights before any skim: a number, or where to find it."""
     train: bool = True
     """If false, the sample is scored and counted, but no member learns from it."""
+    group: str | None = Field(None, min_length=1)
+    """Samples of a group are one class, one template and one colour. By default its own name."""
+    floating: bool = False
+    """Whether the fit frees the normalisation of its group."""
 
     @pydantic.model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -80,6 +84,8 @@ class Sample(Section):
                 "collision data take no weight, scale or cross_section. For a background from "
                 'their file, add a sample with role = "background" and train = false'
             )
+        if self.floating and self.role != "background":
+            raise ValueError("only a background can be floating; the signal's strength always is")
         if self.cross_section and self.sum_of_weights is None:
             raise ValueError(
                 "a cross_section needs sum_of_weights, from before any skim: a number, a branch such as "

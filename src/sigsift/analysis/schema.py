@@ -1,6 +1,6 @@
 """What an analysis is: its files, samples, features, selection and weights."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import pydantic
 
