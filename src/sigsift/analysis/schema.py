@@ -3,7 +3,9 @@
 from typing import Annotated, Any, Self
 
 import pydantic
+from pydantic import BeforeValidator
 
+from sigsift.analysis.fit import Fit, asked_for
 from sigsift.analysis.physics import Vocabulary
 from sigsift.analysis.samples import Sample, Systematic
 from sigsift.analysis.section import Positive, Section, Text, Texts
@@ -47,6 +49,20 @@ class Analysis(Vocabulary):
     """A table for each uncertainty, under its name."""
     sculpt: str | None = None
     """An expression, such as a mass, whose shape the report shows before and after the cut."""
+    fit: Annotated[Fit | None, BeforeValidator(asked_for)] = None
+    """A binned fit and a limit, beside the single cut."""
+
+    @property
+    def groups(self) -> dict[str, str]:
+        """Each simulated sample's group, in the samples' order."""
+        own = {name: s.group or name for name, s in self.samples.items() if s.role != "data"}
+        return own if self.samples else dict(zip(CLASS_NAMES, CLASS_NAMES, strict=True))
+
+    @property
+    def control_regions(self) -> dict[str, str]:
+        """In the order in which they take an event: validation regions come last."""
+        late = self.fit.validation if self.fit else []
+        return dict(sorted(self.regions.items(), key=lambda pair: pair[0] in late))
 
     @property
     def id_columns(self) -> list[str]:
@@ -110,6 +126,36 @@ class Analysis(Vocabulary):
             for unknown in set(systematic.samples) - set(simulated):
                 raise ValueError(
                     f"the systematic {name!r} names no simulated sample {unknown!r}. {suggest(unknown, simulated)}"
+                )
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _alike_in_groups(self) -> Self:
+        first: dict[str, str] = {}
+        for name, group in self.groups.items() if self.samples else ():
+            one, other = self.samples[first.setdefault(group, name)], self.samples[name]
+            if (one.role, one.floating) != (other.role, other.floating):
+                raise ValueError(
+                    f"the samples {first[group]!r} and {name!r} are both of the group {group!r}, "
+                    "so they need the same `role` and `floating`"
+                )
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _known_channels(self) -> Self:
+        if (fit := self.fit) is None:
+            return self
+        divided = [*(self.groups.values() if fit.categories == "class" else fit.categories)]
+        channels = [*(divided or [SIGNAL_REGION]), *self.regions]
+        if twice := [name for name in divided if name in self.regions]:
+            raise ValueError(f"{twice[0]!r} names both a region and a category. Rename one")
+        for key, names, known in (
+            ("validation", fit.validation, list(self.regions)),
+            ("edges", list(fit.edges) if isinstance(fit.edges, dict) else [], channels),
+        ):
+            if unknown := [name for name in names if name not in known]:
+                raise ValueError(
+                    f"fit.{key} has no {unknown[0]!r} to go by. {suggest(unknown[0], known)}"
                 )
         return self
 

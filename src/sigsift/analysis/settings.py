@@ -29,6 +29,8 @@ class Settings(Section):
     """The preset to train."""
     parameters: dict[str, Any] = {}
     """The model's own parameters, as `--set` gives them."""
+    classes: Literal["binary", "groups"] = "binary"
+    """Signal against background, or one output for each group of samples."""
     folds: int | None = Field(None, ge=1, le=100)
     """By default 5, and 2 for `melis`. A single fold needs validation events."""
     repeats: int | None = Field(None, ge=1, le=100)

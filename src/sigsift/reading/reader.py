@@ -1,6 +1,6 @@
 """Read labelled events from a source, and refuse what can't be trained on."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
@@ -69,6 +69,7 @@ class EventReader:
         cut_flow: bool = False,
     ) -> None:
         self._source, self._analysis, self._region = source, source.analysis, region
+        self._collisions, self._variations = collisions, variations
         self.has_id = bool(source.analysis.id)
         samples = source.analysis.samples
         names = [name for name, sample in samples.items() if (sample.role == "data") == collisions]
@@ -92,6 +93,19 @@ class EventReader:
         """The events block by block. `into` takes the features of all rows, if given."""
         for block, events in self._blocks(into):
             yield events if block.passed.all() else events[block.passed]
+
+    def values(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
+        """Further expressions of the same rows, taken like features."""
+        if not texts:
+            return {}
+        parts = self.of_features(texts).parts()
+        columns = np.vstack([part.features for part in parts]).T
+        return dict(zip(texts, map(np.ascontiguousarray, columns), strict=True))
+
+    def of_features(self, texts: Sequence[str]) -> "EventReader":
+        """A reader of the same rows. Making it checks the expressions."""
+        source = self._source.changed(features=list(texts))
+        return EventReader(source, False, self._collisions, self._variations, self._region)
 
     def _blocks(self, into: np.ndarray | None = None) -> Iterator[tuple[Block, Events]]:
         end = 0

@@ -192,8 +192,7 @@ def _sculpted(source: Source, events: Events) -> dict[str, np.ndarray]:
         return {}
     if text in features:
         return {text: np.array(events.features[:, features.index(text)])}
-    parts = EventReader(source.changed(features=[text]), False).parts()
-    return {text: np.concatenate([part.features[:, 0] for part in parts])}
+    return EventReader(source, False).values([text])
 
 
 def _warnings(

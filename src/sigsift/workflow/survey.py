@@ -45,7 +45,7 @@ def readers_of(
 ) -> dict[Reading, EventReader]:
     """This checks every expression. The regions of one variation follow each other, in order."""
     analysis = source.analysis
-    regions = {SIGNAL_REGION: None, **analysis.regions}
+    regions = {SIGNAL_REGION: None, **analysis.control_regions}
     readers = {
         Reading(SIMULATION, name): EventReader(source, keyed, region=select)
         for name, select in regions.items()
