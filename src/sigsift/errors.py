@@ -14,6 +14,10 @@ class InputError(SigsiftError, ValueError):
     """A file, a setting or an argument that can't be used."""
 
 
+class FitError(SigsiftError):
+    """Why a likelihood fit failed, as the rest of a sentence about it."""
+
+
 class DivergenceError(SigsiftError, ArithmeticError):
     """Training blew up, so there is no model."""
 

@@ -77,6 +77,11 @@ class Sample(Section):
     floating: bool = False
     """Whether the fit frees the normalisation of its group."""
 
+    def scaled_like(self, other: "Sample") -> Self:
+        """With the other's scale and cross-section."""
+        keys = ("scale", "cross_section", "sum_of_weights")
+        return self.changed(**{key: getattr(other, key) for key in keys})
+
     @pydantic.model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.role == "data" and (self.weight or self.cross_section or self.scale != 1):

@@ -36,5 +36,6 @@ Validation = Annotated[str | None, option(CUT, "Choose the cut on these events."
 BackgroundUncertainty = Annotated[float | None, option(CUT, "0.1 for 10%.", metavar="SHARE")]
 Resamples = Annotated[int | None, option(CUT, "Bootstrap resamples for the interval.")]
 Sculpt = Annotated[str | None, option(CUT, "Show how the cut shapes this.", metavar="EXPR")]
+Fit = Annotated[bool | None, option(CUT, "Add a binned fit and a limit.", "--fit")]
 Unblind = Annotated[bool, option(CUT, "Show collision data in the signal region.", "--unblind")]
 Jobs = Annotated[int, option(WORK, "Cores to use; by default all.")]

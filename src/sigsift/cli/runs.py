@@ -91,19 +91,29 @@ def compare(
 def export(
     run: RunArgument,
     to: Annotated[
-        str, typer.Option(metavar="onnx|pyhf", help="The model, or a workspace for the fit.")
+        str,
+        typer.Option(metavar="onnx|pyhf|histograms", help="The model, or the fit's templates."),
     ],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="OUT")],
     bins: Annotated[
-        int, typer.Option(min=1, help="pyhf: at most this many a region; 1 counts above the cut.")
-    ] = 10,
+        int | None,
+        typer.Option(
+            min=1,
+            help="At most this many a channel; 1 counts above the cut. By default the fit's, or 10.",
+        ),
+    ] = None,
     uncertainties: Annotated[
-        bool, typer.Option(help="pyhf: simulation statistics and systematics.")
+        bool, typer.Option(help="Simulation statistics, systematics and floating normalisations.")
     ] = True,
+    hypothesis: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of several signals; by default the first.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Write the model as ONNX, or the score histograms as a pyhf workspace."""
-    result = sigsift.load(run).export(to, output, bins=bins, uncertainties=uncertainties)
+    """Write the model as ONNX, or the templates as a pyhf workspace or for CMS Combine."""
+    result = sigsift.load(run).export(
+        to, output, bins=bins, uncertainties=uncertainties, hypothesis=hypothesis
+    )
     show(as_json, result, result["summary"])
 
 

@@ -3,7 +3,7 @@
 Only the operators and functions that this package lists are ever applied. Nothing is handed to `eval`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol
@@ -56,6 +56,7 @@ class Compiler:
     guarded: bool = False  # and a test for that value still holds
     local: Local | None = None
     loop_names: bool = True  # Iteration$ is 0 and Length$ is 1, as outside any list
+    stored: Collection[str] = ()  # parts that the table holds as columns, by their text
     levels: Sequence[syntax.Level] = syntax.LEVELS
     operators: Mapping[str, ops.Function] = field(default_factory=ops.BINARY.copy)
 
@@ -76,6 +77,8 @@ class Compiler:
     def value(self, node: Node) -> Value:
         """Numbers or particles."""
         match node:
+            case Run() if self.stored and node.unbracketed().text in self.stored:
+                return self._column(node.unbracketed().text)
             case Run():
                 return self._operation(node.unbracketed())
             case syntax.Number(number):

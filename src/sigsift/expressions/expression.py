@@ -24,15 +24,15 @@ class Language:
     def __init__(self, table: Table, vocabulary: Vocabulary | None = None) -> None:
         vocabulary = vocabulary or Vocabulary()
         self.names = Names(vocabulary, self._definition)
-        self._compiler = Compiler(table, vocabulary, self.names)
+        self.compiler = Compiler(table, vocabulary, self.names)
 
     def bind(self, text: str, undefined: bool = False, guarded: bool = False) -> "Expression":
         """With `undefined`, `missing` reads as NaN. If `guarded` too, a test for it still holds."""
-        compiler = replace(self._compiler, undefined=undefined, guarded=guarded)
+        compiler = replace(self.compiler, undefined=undefined, guarded=guarded)
         return Expression.of(text, compiler.parse(text), compiler)
 
     def _definition(self, text: str, local: Local | None) -> Value:
-        compiler = replace(self._compiler, undefined=True, guarded=True, local=local)
+        compiler = replace(self.compiler, undefined=True, guarded=True, local=local)
         with _explained(text, compiler.table):
             return compiler.value(compiler.parse(text))
 

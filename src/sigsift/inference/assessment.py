@@ -1,12 +1,14 @@
 """The assess stage: from tables to a cut, templates and metrics. It opens no input and no model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.inference.channels import FitModel
 from sigsift.inference.discriminants import Discriminant, SignalProbability
+from sigsift.inference.fit_result import FitResult
 from sigsift.inference.inspection import Inspection
 from sigsift.inference.metrics import FigureOfMerit, Metrics, measure
 from sigsift.inference.tables import (
@@ -50,6 +52,7 @@ class Criteria:
     merit: FigureOfMerit
     cut: cuts.CutRule | float | None
     seed: int
+    fit: FitModel | None = None
 
 
 @storable("Sculpting")
@@ -86,6 +89,7 @@ class Result:
     discriminant: Discriminant
     assessment: Assessment
     metrics: Metrics
+    fits: dict[str, FitResult] = field(default_factory=dict)  # by hypothesis
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sigsift.inference.fit_result import fit_sentences
 from sigsift.stats.bootstrap import ams_interval
 from sigsift.stats.cuts import MIN_EFFECTIVE_EVENTS, passes
 from sigsift.stats.scored import Scored
@@ -44,6 +45,7 @@ class Metrics:
     warnings: list[str] = field(default_factory=list)
     cross_selected: bool = False
     shape_factors: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
+    fit: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def as_dict(self) -> dict[str, Any]:
         """Plain values, with None for what is undefined."""
@@ -52,6 +54,7 @@ class Metrics:
     def sentences(self) -> list[str]:
         """The result in words, the most important first."""
         lines = [SIMULATED] if self.simulated else []
+        lines += fit_sentences(self.fit)
         if self.cut is not None:
             bias = "; the raw peak, biased upward on these events" if self.biased else ""
             lines.append(

@@ -1,6 +1,7 @@
 """What the score stage hands to the assess stage: tables of events with the bag's outputs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -42,8 +43,18 @@ class ScoreTable:
     outputs: np.ndarray
     is_first: np.ndarray  # whether the row passes no earlier region
     variables: dict[str, np.ndarray] = field(default_factory=dict)  # by expression
+    fit_variables: dict[str, np.ndarray] = field(default_factory=dict)
     by_members: dict[int, np.ndarray] = field(default_factory=dict)  # outputs after whole repeats
     whole_bag: np.ndarray | None = None  # the outputs of `predict`, where it ignores the folds
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        def taken(values: Any) -> Any:
+            if isinstance(values, dict):
+                return {key: own[rows] for key, own in values.items()}
+            return values[rows] if isinstance(values, np.ndarray) else values
+
+        own = {key: taken(values) for key, values in vars(self).items() if key != "folds"}
+        return replace(self, folds=self.folds[:, rows], **own)
 
     def scored(self, scores: np.ndarray) -> Scored:
         """The rows with a score each."""

@@ -1,6 +1,6 @@
 """Score histograms as a HistFactory workspace in pyhf's JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ from sigsift.stats.histograms import merged_variances
 STRENGTH = "mu"
 BACKGROUND_NORMALISATION = "background_uncertainty"
 _LEAST_BOUND = 100.0
-_BOUND_IN_DEVIATIONS = 20  # the limit's +2σ band lies near 4
+
+Document = dict[str, Any]  # in pyhf's JSON
 
 
 def is_usable(region: Template, start: int, stop: int | None) -> bool:
@@ -53,6 +54,16 @@ def without_negatives(sums: np.ndarray, is_signal: np.ndarray) -> np.ndarray:
     return result
 
 
+def negative_warnings(channel: str, sums: np.ndarray, samples: Sequence[str]) -> list[str]:
+    """One for each sample that `without_negatives` would change."""
+    return [
+        f"The sample {sample!r} has a negative yield in {channel!r}, which a fit can't take, "
+        "so it counts as 0 there, and the others of its class give up as much."
+        for sample, lowest in zip(samples, sums.min(1), strict=True)
+        if lowest < 0
+    ]
+
+
 def _parameter(prefix: str, name: str) -> str:
     """pyhf splits a modifier's name at a slash."""
     return f"{prefix}_{name.replace('/', '%2F')}"
@@ -65,8 +76,13 @@ def channel(
     starts: list[int],
     uncertainties: bool,
     background_uncertainty: float,
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """One region's channel and observation. Without data, it observes signal plus background."""
+    floating: Mapping[str, str],
+) -> tuple[Document, Document]:
+    """One region's channel and observation. Without data, it observes signal plus background.
+
+    `floating` has the group of each sample whose normalisation is free. The signal's statistics have
+    factors of their own, or they would dilute the background's in the purest bins.
+    """
 
     def binned(values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values, starts, axis=-1)
@@ -90,7 +106,10 @@ def channel(
             [(STRENGTH, "normfactor", None)] if is_signal else []
         )
         if uncertainties:
-            modifiers.append((_parameter("staterror", name), "staterror", errors[number].tolist()))
+            statistics = _parameter("signal_staterror" if is_signal else "staterror", name)
+            modifiers.append((statistics, "staterror", errors[number].tolist()))
+            if sample in floating:
+                modifiers.append((_parameter("norm", floating[sample]), "normfactor", None))
             if background_uncertainty and not is_signal:
                 factors = {"hi": 1 + background_uncertainty, "lo": 1 / (1 + background_uncertainty)}
                 modifiers.append((BACKGROUND_NORMALISATION, "normsys", factors))
@@ -112,33 +131,9 @@ def channel(
     return {"name": name, "samples": entries}, {"name": name, "data": observed.tolist()}
 
 
-def _strength_bound(spec: dict[str, Any], observation: dict[str, Any]) -> float:
-    """A strength far past the limit that the channel's best bin gives alone, with all its uncertainties."""
-    s, b, variance = np.zeros((3, len(observation["data"])))
-    shifts: dict[str, Any] = {}
-    for sample in spec["samples"]:
-        nominal = np.array(sample["data"])
-        if any(modifier["name"] == STRENGTH for modifier in sample["modifiers"]):
-            s += nominal
-            continue
-        b += nominal
-        for name, kind, data in (modifier.values() for modifier in sample["modifiers"]):
-            if kind == "staterror":
-                variance += np.square(data)
-            elif kind == "normsys":
-                shifts[name] = shifts.get(name, 0) + nominal * (data["hi"] - 1)
-            else:
-                sides = np.abs(np.array([data["hi_data"], data["lo_data"]]) - nominal)
-                shifts[name] = shifts.get(name, 0) + sides.max(0)
-    deviation = np.sqrt(1 + b + variance + sum(map(np.square, shifts.values())))
-    events = _BOUND_IN_DEVIATIONS * deviation + 2 * (observation["data"] - b).clip(0)
-    return float(np.min(events[s > 0] / s[s > 0], initial=np.inf))
-
-
-def workspace(channels: Sequence[tuple[dict[str, Any], dict[str, Any]]]) -> dict[str, Any]:
-    """The whole document."""
-    bound = min(_strength_bound(*channel) for channel in channels)
-    bound = max(_LEAST_BOUND, float(f"{bound:.2g}")) if np.isfinite(bound) else _LEAST_BOUND
+def workspace(channels: Sequence[tuple[Document, Document]], reach: float = 0) -> Document:
+    """The whole document. The strength's bound lies well beyond `reach`."""
+    bound = max(_LEAST_BOUND, float(f"{3 * reach:.2g}"))
     strength = {"name": STRENGTH, "bounds": [[0.0, bound]], "inits": [1.0]}
     return {
         "version": "1.0.0",

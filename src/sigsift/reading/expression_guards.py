@@ -11,6 +11,7 @@ from sigsift.expressions.compiler import AbsentColumnError
 from sigsift.expressions.expression import Expression, Language
 from sigsift.expressions.particles import Particles
 from sigsift.expressions.root_differences import SecondOpinion, has_range_in_form
+from sigsift.expressions.scores import stored_parts
 from sigsift.reading.blocks import BlockReader
 from sigsift.reading.guards import TRUTH, suspicion
 from sigsift.reading.source import Input, Source
@@ -55,7 +56,7 @@ def expression_warnings(source: Source, may_refuse: bool = True) -> list[str]:
 def _texts(analysis: Analysis, item: Input) -> dict[str, tuple[int, bool]]:
     """Each expression that is computed of an input: on which rows it matters, and if it is a cut."""
     sample = analysis.samples[item.sample] if item.sample else None
-    values = [*analysis.features, analysis.sculpt]
+    values = [*analysis.features, analysis.sculpt, *stored_parts(analysis.fit)]
     if not (sample and sample.role == "data"):
         values.append((sample and sample.weight) or analysis.weight)
         for systematic in analysis.systematics.values():

@@ -12,6 +12,7 @@ from sigsift.ensembles.trained_folds import TrainedFolds
 from sigsift.errors import InputError
 from sigsift.inference.assessment import Assessment, Result
 from sigsift.inference.discriminants import Discriminant, SignalProbability
+from sigsift.inference.fit_result import FitResult
 from sigsift.inference.inspection import Inspection
 from sigsift.inference.metrics import Metrics
 from sigsift.inference.tables import NOMINAL, VALIDATION, Reading, ScoreTable, Scoring
@@ -92,6 +93,8 @@ def save_result(folder: RunFolder, result: Result, tables: StoredTables) -> None
     write_table(folder / files.SCORES, chunks)
     objects.save(folder / files.DISCRIMINANT, result.discriminant)
     objects.save(folder / files.ASSESSED, result.assessment)
+    if result.fits:
+        objects.save(folder / files.FITS, result.fits)
     write_json(folder / files.METRICS, result.metrics.as_dict())
 
 
@@ -158,9 +161,14 @@ def metrics(folder: RunFolder) -> Metrics:
     return Metrics(**format_1.metrics(stored) if _is_format_1(folder) else stored)
 
 
+def fits(folder: RunFolder) -> dict[str, FitResult]:
+    """By hypothesis; none unless the analysis has a fit."""
+    return objects.load(folder / files.FITS) if folder.manifest().analysis.fit else {}
+
+
 def result(folder: RunFolder) -> Result:
     """All that the assess stage decided."""
-    return Result(discriminant(folder), assessment(folder), metrics(folder))
+    return Result(discriminant(folder), assessment(folder), metrics(folder), fits(folder))
 
 
 def _is_format_1(folder: RunFolder) -> bool:

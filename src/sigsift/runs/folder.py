@@ -29,6 +29,7 @@ MANIFEST, METRICS, SCORES, COMPLETE = "run.json", "metrics.json", "scores.parque
 FOLDS, SEEN, INSPECTION = "folds.safetensors", "seen.safetensors", "inspection.safetensors"
 SCORING, ASSESSED = "scoring.safetensors", "assessed.safetensors"
 DISCRIMINANT, DIAGNOSTICS = "discriminant.safetensors", "diagnostics.safetensors"
+FITS = "fits.safetensors"
 MEMBERS, TABLES, CHECKPOINTS, _LOCKS = "members", "tables", "checkpoints", ".locks"
 _RESULTS = {
     1: (MANIFEST, METRICS, SCORES, ASSESSED, SEEN, DIAGNOSTICS),
@@ -177,7 +178,8 @@ class RunFolder:
         """The files that `complete.json` must have a checksum for."""
         manifest = self.manifest()
         members = map(self.member_path, range(manifest.split.members))
-        return [*_RESULTS[manifest.format_version], *(f"{MEMBERS}/{p.name}" for p in members)]
+        results = [*_RESULTS[manifest.format_version], *([FITS] if manifest.analysis.fit else [])]
+        return [*results, *(f"{MEMBERS}/{p.name}" for p in members)]
 
     def verify(self) -> None:
         """Refuse a run that is incomplete, or whose files have changed since."""

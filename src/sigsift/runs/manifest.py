@@ -14,6 +14,7 @@ from sigsift.analysis.settings import Settings
 from sigsift.analysis.toml_file import placed_in, within
 from sigsift.folds import Split
 from sigsift.inference.assessment import Criteria
+from sigsift.inference.channels import FitModel
 from sigsift.inference.metrics import FigureOfMerit
 from sigsift.reading.blinding import BlindFile, BlindRegion
 from sigsift.stats.significance import Significance
@@ -22,7 +23,6 @@ from sigsift.tables.identity import is_sampled
 
 FORMAT_VERSION = 2
 _LIBRARIES = ("sigsift", "numpy", "scikit-learn", "jax", "numba", "xgboost", "xgboost-cpu")
-_SCALE = ("scale", "cross_section", "sum_of_weights")
 
 
 class Identity(Section):
@@ -106,7 +106,7 @@ class Manifest(Section):
         """The analysis with its cross-sections as they were stated, where the run knows them."""
         stated = self.stated.analysis.samples if self.stated else {}
         samples = {
-            name: sample.changed(**{key: getattr(stated.get(name, sample), key) for key in _SCALE})
+            name: sample.scaled_like(stated.get(name, sample))
             for name, sample in self.analysis.samples.items()
         }
         return self.analysis.changed(samples=samples)
@@ -127,7 +127,9 @@ class Manifest(Section):
         settings, is_higgsml = self.settings, self.regulariser > 0
         fixed_totals = is_higgsml or bool(self.analysis.yields) or self.identity.validated
         merit = FigureOfMerit(self.significance, settings.resamples, fixed_totals)
-        return Criteria(merit, settings.cut if self.analysis.is_weighted else None, settings.seed)
+        cut = settings.cut if self.analysis.is_weighted else None
+        fit = FitModel.of(self.analysis, settings.background_uncertainty)
+        return Criteria(merit, cut, settings.seed, fit)
 
     @property
     def blind(self) -> list[BlindRegion]:

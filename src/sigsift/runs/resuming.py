@@ -10,7 +10,8 @@ from sigsift.runs.manifest import Manifest, differences
 
 logger = logging.getLogger(__name__)
 
-_ASSESSED_KEYS = ("regions", "systematics", "sculpt", "define", "collections")
+_ASSESSED_KEYS = ("regions", "systematics", "sculpt", "define", "collections", "fit")
+_ASSESSED_OF_SAMPLES = {"floating"}
 
 
 def check_resumable(path: Path, old: Manifest, new: Manifest, is_complete: bool) -> None:
@@ -52,7 +53,7 @@ def _learned(manifest: Manifest) -> dict[str, object]:
         mode="json", include={"define", "collections"}
     )
     values["samples"] = {
-        name: sample.model_dump(mode="json", exclude={"files", "friends"})
+        name: sample.model_dump(mode="json", exclude={"files", "friends", *_ASSESSED_OF_SAMPLES})
         for name, sample in analysis.samples.items()
         if sample.role != "data"
     }
@@ -66,6 +67,7 @@ def _assessed(manifest: Manifest) -> dict[str, object]:
     values = manifest.analysis.model_dump(mode="json", include=set(_ASSESSED_KEYS))
     values |= manifest.settings.model_dump(mode="json", include=set(ASSESSED_SETTINGS))
     values["samples"] = {
-        name: {"select": sample.select} for name, sample in manifest.analysis.data_samples.items()
+        name: sample.model_dump(include={"select", "group", *_ASSESSED_OF_SAMPLES})
+        for name, sample in manifest.analysis.samples.items()
     }
     return values

@@ -17,6 +17,7 @@ from sigsift.analysis.toml_file import is_analysis_file
 from sigsift.cleanup import scratch_folder
 from sigsift.ensembles.trained_folds import TrainedFolds
 from sigsift.errors import InputError, listed
+from sigsift.expressions.scores import stored_parts
 from sigsift.inference.tables import VALIDATION, Reading, ScoreTable, Scoring
 from sigsift.reading.completion import completed
 from sigsift.reading.frames import are_samples
@@ -31,7 +32,12 @@ from sigsift.runs.manifest import FORMAT_VERSION, Lineage, Manifest, Selection, 
 from sigsift.stats.weights import weight_bands
 from sigsift.storage.atomic import checksum, needing_room
 from sigsift.workflow.changed_inputs import are_as_read, changed_inputs
-from sigsift.workflow.dataset import check_has_yields, read_dataset, selects_otherwise
+from sigsift.workflow.dataset import (
+    check_fit_expressions,
+    check_has_yields,
+    read_dataset,
+    selects_otherwise,
+)
 from sigsift.workflow.finishing import finish
 from sigsift.workflow.model import announce
 from sigsift.workflow.options import Options, training_set
@@ -68,6 +74,7 @@ def assess(
     old = parent.located()
     revision = revised(old, data, options)
     check_has_yields(revision.analysis, revision.settings)
+    check_fit_expressions(revision.analysis.fit)
     approved = None
     if revision.settings.unblind:
         check_approved(old, revision, old.identity.validated or validation is not None)
@@ -129,15 +136,30 @@ def _tables_hold(parent: RunFolder, old: Manifest, revision: Revision) -> bool:
     """They do when nothing that is read has changed, even if the files are gone."""
     return (
         old.format_version > 1
-        and revision.analysis == old.unscaled
+        and _as_read(revision.analysis) == _as_read(old.unscaled)
         and revision.settings.unblind == old.settings.unblind
         and are_as_read(parent, old)
     )
 
 
+def _as_read(analysis: Analysis) -> dict[str, Any]:
+    """All of it that decides the tables."""
+    later = {"fit": True, "samples": {"__all__": {"group", "floating"}}}
+    return analysis.model_dump(exclude=later) | {  # type: ignore[arg-type]
+        "order": [list(analysis.samples), list(analysis.control_regions)],
+        "variables": stored_parts(analysis.fit),
+    }
+
+
 def _reused(parent: RunFolder, old: Manifest, revision: Revision, lineage: Lineage) -> _Scored:
+    check_needs_no_training(old.analysis, revision.analysis)
+    samples = {
+        name: sample.scaled_like(old.analysis.samples[name])
+        for name, sample in revision.analysis.samples.items()
+    }
     manifest = old.changed(
         format_version=FORMAT_VERSION,
+        analysis=revision.analysis.changed(samples=samples),
         identity=old.identity.changed(settings=revision.settings),
         lineage=lineage,
         versions=versions(),

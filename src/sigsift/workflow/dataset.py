@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from sigsift.analysis.fit import Fit
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.settings import Settings
 from sigsift.errors import InputError
 from sigsift.events import Events
+from sigsift.expressions.scores import evaluate, stored_parts
 from sigsift.higgsml import layout as higgsml
 from sigsift.inference.tables import VALIDATION, Reading
 from sigsift.reading.blinding import kept_blind
@@ -101,6 +103,7 @@ def read_dataset(
     Only a training that `is_new` is refused for what an earlier release let pass.
     """
     check_has_yields(source.analysis, settings)
+    check_fit_expressions(source.analysis.fit)
     keyed, blind = split_of(settings).routes, lineage.blind if lineage else []
     source, kaggle_sets = training_set(source)
     other = None if validation is None else open_source(validation, source.analysis, True)
@@ -128,6 +131,8 @@ def read_dataset(
     doubts = list(varied_warnings(varied, source, events, trained, factors, spill_to))
     found = survey(source, readers, events, factors)
     variables = _sculpted(source, events)
+    for reader in readers.values():  # so that a fault shows before any training
+        reader.values(stored_parts(source.analysis.fit))
     doubts = [*unclear, *found.warnings, *doubts]
     warnings = _warnings(source, events, trained, doubts, keyed, is_new)
     logger.info(
@@ -170,7 +175,14 @@ def selects_otherwise(one: Analysis, other: Analysis) -> bool:
 
 
 def check_has_yields(analysis: Analysis, settings: Settings) -> None:
-    """Refuse a threshold that nothing could be said of."""
+    """Refuse a threshold that nothing could be said of, and a fit that can't be made."""
+    if fit := analysis.fit:
+        if not analysis.is_weighted:
+            raise InputError("A fit needs yields. Give --weight EXPR or --yields S B.")
+        if settings.folds == 1:
+            raise InputError("A fit needs out-of-fold scores. Train with at least 2 folds.")
+        if fit.categories == "class" and settings.classes != "groups":
+            raise InputError('categories = "class" needs a model with classes = "groups".')
     if isinstance(settings.cut, float) and not analysis.is_weighted:
         raise InputError("A cut needs yields to be judged by. Give --weight EXPR or --yields S B.")
 
@@ -183,6 +195,13 @@ def _factors(source: Source, events: Events, lineage: Lineage | None, scratch: P
             source = Source(analysis, source.inputs)
             events = EventReader(source, False).read(scratch / "features of the stated yields")
     return class_factors(source, events)
+
+
+def check_fit_expressions(fit: Fit | None) -> None:
+    """As far as that needs no file."""
+    nothing = np.zeros(0, np.float32)
+    for text in fit.texts if fit else ():
+        evaluate(text, nothing, dict.fromkeys(stored_parts(fit), nothing))
 
 
 def _sculpted(source: Source, events: Events) -> dict[str, np.ndarray]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from sigsift.inference.assessment import Result, assess
+from sigsift.inference.assessment import Result
+from sigsift.inference.hypotheses import assess_hypotheses
 from sigsift.inference.inspection import Inspection
 from sigsift.inference.tables import ScoreTable, Scoring
 from sigsift.runs import contents
@@ -20,7 +21,7 @@ def finish(
 ) -> Result:
     """Save the tables, assess and present them, and mark the run `name` complete."""
     stored = contents.save_tables(folder, scoring, tables)
-    result = assess(scoring, stored, inspection, folder.manifest().criteria, approved)
+    result = assess_hypotheses(scoring, stored, inspection, folder.manifest().criteria, approved)
     contents.save_result(folder, result, stored)
     write_report(folder, name)
     folder.finish()

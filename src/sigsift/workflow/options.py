@@ -43,6 +43,12 @@ def sorted_options(command: str, options: Options) -> tuple[dict[str, Any], dict
     return settings, {key: value for key, value in given.items() if key in keys}
 
 
+def overridden(analysis: dict[str, Any], keys: dict[str, Any]) -> dict[str, Any]:
+    """An analysis under options. `--fit` asks for a fit, and leaves a `[fit]` table as it is."""
+    has_fit = keys.get("fit") is True and analysis["fit"]
+    return analysis | keys | ({"fit": has_fit} if has_fit else {})
+
+
 def read_stated(data: str | Path) -> tuple[Stated, Settings]:
     """An analysis.toml as a run records it, and its settings with their own types."""
     analysis, model = read_analysis(data)
@@ -70,7 +76,9 @@ def describe(command: str, data: Any, options: Options) -> Request:
     kept = settings.parameters if own.get("model", settings.model) == settings.model else {}
     own["parameters"] = kept | own.get("parameters", {})
     settings = Settings.checked(settings.model_dump() | own, "The options")
-    analysis = Analysis.checked(stated.analysis.model_dump() | keys, f"{data} with the options")
+    analysis = Analysis.checked(
+        overridden(stated.analysis.model_dump(), keys), f"{data} with the options"
+    )
     return Request(Source(analysis, open_inputs(analysis)), settings, stated)
 
 

@@ -9,7 +9,7 @@ from sigsift.analysis.settings import ASSESSED_SETTINGS, Settings
 from sigsift.analysis.toml_file import is_analysis_file
 from sigsift.errors import InputError
 from sigsift.runs.manifest import Manifest, Selection, Stated, differences
-from sigsift.workflow.options import Options, read_stated, sorted_options
+from sigsift.workflow.options import Options, overridden, read_stated, sorted_options
 
 _LEARNED_KEYS = {"features", "ignore", "objects", "missing", "id", "label", "signal"}
 _OWN_TO_A_FILE = {"files", "samples", "luminosity", "regions", "systematics"}  # never options
@@ -42,7 +42,7 @@ def revised(parent: Manifest, data: Any, options: Options) -> Revision:
     asked = Settings.checked(settings | own, "The options").as_typed()
     kept = parent.settings.model_dump(include=_WHERE_IT_RAN)
     revision = Revision(
-        Analysis.checked(analysis | keys, "The analysis"), asked.changed(**kept), stated
+        Analysis.checked(overridden(analysis, keys), "The analysis"), asked.changed(**kept), stated
     )
     free = set(ASSESSED_SETTINGS)
     old, new = (values.model_dump(exclude=free) for values in (parent.settings, revision.settings))
@@ -83,11 +83,14 @@ def check_approved(parent: Manifest, revision: Revision, is_validated: bool) -> 
     def decided(analysis: Analysis, settings: Settings, validated: bool) -> dict[str, Any]:
         own = Selection.of(analysis).samples
         shared = sorted(parent.analysis.samples.keys() & revision.analysis.samples.keys())
-        words = analysis.behind(analysis.select, *(own[name] for name in shared))
+        fit = analysis.fit if parent.analysis.fit else None  # the simulation alone bins a first one
+        texts = [analysis.select, *(own[name] for name in shared), *(fit.texts if fit else ())]
+        words = analysis.behind(*texts)
         return words.model_dump() | {
             "select": analysis.select,
             "samples": {name: {"select": own[name]} for name in shared},
             "cut": settings.cut,
+            "fit": fit and fit.model_dump(),
             "validation": "given" if validated else None,
         }
 

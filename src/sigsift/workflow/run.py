@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sigsift.errors import check_choice
 from sigsift.events import Events
 from sigsift.higgsml import layout as higgsml
+from sigsift.inference.channels import ONE_SIGNAL
 from sigsift.inference.metrics import FigureOfMerit, Metrics, measure
 from sigsift.reading.opening import open_source
 from sigsift.reading.source import Source
@@ -138,6 +139,9 @@ class Run:
     def evaluate(self, data: Any, *, rescale: bool = True, resamples: int | None = None) -> Metrics:
         """Judge the model on labelled events, at its frozen cut."""
         events = self.read_labelled(data, rescale)
+        if model := self._manifest.criteria.fit:  # the cut is the first hypothesis's
+            others = model.left_out(next(iter(model.hypotheses)))
+            events = events.without_samples(others) if others else events
         merit = FigureOfMerit(
             self._manifest.significance, resamples or self.settings.resamples, rescale
         )
@@ -164,15 +168,26 @@ class Run:
         return write_report(self.folder, self.folder.name)
 
     def export(
-        self, to: str, output: Path | str, *, bins: int = 10, uncertainties: bool = True
+        self,
+        to: str,
+        output: Path | str,
+        *,
+        bins: int | None = None,
+        uncertainties: bool = True,
+        hypothesis: str | None = None,
     ) -> dict[str, Any]:
         """Write the model as "onnx", or a "pyhf" workspace, and return what was checked."""
         check_choice("The format", to, ("onnx", "pyhf"))
         check_target(output := Path(output))
         self.check_output(output)
+        if hypothesis is not None:
+            check_choice("The hypothesis", hypothesis, self.metrics.fit or [ONE_SIGNAL])
         if to == "onnx":
-            return exporting.export_onnx(self.folder, self.bag, output)
-        return exporting.export_pyhf(self.folder, output, bins, uncertainties)
+            return exporting.export_onnx(self.folder, self.bag, output, hypothesis)
+        from sigsift.workflow.workspaces import workspace_of
+
+        found = workspace_of(self.folder, bins, uncertainties, hypothesis)
+        return exporting.export_pyhf(self.metrics, found, output)
 
     def check_output(self, path: Path, inputs: Sequence[Location] = ()) -> None:
         """Refuse to write over a run's file, one of this run's inputs, or any of `inputs`."""

@@ -10,6 +10,7 @@ from sigsift.ensembles.members import Member, bag_outputs, out_of_fold, whole_ba
 from sigsift.ensembles.seen import LeakCheck
 from sigsift.ensembles.trained_folds import TrainedFolds
 from sigsift.events import Events
+from sigsift.expressions.scores import stored_parts
 from sigsift.folds import Split
 from sigsift.inference.tables import NOMINAL, VALIDATION, Reading, ScoreTable, Scoring
 from sigsift.runs.contents import Learned
@@ -110,7 +111,9 @@ def score(
         table = earlier.get(reading)
         return scorer.knowing(table.signatures, table.outputs) if table else scorer
 
+    texts = stored_parts(dataset.source.analysis.fit)
     nominal = _nominal(learned, dataset, recalling(NOMINAL))
+    nominal = replace(nominal, fit_variables=dataset.readers[NOMINAL].values(texts))
     yield nominal
     unvaried = {NOMINAL.region: (nominal.signatures, nominal.outputs)}
     taken = {NOMINAL: dataset.events.rows}  # by the regions so far, of the variation at hand
@@ -125,7 +128,7 @@ def score(
         unvaried.setdefault(reading.region, (table.signatures, table.outputs))
         kind = replace(reading, region=NOMINAL.region)
         before = taken.get(kind, rows[:0])
-        yield replace(table, is_first=~np.isin(rows, before))
+        yield replace(table, is_first=~np.isin(rows, before), fit_variables=reader.values(texts))
         taken = {kind: np.union1d(before, rows)}
 
     for name, events in dataset.others.items():

@@ -1,0 +1,130 @@
+"""A fit's templates: each channel's histograms in its final bins, with their variations."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from sigsift.inference.channels import Channels, Rows
+from sigsift.inference.edges import Bins, FoldBins
+from sigsift.inference.smoothing import Treatment, smoothed
+from sigsift.inference.tables import COLLISIONS, Reading
+from sigsift.inference.templates import Template
+from sigsift.stats.candidates import event_numbers
+from sigsift.stats.fingerprints import mixed
+from sigsift.stats.histograms import covaried
+
+Binning = Mapping[str, Bins | FoldBins]
+Variations = dict[str, dict[str, np.ndarray]]  # by systematic and side
+
+
+@dataclass
+class Filled:
+    """`raw` has the variations before smoothing, by channel."""
+
+    templates: dict[str, Template]
+    raw: dict[str, Variations] = field(default_factory=dict)
+    # By systematic, each channel and template that lost some of a variation.
+    treated: dict[tuple[str, Treatment], dict[str, list[str]]] = field(default_factory=dict)
+
+
+def fill(channels: Channels, binnings: Sequence[Binning]) -> list[Filled]:
+    """For each binning, in one pass over the tables."""
+    results = [
+        Filled({name: _nominal(channels, name, bins) for name, bins in binning.items()})
+        for binning in binnings
+    ]
+    for reading in channels.readings:
+        if reading.events == COLLISIONS or reading.variation:
+            rows = channels.of(reading)
+            for binning, result in zip(binnings, results, strict=True):
+                own = {name: rows[name] for name in rows if name in binning}
+                (_add_variation if reading.variation else _add_data)(
+                    channels, reading, own, binning, result
+                )
+    return results
+
+
+def _placed(rows: Rows, bins: Bins | FoldBins) -> Rows:
+    """Those within the bins, with their bin as their value."""
+    places = bins(rows)
+    return replace(rows, values=places)[places >= 0]
+
+
+def _nominal(channels: Channels, name: str, bins: Bins | FoldBins) -> Template:
+    rows, numbers = _placed(channels.nominal[name], bins), np.arange(len(bins) + 1.0)
+    sums, covariances = covaried(
+        rows.values, rows.weights, rows.templates, len(channels.templates), numbers, rows.groups
+    )
+    edges = bins.edges if isinstance(bins, Bins) else numbers
+    return Template(edges, sums, covariances, channels.is_signal, None, {})
+
+
+def _add_data(
+    channels: Channels, reading: Reading, found: Mapping[str, Rows], binning: Binning, into: Filled
+) -> None:
+    for name, rows in found.items():
+        counts = np.bincount(_placed(rows, binning[name]).values, None, len(binning[name]))
+        into.templates[name] = replace(into.templates[name], data=counts.astype(float))
+
+
+def _add_variation(
+    channels: Channels, reading: Reading, found: Mapping[str, Rows], binning: Binning, into: Filled
+) -> None:
+    assert reading.variation
+    systematic, side = reading.variation
+    pairs = {
+        name: [_placed(own, binning[name]) for own in (channels.nominal[name], rows)]
+        for name, rows in found.items()
+    }
+    count = len(channels.scoring.sample_names)
+    factors = _shape_factors(list(pairs.values()), count) if reading.shape_only else np.ones(count)
+    for name, pair in pairs.items():
+        nominal, varied = (
+            own[channels.is_varied(reading, own) & ~np.isnan(factors[own.samples])] for own in pair
+        )
+        varied = replace(varied, weights=varied.weights * factors[varied.samples])
+        template = into.templates[name]
+        before, after, noise, variances = _compared(nominal, varied, template.sums.shape)
+        into.raw.setdefault(name, {}).setdefault(systematic, {})[side] = template.sums + (
+            after - before
+        )
+        for number, title in enumerate(channels.templates if channels.model.fit.smooth else ()):
+            after[number], treatment = smoothed(
+                before[number], after[number], noise[number], variances[number]
+            )
+            if treatment != "kept":
+                into.treated.setdefault((systematic, treatment), {}).setdefault(name, []).append(
+                    title
+                )
+        template.variations.setdefault(systematic, {})[side] = template.sums + (after - before)
+
+
+def _shape_factors(pairs: Sequence[Sequence[Rows]], count: int) -> np.ndarray:
+    """What keeps each sample's yield in a region's channels together; NaN where nothing does."""
+    wanted, found = (
+        sum((np.bincount(p[side].samples, p[side].weights, count) for p in pairs), np.zeros(count))
+        for side in (0, 1)
+    )
+    return np.divide(wanted, found, out=np.full(count, np.nan), where=wanted * found > 0)
+
+
+def _compared(nominal: Rows, varied: Rows, shape: tuple[int, ...]) -> np.ndarray:
+    """Both yields, the variance of the change, and that of the first; each (templates, bins).
+
+    An event that is in a bin both times adds to the noise only what it differs from the bin's ratio.
+    """
+    both, size = (nominal, varied), shape[0] * shape[1]
+    cells = np.concatenate([own.templates * shape[1] + own.values for own in both])
+    events = event_numbers(len(cells), mixed(np.concatenate([own.keys for own in both]), cells))
+    count, split = int(events.max(initial=-1)) + 1, len(nominal.values)
+    places = np.zeros(count, int)
+    places[events] = cells
+    old = np.bincount(events[:split], nominal.weights, count)
+    new = np.bincount(events[split:], varied.weights, count)
+    before, after = np.bincount(places, old, size), np.bincount(places, new, size)
+    ratios = np.divide(after, before, out=np.ones(size), where=before > 0)
+    gaps = new - ratios[places] * old
+    gaps[np.abs(gaps) < 1e-9 * np.abs(old)] = 0  # the rounding of an exact factor
+    squares = np.bincount(places, gaps**2, size), np.bincount(places, old**2, size)
+    return np.reshape([before, after, *squares], (4, *shape)).astype(float)

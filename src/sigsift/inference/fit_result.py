@@ -1,0 +1,80 @@
+"""What a run keeps of each hypothesis's fit."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from sigsift.inference.templates import Template
+from sigsift.inference.workspace import Document
+from sigsift.storage.objects import storable
+
+FittedTo = Literal["data", "control regions", "Asimov data"]
+
+
+@storable("Prediction")
+@dataclass(frozen=True)
+class Prediction:
+    """A channel's yields, of shape (templates, bins), and the error of its whole background."""
+
+    sums: np.ndarray
+    error: np.ndarray
+
+
+@storable("FittedChannel")
+@dataclass(frozen=True)
+class FittedChannel:
+    """`template` is what the workspace was made of, and `raw` its variations before smoothing."""
+
+    template: Template
+    raw: dict[str, dict[str, np.ndarray]]
+    is_bounded: bool  # the user's edges, which leave out what lies beyond them
+    is_validation: bool
+    prefit: Prediction
+    postfit: Prediction | None  # None if the fit failed
+
+
+@storable("FitResult")
+@dataclass(frozen=True)
+class FitResult:
+    """The figures are in the metrics."""
+
+    templates: list[str]
+    channels: dict[str, FittedChannel]
+    fitted_to: FittedTo
+    workspace: Document | None  # None if no channel has a background
+
+
+def fit_sentences(fits: dict[str, dict[str, Any]]) -> list[str]:
+    """The figures of `Metrics.fit` in words."""
+    lines = []
+    for name, fit in fits.items():
+        title = f"Fit of {name}" if len(fits) > 1 else "Fit"
+        summed = f", for the sum of {', '.join(fit['signals'])}" if len(fit["signals"]) > 1 else ""
+        bins = sum(len(edges) - 1 for edges in fit["edges"].values())
+        lines.append(
+            f"{title} in {bins} bin{'s' * (bins != 1)}{summed}: expected significance "
+            f"{_number(fit['significance'])} ({_number(fit['significance_held_out'])} with held-out "
+            f"bins), and an error of {_number(fit['mu_error'])} on a signal strength of 1."
+        )
+        if band := fit["limit_band"]:
+            lines.append(
+                f"Expected 95% CLs limit on the strength: {band[2]:.3g} (68%: {band[1]:.3g} to "
+                f"{band[3]:.3g}; 95%: {band[0]:.3g} to {band[4]:.3g})."
+            )
+        if seen := fit["observed"]:
+            low, high = seen["mu_interval"] or (None, None)
+            lines.append(
+                f"Observed: a strength of {seen['mu']:.3g} (68%: {_number(low)} to {_number(high)}), "
+                f"a significance of {_number(seen['significance'])}, and a limit of "
+                f"{_number(seen['limit'])}."
+            )
+    if len(fits) > 1:
+        lines.append(
+            f"The signals are separate hypotheses. The figures below are of {next(iter(fits))}."
+        )
+    return lines
+
+
+def _number(value: float | None) -> str:
+    return "unknown" if value is None else f"{value:.3g}"

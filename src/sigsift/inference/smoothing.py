@@ -1,0 +1,48 @@
+"""Take the simulation's noise out of a systematic's template, lest a fit constrain it by that."""
+
+from typing import Literal
+
+import numpy as np
+from scipy import stats
+
+Treatment = Literal["kept", "smoothed", "pruned"]
+
+_CHANCE = 0.05  # a part of a variation is real if noise would give it less often
+
+
+def smoothed(
+    nominal: np.ndarray, varied: np.ndarray, noise: np.ndarray, variances: np.ndarray
+) -> tuple[np.ndarray, Treatment]:
+    """`varied`, whose ratio to `nominal` is split into a normalisation, a slope and the rest.
+
+    `noise` is the variance of each bin's change, and `variances` that of its nominal yield. The
+    slope and the rest go unless they stand out from the noise, and the rest then shrinks by James
+    and Stein's factor. The yield stays, unless no part stands out.
+    """
+    filled = (nominal > 0) & (variances > 0)
+    if not (filled.any() and noise[filled].any()):
+        return varied, "kept"
+    own, shares = nominal[filled], varied[filled] / nominal[filled] - 1
+    # A bin in which no event happened to move is no better known than the others.
+    pooled = np.mean(noise[filled] / variances[filled])
+    errors = np.sqrt(np.maximum(noise[filled], pooled * variances[filled])) / own
+    line = np.vander(np.flatnonzero(filled), min(2, len(own)), increasing=True)
+    basis, pulls = np.linalg.qr(line / errors[:, None])[0], shares / errors
+    level, *slope = (basis * (pulls @ basis)).T
+    rest, degrees = pulls - basis @ (pulls @ basis), len(own) - basis.shape[1]
+
+    kept = [part for part in slope if _stands_out(part, 1)]
+    if _stands_out(rest, degrees):
+        kept.append(rest * (1 - max(degrees - 2, 0) / (rest @ rest)))
+    elsewhere = (varied - nominal)[~filled]
+    is_new = _stands_out(elsewhere.sum(keepdims=True) / np.sqrt(noise[~filled].sum() or 1), 1)
+    if not (kept or is_new or _stands_out(level, 1)):
+        return nominal, "pruned"
+    result = (varied if is_new else nominal).copy()
+    result[filled] = own * (1 + sum(kept, level) * errors)
+    result[filled] += own / own.sum() * (varied.sum() - result.sum())
+    return result, "kept" if np.allclose(result, varied, rtol=1e-3, atol=0) else "smoothed"
+
+
+def _stands_out(pulls: np.ndarray, degrees: int) -> bool:
+    return bool(degrees and stats.chi2.sf(pulls @ pulls, degrees) < _CHANCE)
