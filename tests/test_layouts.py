@@ -71,12 +71,13 @@ def test_a_ttrees_objects(monkeypatch):
 
 
 def test_two_indices_pick_from_a_list_of_lists():
-    features = ["cov[1][2]", "nested[1][0]", "hits[-1][0]", "sum(hits[0])"]
+    features = ["cov[1][2]", "nested[1][0]", "hits[-1][0]", "sum(hits[0])", "sum(cov[n])"]
     expected = [
         [cov[1][2] for cov in COV],
         [jets[1] if len(jets) > 1 else np.nan for jets in JETS],
         [jets[-1] if jets else np.nan for jets in JETS],
         [jets[0] + 1 if jets else 0 for jets in JETS],
+        [sum(cov[len(jets)]) if len(jets) < 2 else 0 for cov, jets in zip(COV, JETS, strict=True)],
     ]
     read = sigsift.read(LAYOUTS / "objects.root", features=features)
     np.testing.assert_array_equal(read[features].T, expected)

@@ -185,7 +185,8 @@ def _items(values: Any, starts: np.ndarray, counts: np.ndarray, positions: Any) 
         raise ValueError("an index must be a whole number")
     ak, found = _awkward(), (positions >= 0) & (positions < counts)
     if values.ndim > 2:  # the item is a list, which is empty where there is none
-        return ak.flatten(values[ak.local_index(values, axis=1) == positions], axis=2)
+        lists = ak.flatten(values)[(starts + positions)[found].astype(np.intp)]
+        return ak.flatten(ak.unflatten(lists, found.astype(np.intp)), axis=2)
     result = np.full(len(counts), np.nan)
     result[found] = ak.to_numpy(ak.flatten(values))[(starts + positions)[found].astype(np.intp)]
     return result
