@@ -1,6 +1,5 @@
 """Features that give the label away, or that collision data don't have."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError, listed
 from sigsift.events import Events
 from sigsift.reading.blocks import BlockReader
+from sigsift.reading.frameworks import ID_NAMES, TRUTH_NAMES, WEIGHT_NAMES, fits
 from sigsift.reading.source import Source
 from sigsift.stats.scored import Scored
 from sigsift.storage.disk_rows import chunks_of
@@ -19,24 +19,12 @@ TRUTH = "generator truth"
 _EXAMINED_EVENTS = 50_000
 _NEARLY_PERFECT = 0.99
 _ABSURD = 1e6
-_WEIGHT = re.compile(
-    r"weight|wgt|xsec|cross_?section|scale_?factor|^(evt_?|mc_?|gen_?)?wt?$", re.IGNORECASE
-)
-_ID = re.compile(
-    r"^(id|index|entry|(event|evt|run|lumi|luminosity|channel|mc_?channel|dataset|sample|process|ds)_?(id|no|nr|num|number|block)?)$",
-    re.IGNORECASE,
-)
-_TRUTH = re.compile(
-    r"^[nN]?(MC|mc[A-Z_]|(Sub)?Gen|gen[A-Z_]|LHE|HTXS|Pileup_)|_(n?[gG]en|mc|MC)"
-    r"|(?i:truth|(^|_)n?true|parton|hadronFlav|_n[BC]Hadrons|pdg_?id)"
-)
+_SUSPECTS = {"a weight": WEIGHT_NAMES, "an id": ID_NAMES, TRUTH: TRUTH_NAMES}
 
 
 def suspicion(name: str) -> str | None:
     """What a column's name suggests it is, if it shouldn't be a feature."""
-    if _WEIGHT.search(name):
-        return "a weight"
-    return "an id" if _ID.search(name) else TRUTH if _TRUTH.search(name) else None
+    return next((kind for kind, pattern in _SUSPECTS.items() if fits(pattern, name)), None)
 
 
 def leak_warnings(events: Events, analysis: Analysis) -> list[str]:
