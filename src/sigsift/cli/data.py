@@ -54,9 +54,9 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Look at some files, and write an analysis.toml to edit."""
-    from sigsift.reading.template import write_template
+    from sigsift.workflow.starting import start_analysis
 
-    write_template(files, output)
+    start_analysis(files, output)
     show(
         as_json, {"output": str(output)}, f"Wrote {output}. Check its roles, weights and features."
     )

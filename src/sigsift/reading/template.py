@@ -2,157 +2,210 @@
 
 import json
 import os
-import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sigsift.analysis.paths import split_suffix
-from sigsift.analysis.schema import ENTRY, Analysis
+from sigsift.analysis.paths import is_relative, split_suffix
+from sigsift.analysis.schema import CLASS_NAMES, ENTRY
 from sigsift.errors import InputError
-from sigsift.reading.candidates import candidates_id, looks_like_candidates, names_event
-from sigsift.reading.guards import suspicion
-from sigsift.reading.opening import open_inputs
+from sigsift.higgsml.layout import is_higgsml
+from sigsift.reading.frameworks import Framework, framework_of
+from sigsift.reading.guessed_features import Inputs, Particle
+from sigsift.reading.guessed_samples import Guess, Label, guess_id, open_samples, weigh, with_roles
+from sigsift.reading.probes import PROBED_ROWS
 from sigsift.storage.atomic import check_target, write_bytes
-from sigsift.tables.base import Table
 
-_LABELS = ("label", "class", "target", "is_signal", "issignal", "signal", "y")
-_WEIGHTS = ("weight", "eventweight", "event_weight", "genweight", "mcweight", "mc_weight", "w")
-_IDS = (("run", "luminosityblock", "event"), ("runnumber", "eventnumber"), ("run", "event"), ("eventnumber",),
-        ("__experiment__", "__run__", "__event__"),
-        ("eventid",), ("event_id",), ("event",), ("id",))  # fmt: skip
-_COMPONENTS = ("pt", "eta", "phi", "px", "py", "pz")
-_PARTICLE = re.compile("jet|lep|el|mu|tau|photon|met")
-_MOST_FEATURES = 200
-_MOST_OBJECTS = 6
+_EXAMPLE = '# [objects.jet]\n# pt = "Jet_pt[0]"\n# eta = "Jet_eta[0]"\n# phi = "Jet_phi[0]"\n'
 
 
-def write_template(specs: Sequence[str], output: Path) -> None:
-    """Each of `specs` is a file or a glob, and becomes a sample unless it has a label column."""
+@dataclass(frozen=True)
+class _Draft:
+    framework: Framework
+    samples: list[Guess]
+    label: Label | None
+    id: list[str]
+    id_note: str
+    features: dict[str, str | None]  # with the reason against each that is left out
+    particles: list[Particle]
+    is_partial: bool
+
+    @property
+    def simulated(self) -> list[Guess]:
+        return [own for own in self.samples if own.role != "data"]
+
+    @property
+    def weight(self) -> str | None:
+        """The one that all simulated samples have."""
+        weights = {own.weight for own in self.simulated}
+        return weights.pop() if len(weights) == 1 else None
+
+    @property
+    def needs_samples(self) -> bool:
+        """Whether `label` alone can't say it all."""
+        if not (self.label and self.label.is_whole):
+            return True
+        selects, weights = zip(*((own.select, own.weight) for own in self.samples), strict=True)
+        return selects != self.label.selects or len(set(weights)) > 1
+
+    @property
+    def doubt(self) -> str | None:
+        """Why `check` will refuse it, or may."""
+        roles = {own.role for own in self.samples if not own.is_empty}
+        if lacking := [role for role in CLASS_NAMES[::-1] if role not in roles]:
+            return (
+                f"There is no {' and no '.join(lacking)} yet, so `check` and `train` will refuse "
+                "this analysis. Add a sample, or name the column with the class as `label`."
+            )
+        if self.is_partial:
+            return (
+                f"Only the first {PROBED_ROWS:,} rows of each sample were tried. "
+                "`sigsift check` reads them all."
+            )
+        return None
+
+
+def write_template(specs: Sequence[str], output: Path) -> str | None:
+    """Each of `specs` is a file or a glob, and becomes a sample unless it has a label column.
+
+    Returns a sentence if the analysis is known to lack a class, or was tried only in part.
+    """
     check_target(output)
     if output.exists():
         raise InputError(
             f"{output} exists, and would be lost. Remove it, or name another file with -o."
         )
-    tables = [[item.table for item in open_inputs(Analysis(files=[spec]))] for spec in specs]
-    write_bytes(output, "\n".join(_lines(specs, tables, output.parent)).encode() + b"\n")
+    draft = _guess(specs)
+    write_bytes(output, "\n".join(_lines(draft, output.parent)).encode() + b"\n")
+    return draft.doubt
+
+
+def _guess(specs: Sequence[str]) -> _Draft:
+    files = open_samples(specs)
+    framework = framework_of({name for own in files for t in own.tables for name in t.columns})
+    samples, label = with_roles(files, framework)
+    weigh(samples, framework)
+    ids, id_note = guess_id(samples, framework)
+    used = dict.fromkeys(ids, "the id") | ({label.column: "the label"} if label else {})
+    inputs = Inputs(samples, framework, used)
+    particles = inputs.particles()
+    features = inputs.features(particles)
+    return _Draft(framework, samples, label, ids, id_note, features, particles, inputs.is_partial)
 
 
 def _text(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)  # JSON's strings and lists are TOML's too
+    """JSON's strings and lists are TOML's too, but for one control character."""
+    if isinstance(value, dict):
+        pairs = (f"{k if k.isascii() else _text(k)} = {_text(v)}" for k, v in value.items())
+        return "{ " + ", ".join(pairs) + " }"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
 
 
-def _lines(specs: Sequence[str], groups: list[list[Table]], folder: Path) -> Iterator[str]:
-    tables = [table for group in groups for table in group]
-    columns = {name: table for table in tables for name in table.columns}
-    common = {
-        name.casefold(): name for name in columns if all(table.find(name) for table in tables)
-    }
-    anywhere = {name.casefold(): name for name in columns}
-    labels = (common[name] for name in _LABELS if name in common)
-    label = next((name for name in labels if _is_label(tables[0], name)), None)
-    weights = (anywhere[name] for name in _WEIGHTS if name in anywhere)
-    weight = next((name for name in weights if columns[name].is_numeric(name)), None)
-    flat = {key for key, name in common.items() if columns[name].is_numeric(name)}
-    ids = next(([common[name] for name in names] for names in _IDS if set(names) <= flat), [])
-    if not any(map(names_event, ids)):
-        shared = (candidates_id(group[0]) for group in groups)
-        ids = next((own for own in shared if own and {*map(str.casefold, own)} <= flat), ids)
-    paths = [spec if Path(spec).is_absolute() else os.path.relpath(spec, folder) for spec in specs]
+def _comment(text: str) -> str:
+    return "# " + "".join(letter if letter.isprintable() else " " for letter in text)
 
+
+def _key(key: str, value: Any, note: str | None = None) -> str:
+    return f"{key} = {_text(value)}" + (f"  {_comment(note)}" if note else "")
+
+
+def _from(folder: Path, spec: str) -> str:
+    """A file's name as a file in `folder` must spell it."""
+    if not is_relative(spec):
+        return spec
+    pattern, suffix = split_suffix(spec)
+    # A step up from a link leads out of its target, so no `..` may cancel against one.
+    start = os.path.relpath(Path.cwd(), folder.resolve())
+    plain = os.path.relpath(pattern, folder.resolve())
+    path = str(Path(start, pattern)) if ".." in Path(pattern).parts else plain
+    return path if suffix is None else f"{path}:{suffix}"
+
+
+def _lines(draft: _Draft, folder: Path) -> Iterator[str]:
     yield "# Edit this, then: sigsift train THIS_FILE -o RUN. Paths are relative to this file."
-    yield "# The keys of the whole analysis must stay above the first [table].\n"
-    if label:
-        yield f"files = {_text(paths)}\nlabel = {_text(label)}\n# signal = 1  # the label's value for signal"
-    yield f"weight = {_text(weight)}" if weight else '# weight = "genWeight * pileupWeight"'
-    if ids:
-        yield f"id = {_text(ids)}"
-    elif any(looks_like_candidates(group[0]) for group in groups):
-        yield '# id = ["run", "event"]  # rows look like candidates: name what an event\'s rows share'
-    else:
-        yield f"id = {_text(ENTRY)}  # the entry number, as the files have no event number"
-    yield '# select = "nJet >= 2 && MET_pt > 40"  # the signal region'
-    yield "# missing = -999  # a value that stands for undefined"
-    yield "# luminosity = 140000  # in the inverse of the cross-sections' unit\n"
-    yield "# Expressions such as Jet_pt[1], sum(Jet_pt) or abs(Lep_eta) work too.\nfeatures = ["
-    active = 0
-    for name, table in columns.items():
-        jagged = table.is_jagged(name)
-        if (
-            name in (label, weight, *ids)
-            or table.is_index(name)
-            or not (jagged or table.is_numeric(name))
-        ):
-            continue
-        quoted = name if re.fullmatch(r"[\w.]+", name) else f"`{name}`"
-        line = _text(f"{quoted}[0]" if jagged else name) + ","
-        reason = f"looks like {kind}" if (kind := suspicion(name)) else None
-        reason = reason or (None if name.casefold() in common else "not in every file")
-        reason = reason or (
-            f"past the first {_MOST_FEATURES}" if active >= _MOST_FEATURES else None
-        )
-        active += reason is None
-        yield f"    # {line}  # {reason}" if reason else f"    {line}"
-    yield "]\n"
-    if not label:
-        yield from _samples(paths)
+    yield "# The keys of the whole analysis must stay above the first [table]."
+    if draft.framework.name:
+        yield f"# The layout looks like {draft.framework.name}. {draft.framework.advice}".rstrip()
+    yield f"# {draft.doubt}\n" if draft.doubt else ""
+    if label := draft.label:
+        yield _key("files", [_from(folder, spec) for spec in draft.samples[0].specs])
+    if label and not draft.needs_samples:
+        yield _key("label", label.column, "a guess")
+        if label.signal:
+            yield _key("signal", label.signal, "a guess; every other value is background")
+        else:
+            yield "# signal = 1  # the label's value for signal"
+    yield from _event_keys(draft)
+    yield from _features(draft)
+    for number, sample in enumerate(draft.samples if draft.needs_samples else ()):
+        yield from _sample(sample, draft, None if label and number < 2 else folder)
     yield "# Particles bring their pairwise masses and angles, and the symmetries."
-    yield from _objects({name: columns[name] for name in common.values()})
+    for particle in draft.particles:
+        yield from _particle(particle)
+    if not draft.particles:
+        yield _EXAMPLE
     yield '[model]\nname = "auto"\n# set = { effort = "quick" }'
 
 
-def _is_label(table: Table, name: str) -> bool:
-    """A column called `y` may as well be a rapidity."""
-    if table.is_jagged(column := table.need(name)):
-        return False
-    chunk = next(table.chunks({column: "text"}), None)
-    texts = set(chunk.columns[column][:1000]) if chunk else set()
-    return len(texts) <= 20 and not any("." in text for text in texts)
+def _event_keys(draft: _Draft) -> Iterator[str]:
+    notes = dict.fromkeys(own.notes.get("weight") for own in draft.simulated)
+    yield from map(_comment, filter(None, notes))
+    if draft.weight:
+        yield _key("weight", draft.weight, "a guess")
+    else:
+        yield '# weight = "genWeight * pileupWeight"'
+    if draft.id:
+        yield _key("id", ENTRY if draft.id == [ENTRY] else draft.id, draft.id_note)
+    else:
+        yield "# " + _key("id", ["run", "event"], draft.id_note)
+    yield '# select = "nJet >= 2 && MET_pt > 40"  # the signal region'
+    start = "" if is_higgsml(draft.samples[0].tables[0]) else "# "
+    yield f"{start}missing = -999  # a value that stands for undefined"
+    yield "# luminosity = 140000  # in the inverse of the cross-sections' unit\n"
 
 
-def _objects(columns: dict[str, Table]) -> Iterator[str]:
-    """Commented tables for the first few particles, found by the endings of their columns."""
-    folded = {name.casefold(): name for name in columns if not suspicion(name)}
-    found: dict[str, dict[str, str]] = {}
-    for name, column in folded.items():
-        stem, index = name[:-2], "[0]" * columns[column].is_jagged(column)
-        at = {key: folded[stem + key] + index for key in _COMPONENTS if stem + key in folded}
-        if name.endswith("pt") and "phi" in at:
-            found[stem] = {key: at[key] for key in ("pt", "eta", "phi") if key in at}
-        elif name.endswith("px") and "py" in at:
-            pt = f"hypot({at['px']}, {at['py']})"
-            eta = {"eta": f"asinh({at['pz']} / {pt})"} if "pz" in at else {}
-            found.setdefault(stem, {"pt": pt, **eta, "phi": f"atan2({at['py']}, {at['px']})"})
-    example = {"jet": {key: f"Jet_{key}[0]" for key in ("pt", "eta", "phi")}}
-    for stem in sorted(found or example, key=lambda stem: (not _PARTICLE.match(stem), len(stem)))[
-        :_MOST_OBJECTS
-    ]:
-        yield f"# [objects.{_key(stem) or 'particle'}]"
-        yield from (f"# {key} = {_text(text)}" for key, text in (found or example)[stem].items())
-        yield ""
+def _features(draft: _Draft) -> Iterator[str]:
+    """An empty list would stand for every column of a table, so it is never left to mean that."""
+    features, first = draft.features, draft.samples[0].tables[0]
+    if all(features.values()) and not first.case_matters:
+        if lists := [own.name for own in draft.particles if own.keep and not own.reason]:
+            features = features | {f"{lists[0]}[0].pt": None}
+        else:
+            yield _key("ignore", first.columns, "no column is fit to be a feature")
+    yield "# A guess. Expressions such as Jet_pt[1], sum(Jet_pt) or abs(Lep_eta) work too."
+    yield "features = ["
+    for text, reason in features.items():
+        yield f"    # {_text(text)},  {_comment(reason)}" if reason else f"    {_text(text)},"
+    yield "]\n"
 
 
-def _key(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]+", "", text).strip("_-")
+def _sample(sample: Guess, draft: _Draft, folder: Path | None) -> Iterator[str]:
+    """Without a `folder`, it takes the analysis's files."""
+    yield f"[samples.{sample.name}]"
+    if folder:
+        yield _key("files", _from(folder, sample.specs[0]))
+    why = f", as {sample.notes['role']}" if "role" in sample.notes else ""
+    yield _key("role", sample.role, f"signal, background or data; a guess{why}")
+    if sample.select:
+        note = "a guess; rows that no sample selects are left out of training"
+        yield _key("select", sample.select, sample.notes.get("select", note))
+    if sample.weight and not draft.weight:
+        yield _key("weight", sample.weight, "a guess")
+    if sample.role != "data":
+        yield "# cross_section = 1.0  # needs luminosity, and the sum before any skim:"
+        yield (
+            f"# sum_of_weights = {draft.framework.sum_of_weights}"
+            '  # a number, "tree:branch", "events" or { histogram = "h", bin = 1 }'
+        )
+    yield ""
 
 
-def _samples(paths: Sequence[str]) -> Iterator[str]:
-    files = [Path(split_suffix(path)[0]) for path in paths]
-    names = [_key(f.name.partition(".")[0]) or _key(f.parent.name) or "sample" for f in files]
-    roles = [
-        "data"
-        if re.match(r"(?i)data", name)
-        else "signal"
-        if re.search(r"(?i)sig", name)
-        else "background"
-        for name in names
-    ]
-    if "signal" not in roles and "background" in roles:
-        roles[roles.index("background")] = "signal"
-    for number, (name, path, role) in enumerate(zip(names, paths, roles, strict=True)):
-        yield f"[samples.{name}{f'_{number + 1}' if names.count(name) > 1 else ''}]\nfiles = {_text(path)}"
-        yield f'role = "{role}"  # a guess: signal, background or data'
-        if role != "data":
-            yield "# cross_section = 1.0  # needs luminosity, and the sum before any skim:"
-            yield '# sum_of_weights = "Runs:genEventSumw"  # or a number, "events", { histogram = "h", bin = 1 }'
-        yield ""
+def _particle(particle: Particle) -> Iterator[str]:
+    start = "# " if particle.reason else ""
+    yield _comment(f"Left out: {particle.reason}" if particle.reason else "A guess.")
+    yield f"{start}[{particle.section}.{particle.name}]"
+    yield from (start + _key(key, value) for key, value in particle.values.items())
+    if particle.keep and not particle.reason:
+        yield '# select = "pt > 25 && abs(eta) < 2.5"  # in the files\' unit'
+    yield ""
