@@ -320,8 +320,10 @@ def test_trees_and_urls_keep_their_spelling_from_another_folder(rng, here):
 
 def test_a_table_without_a_usable_column_does_not_fall_back_on_its_truth(rng):
     pd.DataFrame({"label": ROWS % 2, "truth_pt": rng.random(N)}).to_csv("all.csv", index=False)
+    new = Written("all.csv")
+    assert "No column is fit" in new.doubt
     with pytest.raises(InputError, match="0 features"):
-        Written("all.csv").yields()
+        new.yields()
 
 
 def test_one_class_alone_is_written_and_named(rng, caplog):
@@ -337,6 +339,18 @@ def test_what_check_refuses_is_said_at_once(rng, caplog):
     with caplog.at_level(logging.WARNING):
         start_analysis(["all.root"], Path("new.toml"))
     assert "refuses new.toml as it stands. Duplicate event" in caplog.text
+
+
+def test_the_warnings_of_check_are_shown(rng, caplog):
+    write("all.root", toy(rng, label=ROWS % 2, c=ROWS % 2))
+    start_analysis(["all.root"], Path("new.toml"))
+    assert "'c' alone separates" in caplog.text
+
+
+def test_a_file_of_another_layout_is_no_collision_data_for_lacking_a_weight(rng):
+    write("one.root", nano(rng, genWeight=ONES))
+    write("two.root", toy(rng))
+    assert Written("one.root", "two.root").roles == {"one": "signal", "two": "background"}
 
 
 def test_a_large_sample_is_said_to_be_tried_in_part(rng, monkeypatch):

@@ -20,7 +20,7 @@ from sigsift.reading.candidates import (
     looks_like_candidates,
     names_event,
 )
-from sigsift.reading.frameworks import Framework, columns_of, fits
+from sigsift.reading.frameworks import Framework, columns_of, fits, framework_of
 from sigsift.reading.opening import open_inputs
 from sigsift.reading.probes import Probe, column_in, first_rows, probe, quoted
 from sigsift.reading.reader import NO_CLASS, classes_of
@@ -110,7 +110,8 @@ def with_roles(files: list[Guess], framework: Framework) -> tuple[list[Guess], L
     has_mark = [bool(column_in(own.tables, framework.simulated)) for own in files]
     if framework.simulated and any(has_mark):
         for own, is_simulated in zip(files, has_mark, strict=True):
-            if not (is_simulated or own.role or own.is_empty):
+            is_alike = framework_of(set(own.tables[0].columns)) == framework
+            if is_alike and not (is_simulated or own.role or own.is_empty):
                 own.role, own.notes["role"] = "data", f"it has no {framework.simulated}"
     label, labelled = _label(files, framework)
     others = [own for own in files if own not in labelled]

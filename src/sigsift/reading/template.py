@@ -58,6 +58,11 @@ class _Draft:
                 f"There is no {' and no '.join(lacking)} yet, so `check` and `train` will refuse "
                 "this analysis. Add a sample, or name the column with the class as `label`."
             )
+        if all(self.features.values()) and all(own.reason for own in self.particles):
+            return (
+                "No column is fit to be a feature, so `check` and `train` will refuse this "
+                "analysis. The reasons stand in `features`."
+            )
         if self.is_partial:
             return (
                 f"Only the first {PROBED_ROWS:,} rows of each sample were tried. "
@@ -69,7 +74,7 @@ class _Draft:
 def write_template(specs: Sequence[str], output: Path) -> str | None:
     """Each of `specs` is a file or a glob, and becomes a sample unless it has a label column.
 
-    Returns a sentence if the analysis is known to lack a class, or was tried only in part.
+    Returns a sentence if the analysis lacks a class or features, or was tried only in part.
     """
     check_target(output)
     if output.exists():

@@ -17,6 +17,8 @@ def start_analysis(specs: Sequence[str], output: Path) -> None:
         logger.warning("%s", doubt)
         return
     try:
-        check(output)
+        warnings = check(output).warnings
     except InputError as error:
-        logger.warning("`sigsift check` refuses %s as it stands. %s", output, error)
+        warnings = [f"`sigsift check` refuses {output} as it stands. {error}"]
+    for warning in warnings:
+        logger.warning("%s", warning)
