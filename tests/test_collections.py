@@ -263,6 +263,11 @@ def test_truth_shows_through_a_definition(files):
     assert any("`select` reads 'GenMET_pt'" in text for text in said)
 
 
+def test_a_field_goes_by_its_column_and_not_by_its_name(files):
+    particles = PARTICLES.replace("btag =", "id =").replace("away_from", "keep = 1\naway_from")
+    assert "looks like" not in " ".join(check(describe(particles=particles)).warnings)
+
+
 REVISED = """features = ["ht"]
 select = "hard"
 [define]

@@ -166,8 +166,9 @@ def stop(arguments, folder, sign, number=signal.SIGTERM, group=False):
 
 
 WRITING = """
-import itertools, pathlib, numpy
+import itertools, pathlib, signal, numpy
 from sigsift.tables.writers import write_table
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
 write_table(pathlib.Path("out.csv"), itertools.repeat({"x": numpy.zeros(1)}))
 """
 WORKING = """

@@ -111,6 +111,8 @@ def test_a_process_that_is_short_of_memory_says_so(name, tmp_path):
     elif name == "a.parquet":
         whole = {"data_page_size": 1 << 30, "row_group_size": len(zeros), "use_dictionary": False}
         pq.write_table(pa.table({"x": zeros}), path, compression="zstd", **whole)
+    elif int(pa.__version__.partition(".")[0]) < 27:
+        pytest.skip("this pyarrow ends the process when it has no memory for a thread")
     else:
         path.write_bytes(zlib.compress(b"x\n" + b"0.5\n" * len(zeros), wbits=31))
     command = [sys.executable, "-c", SHORT_OF_MEMORY, path]

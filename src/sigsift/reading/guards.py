@@ -34,12 +34,17 @@ def leak_warnings(events: Events, analysis: Analysis) -> list[str]:
     # Each sample has its own scale and numbering, so a weight or an id may show only within one.
     samples = events.samples[rows]
     parts: list[Any] = [slice(None), *(samples == number for number in np.unique(samples))]
+    particles = (*analysis.collections.values(), *analysis.objects.values())
+    own_names = {*analysis.names, *(field for own in particles for field in own.fields)}
+    own_names -= {text for own in particles for text in own.fields.values()}
     warnings = []
     for name, values in zip(analysis.features, events.features[rows].T, strict=True):
         findings = []
         if (auc := _lone_auc(values, labels)) > _NEARLY_PERFECT:
             findings.append(f"alone separates the classes almost perfectly (AUC {auc:.3f})")
-        named = next(filter(None, map(suspicion, sorted(analysis.words_behind(name)))), None)
+        named = next(
+            filter(None, map(suspicion, sorted(analysis.words_behind(name) - own_names))), None
+        )
         resemblances = (_resemblance(values[own], weights[own]) for own in parts)
         if kind := named or next(filter(None, resemblances), None):
             findings.append(f"looks like {kind}")
