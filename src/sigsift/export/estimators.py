@@ -1,4 +1,4 @@
-"""Each estimator's prediction as graph values: (events, features) in, (events, 2) out."""
+"""Each estimator's prediction as graph values: (events, features) in, (events, classes) out."""
 
 import json
 from collections.abc import Sequence
@@ -69,14 +69,12 @@ def _network(network: NetworkClassifier, x: Array) -> Array:
 
 @traced.register
 def _trees(trees: TreesClassifier, x: Array, start: Array = 0.0) -> Array:
-    return _softmax(
-        _tree_sums(trees.booster_, x).astype(np.float64) * np.array([0.0, 1.0])
-        + trees.prior_
-        + start
-    )
+    count = len(trees.classes_)
+    sums = _tree_sums(trees.booster_, x, 1 if count == 2 else count).astype(np.float64)
+    return _softmax((sums * np.array([0.0, 1.0]) if count == 2 else sums) + trees.prior_ + start)
 
 
-def _tree_sums(booster: "Booster", x: Value) -> Value:
+def _tree_sums(booster: "Booster", x: Value, targets: int) -> Value:
     """In XGBoost's JSON, a leaf has no left child and keeps its value as the split condition."""
     table: dict[str, list[float | str]] = {}
 
@@ -84,9 +82,8 @@ def _tree_sums(booster: "Booster", x: Value) -> Value:
         for name, values in columns.items():
             table.setdefault(f"{prefix}_{name}", []).extend(values)
 
-    for number, tree in enumerate(
-        json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
-    ):
+    model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
+    for number, tree in enumerate(model["trees"]):
         left, values = (
             np.array(tree["left_children"]),
             np.array(tree["split_conditions"], np.float32),
@@ -103,11 +100,12 @@ def _tree_sums(booster: "Booster", x: Value) -> Value:
             "target",
             treeids=[number] * len(leaves),
             nodeids=leaves.tolist(),
-            ids=[0] * len(leaves),
+            ids=[model["tree_info"][number]] * len(leaves),
             weights=values[leaves].tolist(),
         )
+    example = x.example[:, [0] * targets]
     return x.graph.node(
-        "TreeEnsembleRegressor", [x], x.example[:, :1], domain="ai.onnx.ml", n_targets=1, **table
+        "TreeEnsembleRegressor", [x], example, domain="ai.onnx.ml", n_targets=targets, **table
     )
 
 
@@ -128,12 +126,26 @@ def _auto(auto: AutoClassifier, x: Array) -> Array:
     return _softmax(total)
 
 
+def _expert(expert: experts.Expert, x: Array, classes: int, *start: Array) -> Array:
+    """A class that it never saw has no share, or keeps that of the global model's `start`."""
+    if (present := expert.present) is None or len(present) == classes:
+        return traced(expert.estimator, x, *start)
+    own = traced(expert.estimator, x, *(margins[:, present] for margins in start))
+    others: Array = 0.0
+    if start:
+        others = np.exp(start[0])
+        own = own * np.sum(others[:, present], axis=1, keepdims=True)
+    places = np.searchsorted(present, np.arange(classes)).clip(max=len(present) - 1)
+    return np.where(np.isin(np.arange(classes), present), own[:, places], others)
+
+
 @traced.register
 def _federation(federation: FederationClassifier, x: Array) -> Array:
     """Every expert scores every event, and the router's shares pick among them."""
 
     def margins(expert: experts.Expert, *start: Array) -> Array:
-        return np.log(np.maximum(traced(expert.estimator, x, *start), expert.least_probability))
+        shares = _expert(expert, x, len(federation.classes_), *start)
+        return np.log(np.maximum(shares, expert.least_probability))
 
     shares = experts.nearness(federation.router_.cluster_distances(x), federation.border_)
     shares = shares / np.sum(shares, axis=1, keepdims=True)

@@ -26,6 +26,7 @@ def build(
     id_columns: int,
     missing: float | None,
     metadata: Mapping[str, str],
+    with_outputs: bool = False,
 ) -> bytes:
     """The serialised model. With a split by id, it averages the members that left the event out."""
     graph = Graph()
@@ -53,9 +54,14 @@ def build(
     score: Any = discriminant(mean)
 
     graph.append("Identity", [score.name], "score")
-    output = helper.make_tensor_value_info("score", TensorProto.FLOAT, ["rows"])
+    results = [helper.make_tensor_value_info("score", TensorProto.FLOAT, ["rows"])]
+    if with_outputs:
+        graph.append("Identity", [mean.name], "outputs")
+        results.append(
+            helper.make_tensor_value_info("outputs", TensorProto.FLOAT, ["rows", mean.shape[1]])
+        )
     model = helper.make_model(
-        helper.make_graph(graph.nodes, "sigsift", inputs, [output], graph.constants),
+        helper.make_graph(graph.nodes, "sigsift", inputs, results, graph.constants),
         opset_imports=[helper.make_opsetid(*item) for item in _OPSETS.items()],
         ir_version=_IR_VERSION,
         producer_name="sigsift",
@@ -67,6 +73,11 @@ def build(
 
 def run(model: bytes, features: np.ndarray, event_ids: np.ndarray) -> np.ndarray:
     """The model's scores in ONNX Runtime; `event_ids` has the shape (rows, id columns)."""
+    return columns(model, features, event_ids)[0]
+
+
+def columns(model: bytes, features: np.ndarray, event_ids: np.ndarray) -> np.ndarray:
+    """The scores and then any outputs, of shape (columns, rows)."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 3, usable_cores()
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
@@ -74,4 +85,5 @@ def run(model: bytes, features: np.ndarray, event_ids: np.ndarray) -> np.ndarray
         "events": features,
         "event_id": event_ids[:, 0] if event_ids.shape[1] == 1 else event_ids,
     }
-    return session.run(["score"], {item.name: feed[item.name] for item in session.get_inputs()})[0]
+    results = session.run(None, {item.name: feed[item.name] for item in session.get_inputs()})
+    return np.column_stack(results).T

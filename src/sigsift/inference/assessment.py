@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sigsift.analysis.schema import SIGNAL_REGION
-from sigsift.inference.discriminants import Discriminant, SignalProbability
+from sigsift.inference.classes import confusion
+from sigsift.inference.discriminants import Discriminant
 from sigsift.inference.inspection import Inspection
 from sigsift.inference.metrics import FigureOfMerit, Metrics, measure
 from sigsift.inference.tables import (
@@ -108,7 +109,7 @@ def assess(
 
     An `approved` result keeps its discriminant, cut and bins.
     """
-    discriminant = approved.discriminant if approved else SignalProbability()
+    discriminant = approved.discriminant if approved else scoring.discriminant
     nominal = tables[NOMINAL]
     table = tables.get(Reading(VALIDATION), nominal)
     events, folds = table.scored(discriminant(table.outputs)), nominal.folds[0]
@@ -185,6 +186,9 @@ def _metrics(
     metrics.warnings[:0] = filter(None, [*scoring.warnings, choice.warning])
     if metrics.auc < _USELESS_AUC:
         metrics.warnings.append(_USELESS)
+    if groups := scoring.true_classes:
+        names, classes = scoring.sample_names, scoring.classes
+        metrics.confusion = confusion(events, table.outputs, names, groups, classes)
 
     if len(table.by_members) == 1:
         metrics.bag_growth = [

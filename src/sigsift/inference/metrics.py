@@ -40,6 +40,7 @@ class Metrics:
     samples: dict[str, dict[str, Any]] = field(default_factory=dict)
     sets: dict[str, dict[str, Any]] = field(default_factory=dict)
     systematics: dict[str, dict[str, Any]] = field(default_factory=dict)
+    confusion: dict[str, dict[str, float]] = field(default_factory=dict)
     bag_growth: list[dict[str, Any]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     cross_selected: bool = False
@@ -80,6 +81,8 @@ class Metrics:
         lines.append(
             f"AUC {self.auc:.4f} and log loss {self.log_loss:.4f}, on {self.events:,} {self.measured_on} events."
         )
+        if own := [f"{row[n]:.1%} of {n}" for n, row in self.confusion.items() if n in row]:
+            lines.append(f"A group's own output is the largest for {', '.join(own)}.")
         for name, sides in self.systematics.items():
             for side, row in sides.items():
                 changes = (

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.analysis.schema import CLASS_NAMES, SIGNAL_REGION
+from sigsift.inference.discriminants import Discriminant, SignalProbability
 from sigsift.stats.scored import Scored
 from sigsift.storage.objects import storable
 
@@ -60,3 +61,6 @@ class Scoring:
     is_signal: np.ndarray
     simulated: bool  # toy events were trained on or scored
     warnings: list[str]
+    classes: tuple[str, ...] = CLASS_NAMES  # the group of each column of a table's outputs
+    discriminant: Discriminant = field(default_factory=SignalProbability)  # as the classes give it
+    true_classes: dict[str, str] = field(default_factory=dict)  # by sample; none if binary

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.inference.inspection import FederationSummary, Overtraining
 from sigsift.report import checks, inputs, performance
+from sigsift.report.classes import confusion_caption, confusion_figure
 from sigsift.report.federation import map_figure
 from sigsift.report.findings import Findings
 from sigsift.report.style import BACKGROUND, CLASSES, SIGNAL, amount
@@ -65,6 +66,9 @@ def _performance(findings: Findings) -> Iterator[Panel]:
         PLOT_EDGES, sums, squares, names, is_signal, findings.assessment.cut
     )
     yield Panel("scores", f"The {metrics.measured_on} scores of the simulation, by sample.", figure)
+    if metrics.confusion:
+        caption = confusion_caption(metrics.measured_on)
+        yield Panel("confusion", caption, confusion_figure(metrics.confusion))
     if steps := metrics.bag_growth:
         key = "auc" if findings.assessment.cut is None else "ams"
         figure = performance.growth_figure(

@@ -11,6 +11,7 @@ from sigsift.ensembles.seen import Seen
 from sigsift.ensembles.trained_folds import TrainedFolds
 from sigsift.errors import InputError
 from sigsift.inference.assessment import Assessment, Result
+from sigsift.inference.classes import Classes, output_columns
 from sigsift.inference.discriminants import Discriminant, SignalProbability
 from sigsift.inference.inspection import Inspection
 from sigsift.inference.metrics import Metrics
@@ -33,6 +34,7 @@ class Learned:
     folds: TrainedFolds
     seen: Seen
     inspection: Inspection
+    classes: Classes
 
 
 class StoredTables(Mapping[Reading, ScoreTable]):
@@ -78,6 +80,7 @@ def save_result(folder: RunFolder, result: Result, tables: StoredTables) -> None
         np.array(tables.scoring.sample_names, object),
         result.discriminant(table.outputs),
     )
+    columns = output_columns(folder.manifest().identity.classes.shown)
     steps = range(0, len(scores), _WRITTEN_AT_ONCE)
     chunks = (
         {
@@ -86,6 +89,7 @@ def save_result(folder: RunFolder, result: Result, tables: StoredTables) -> None
             "label": table.labels[rows].astype(np.int8),
             "weight": table.weights[rows],
             "score": scores[rows],
+            **{name: table.outputs[rows, number] for number, name in enumerate(columns)},
         }
         for rows in (slice(start, start + _WRITTEN_AT_ONCE) for start in steps)
     )

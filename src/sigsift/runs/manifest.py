@@ -14,6 +14,7 @@ from sigsift.analysis.settings import Settings
 from sigsift.analysis.toml_file import placed_in, within
 from sigsift.folds import Split
 from sigsift.inference.assessment import Criteria
+from sigsift.inference.classes import BINARY, Classes
 from sigsift.inference.metrics import FigureOfMerit
 from sigsift.reading.blinding import BlindFile, BlindRegion
 from sigsift.stats.significance import Significance
@@ -33,6 +34,7 @@ class Identity(Section):
     validated: bool = False
     most_loaded: int | None = None  # in a stream; it decides the scores
     folds_by_event: bool = True  # format 1 dealt out rows
+    classes: Classes = BINARY
 
 
 class Stated(Section):

@@ -11,6 +11,7 @@ from sigsift.runs.manifest import Manifest, differences
 logger = logging.getLogger(__name__)
 
 _ASSESSED_KEYS = ("regions", "systematics", "sculpt", "define", "collections")
+_ASSESSED_OF_SAMPLES = {"group", "floating"}  # but a group is learned where it is a class
 
 
 def check_resumable(path: Path, old: Manifest, new: Manifest, is_complete: bool) -> None:
@@ -52,7 +53,8 @@ def _learned(manifest: Manifest) -> dict[str, object]:
         mode="json", include={"define", "collections"}
     )
     values["samples"] = {
-        name: sample.model_dump(mode="json", exclude={"files", "friends"})
+        name: sample.model_dump(mode="json", exclude={"files", "friends", *_ASSESSED_OF_SAMPLES})
+        | {"group": analysis.groups[name] if identity.classes.are_groups and sample.train else None}
         for name, sample in analysis.samples.items()
         if sample.role != "data"
     }
@@ -66,6 +68,9 @@ def _assessed(manifest: Manifest) -> dict[str, object]:
     values = manifest.analysis.model_dump(mode="json", include=set(_ASSESSED_KEYS))
     values |= manifest.settings.model_dump(mode="json", include=set(ASSESSED_SETTINGS))
     values["samples"] = {
-        name: {"select": sample.select} for name, sample in manifest.analysis.data_samples.items()
+        name: sample.model_dump(
+            include={"select"} if sample.role == "data" else _ASSESSED_OF_SAMPLES
+        )
+        for name, sample in manifest.analysis.samples.items()
     }
     return values

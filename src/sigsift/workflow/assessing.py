@@ -157,7 +157,7 @@ def _rescored(
     scratch: Path,
 ) -> _Scored:
     source = completed(_source(revision, data))
-    check_needs_no_training(old.analysis, source.analysis)
+    check_needs_no_training(old.analysis, source.analysis, old.identity.classes.are_groups)
     if revision.settings.unblind and not source.analysis.data_samples:
         raise InputError('There is nothing to unblind: no sample has role = "data".')
     inherits = validation is None
@@ -175,8 +175,9 @@ def _rescored(
 
     folds = contents.trained_folds(parent) or _folds_of_format_1(old, source, scratch)
     learned = Learned(
-        contents.members(parent), folds, contents.seen(parent), contents.inspection(parent)
-    )
+        contents.members(parent), folds, contents.seen(parent), contents.inspection(parent),
+        old.identity.classes,
+    )  # fmt: skip
     earlier: Mapping[Reading, ScoreTable] = StoredTables(parent) if old.format_version > 1 else {}
     scoring, tables = describe_tables(learned, dataset), score(learned, dataset, earlier, jobs)
     scoring = replace(scoring, simulated=scoring.simulated or contents.metrics(parent).simulated)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator
 from threadpoolctl import threadpool_limits
 
@@ -14,6 +14,7 @@ from sigsift.estimator import last_step
 from sigsift.events import Events
 from sigsift.federation.estimators import FederationClassifier
 from sigsift.federation.routers import UMAPRouter
+from sigsift.inference.classes import BINARY, Classes
 from sigsift.inference.inspection import ExpertSummary, FederationSummary, Inspection, Overtraining
 from sigsift.stats.candidates import event_numbers
 from sigsift.stats.histograms import PLOT_EDGES, Shapes
@@ -31,7 +32,11 @@ _REPLAYED_EVENTS, _REPLAYED_STEPS = 5000, 30
 
 
 def inspect(
-    members: list[Member], events: Events, held: np.ndarray, validation: Events | None
+    members: list[Member],
+    events: Events,
+    held: np.ndarray,
+    validation: Events | None,
+    classes: Classes = BINARY,
 ) -> Inspection:
     """`held` masks the events that the first member left out. With none, `validation` stands in."""
     first = members[0].estimator
@@ -40,13 +45,15 @@ def inspect(
     own_rows, shown_rows = _some(~held, _JUDGED_EVENTS), _some(len(held), _SHOWN_EVENTS)
     own, unseen, shown = events[own_rows], pool[unseen_rows], events[shown_rows]
     scored = [
-        _scored(first, own, members[0].own, own_rows, ~held),
-        _scored(first, unseen, members[0].held_out if held.any() else None, unseen_rows, held),
+        _scored(first, own, members[0].own, own_rows, ~held, classes),
+        _scored(
+            first, unseen, members[0].held_out if held.any() else None, unseen_rows, held, classes
+        ),
     ]
     curves = [learning_curve(member.estimator) for member in members]
     is_federation, groups = isinstance(first, FederationClassifier), shown.groups
     return Inspection(
-        learning_curves=curves if curves[0] else [_boosting_curve(first, own, unseen)],
+        learning_curves=curves if curves[0] else [_boosting_curve(first, own, unseen, classes)],
         overtraining=[_overtraining(scored, label) for label in (False, True)],
         own_and_unseen=scored,
         shapes=[Shapes.of(x, shown.weights, shown.labels, groups) for x in shown.features.T],
@@ -54,7 +61,7 @@ def inspect(
             _correlations(shown.features[np.flatnonzero(shown.labels == label)[:_JUDGED_EVENTS]])
             for label in (False, True)
         ],
-        importance=_importance(first, unseen),
+        importance=_importance(first, unseen, classes),
         federation=_federation(first, unseen.features, scored[1]) if is_federation else None,
     )
 
@@ -71,11 +78,16 @@ def _scored(
     stored: np.ndarray | None,
     rows: np.ndarray,
     mask: np.ndarray,
+    classes: Classes,
 ) -> Scored:
     """A sample from `rows`, by the outputs that training stored for the events in `mask`, if any."""
     if stored is None:
-        return sample.scored(member_outputs(estimator, sample.features, 2)[:, 1])
-    return sample.scored(stored[np.searchsorted(np.flatnonzero(mask), rows), 1])
+        return sample.scored(_scores(estimator, sample.features, classes))
+    return sample.scored(classes.discriminant(stored[np.searchsorted(np.flatnonzero(mask), rows)]))
+
+
+def _scores(estimator: BaseEstimator, features: np.ndarray, classes: Classes) -> np.ndarray:
+    return classes.discriminant(member_outputs(estimator, features, len(classes.names)))
 
 
 def _overtraining(parts: list[Scored], label: bool) -> Overtraining | None:
@@ -106,7 +118,7 @@ def _correlations(features: np.ndarray) -> np.ndarray:
         return (values.T @ values / counts - means * means.T) / np.sqrt(variances * variances.T)
 
 
-def _importance(estimator: BaseEstimator, unseen: Events) -> np.ndarray | None:
+def _importance(estimator: BaseEstimator, unseen: Events, classes: Classes) -> np.ndarray | None:
     """Of shape (features, 2): the rise in log loss when one is shuffled, and its error."""
     width = unseen.features.shape[1]
     if not _has_both_classes(unseen):
@@ -122,7 +134,7 @@ def _importance(estimator: BaseEstimator, unseen: Events) -> np.ndarray | None:
         if column is not None:
             # The events are in random order, so a rotation is a shuffle.
             features[:, column] = np.roll(features[:, column], 1 + column % (len(events) - 1))
-        return events.scored(member_outputs(estimator, features, 2)[:, 1]).losses
+        return events.scored(_scores(estimator, features, classes)).losses
 
     with threadpool_limits(1), ThreadPoolExecutor(2) as pool:
         plain, *shuffled = pool.map(losses, [None, *range(width)])
@@ -143,7 +155,9 @@ def learning_curve(estimator: BaseEstimator) -> dict[str, np.ndarray]:
     return getattr(estimator, "learning_curve_", {})
 
 
-def _boosting_curve(estimator: BaseEstimator, own: Events, unseen: Events) -> dict[str, np.ndarray]:
+def _boosting_curve(
+    estimator: BaseEstimator, own: Events, unseen: Events, classes: Classes
+) -> dict[str, np.ndarray]:
     """Trees that don't stop early record no losses, so replay their rounds."""
     samples = [part[np.arange(min(len(part), _REPLAYED_EVENTS))] for part in (own, unseen)]
     if isinstance(estimator, FederationClassifier):
@@ -151,7 +165,7 @@ def _boosting_curve(estimator: BaseEstimator, own: Events, unseen: Events) -> di
             samples = [part[estimator.router_.predict(part.features) == 0] for part in samples]
         estimator = (estimator.global_ or estimator.experts_[0]).estimator
     trees = getattr(estimator, "estimator_", estimator)
-    if not isinstance(trees, TreesClassifier) or len(trees.classes_) != 2:
+    if not isinstance(trees, TreesClassifier) or len(trees.classes_) != len(classes.names):
         return {}
     rounds = np.arange(1, trees.booster_.num_boosted_rounds() + 1)
     stops = np.unique(np.geomspace(1, len(rounds), _REPLAYED_STEPS).round().astype(int)).tolist()
@@ -163,7 +177,11 @@ def _boosting_curve(estimator: BaseEstimator, own: Events, unseen: Events) -> di
             )
             for span in pairwise([0, *stops])
         ]
-        scores = expit(np.cumsum(steps, axis=0) + np.diff(trees.prior_))
+        margins = np.cumsum(steps, axis=0)
+        if len(classes.names) == 2:
+            scores = expit(margins + np.diff(trees.prior_))
+        else:
+            scores = map(classes.discriminant, softmax(margins + trees.prior_, axis=2))
         return np.interp(rounds, stops, [part.scored(row).log_loss() for row in scores])
 
     return {

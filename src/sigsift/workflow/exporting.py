@@ -47,6 +47,8 @@ def export_onnx(folder: RunFolder, bag: Bag, output: Path) -> dict[str, Any]:
         "missing": analysis.missing,
         "simulated": metrics.simulated,
     }
+    if bag.classes.shown:
+        described["classes"] = list(bag.classes.shown)
     metadata = {key: json.dumps(value) for key, value in described.items()}
     model = onnx_model.build(
         bag.estimators,
@@ -56,17 +58,19 @@ def export_onnx(folder: RunFolder, bag: Bag, output: Path) -> dict[str, Any]:
         len(analysis.id),
         analysis.missing,
         metadata,
+        with_outputs=bool(bag.classes.shown),
     )
 
     features = bag.seen.probe
     event_ids = np.random.default_rng(0).integers(
         -(2**63), 2**63, (len(features), len(analysis.id))
     )
-    expected = bag.score(
+    expected = bag.columns(
         features, reduce_ids(list(event_ids.T)) if analysis.id else keys_of(features)
     )
     raw = features if analysis.missing is None else np.nan_to_num(features, nan=analysis.missing)
-    gaps = np.nan_to_num(np.abs(onnx_model.run(model, raw, event_ids) - expected), nan=1.0)
+    gaps = np.nan_to_num(np.abs(onnx_model.columns(model, raw, event_ids) - expected), nan=1.0)
+    gaps = gaps.max(axis=0)
     agreeing = float(np.mean(gaps <= _TOLERANCE))
     outcome = f"{agreeing:.2%} of {len(gaps):,} scores in ONNX Runtime are within {_TOLERANCE:g} of predict's"
     if agreeing < _AGREEING:

@@ -1,23 +1,23 @@
 """A friend's columns: each row's score, selection and weight, nominal and varied."""
 
 import logging
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, count
 
 import numpy as np
 
 from sigsift.analysis.samples import Variation
 from sigsift.analysis.schema import CLASS_NAMES, ENTRY, Analysis
 from sigsift.errors import InputError, listed
+from sigsift.inference.classes import output_columns
 from sigsift.reading.blocks import Block, BlockReader
 from sigsift.reading.reader import NO_CLASS, classes_of
 from sigsift.reading.source import Input, Source
 from sigsift.stats.cuts import passes
 from sigsift.tables.base import Table
+from sigsift.tables.branch_names import branch_labels
 from sigsift.workflow.model import Bag
 
 logger = logging.getLogger(__name__)
@@ -124,33 +124,18 @@ class FriendLayout:
         """What stands for each sample in the names of its own columns."""
         return branch_labels(self.analysis.samples, [side.ending for side in self.sides])
 
+    @cached_property
+    def output_names(self) -> list[str]:
+        """The column of each class's output, before any ending."""
+        endings = [side.ending for side in self.sides]
+        labels = self.sample_labels.values() if self.factors or self.sides else ()
+        endings += [f"_{label}{ending}" for label in labels for ending in ("", *endings)]
+        return output_columns(self.bag.classes.shown, endings)
+
     @property
     def has_selection(self) -> bool:
         """Whether a row can go unscored."""
         return any([self.analysis.select, *(s.select for s in self.analysis.samples.values())])
-
-
-def branch_labels(names: Iterable[str], endings: Sequence[str] = ()) -> dict[str, str]:
-    """Each name in letters, digits and `_`, and numbered where it would clash in any letter case.
-
-    A label must not clash with the `endings` either, alone or followed by one. Names that are
-    valid as they are choose first.
-    """
-    cleaned = {name: re.sub(r"\W+", "_", name, flags=re.ASCII) or "_" for name in names}
-    used, labels = {ending.casefold() for ending in endings}, {}
-
-    def claims(label: str) -> set[str]:
-        return {f"_{label}{ending}".casefold() for ending in ("", *endings)}
-
-    for name in cleaned:
-        if cleaned[name] == name and not claims(name) & used:
-            labels[name] = name
-            used |= claims(name)
-    for name in [name for name in cleaned if name not in labels]:
-        numbered = (f"{cleaned[name]}_{number}" for number in count(2))
-        labels[name] = next(c for c in chain([cleaned[name]], numbered) if not claims(c) & used)
-        used |= claims(labels[name])
-    return labels
 
 
 def id_name(column: str, others: Iterable[str] = ()) -> str:
@@ -162,9 +147,9 @@ def id_name(column: str, others: Iterable[str] = ()) -> str:
 
 @dataclass(frozen=True)
 class _Outcome:
-    """Some rows as one sample sees them. Each array has the shape (rows,)."""
+    """Some rows as one sample sees them. The last axis of each array is the rows."""
 
-    scores: np.ndarray  # NaN unless `passed`
+    scores: np.ndarray  # the score and then each output; NaN unless `passed`
     passed: np.ndarray
     weights: np.ndarray  # 0 outside the sample
     is_varied: bool = False
@@ -311,11 +296,14 @@ class Friend:
         return whole, ids | columns
 
     def _scores(self, block: Block, rows: np.ndarray) -> np.ndarray:
-        scores = np.full(len(rows), np.nan, np.float32)
+        scores = self._unscored(len(rows))
         if rows.any():
             bag, jobs = self._layout.bag, self._layout.jobs
-            scores[rows] = bag.score(block.features[rows], block.keys[rows], jobs)
+            scores[:, rows] = bag.columns(block.features[rows], block.keys[rows], jobs)
         return scores
+
+    def _unscored(self, size: int) -> np.ndarray:
+        return np.full((1 + len(self._layout.output_names), size), np.nan, np.float32)
 
     def _shifted_scores(self, block: Block, nominal: Block, scores: np.ndarray) -> np.ndarray:
         """A row whose features haven't moved keeps its nominal score."""
@@ -344,7 +332,7 @@ class Friend:
         if not (self._weighted or self._layout.sides):
             return columns
         size = len(columns["score"])
-        absent = _Outcome(np.full(size, np.nan, np.float32), np.zeros(size, bool), np.zeros(size))
+        absent = _Outcome(self._unscored(size), np.zeros(size, bool), np.zeros(size))
         for name in self._parent.itemised:
             label = self._layout.sample_labels[name]
             for ending, by_sample in outcomes.items():
@@ -363,10 +351,11 @@ class Friend:
         return merged
 
     def _named(self, outcome: _Outcome, ending: str) -> Columns:
-        cut = self._layout.cut
+        cut, (scores, *outputs) = self._layout.cut, outcome.scores
         # Without a cut, `selected` can only say whether the event passed the analysis's selection.
-        selected = outcome.passed if cut is None else passes(outcome.scores, cut)
-        columns = {"score": outcome.scores, "selected": selected}
+        selected = outcome.passed if cut is None else passes(scores, cut)
+        named = dict(zip(self._layout.output_names, outputs, strict=True))
+        columns = {"score": scores, **named, "selected": selected}
         if self._layout.has_selection:
             columns["preselected"] = outcome.passed
         if self._weighted:

@@ -19,6 +19,7 @@ from sigsift.errors import InputError
 from sigsift.events import Events
 from sigsift.federation.streaming import check_streamable
 from sigsift.folds import Split
+from sigsift.inference.classes import Classes
 from sigsift.inference.tables import VALIDATION
 from sigsift.reading.completion import completed
 from sigsift.reading.reader import untrained
@@ -30,6 +31,7 @@ from sigsift.storage import objects
 from sigsift.tasks import progress
 from sigsift.tasks.runners import Runner
 from sigsift.workflow import presets
+from sigsift.workflow.classes import check_all_are_learned, classes_of
 from sigsift.workflow.dataset import Dataset, read_dataset
 from sigsift.workflow.diagnostics import inspect
 from sigsift.workflow.options import Options, describe
@@ -72,20 +74,23 @@ def prepare(
         source, settings, validation, scratch, stated=request.stated, is_new=started is None
     )
     events, split = dataset.trained, split_of(settings)
+    classes, numbers = classes_of(settings, source.analysis, events)
     identity = Identity(
         settings=settings.as_typed(),
         events=dataset.events.digest(),
         validated=validation is not None,
         most_loaded=most_loaded(*events.features.shape) if settings.stream else None,
         folds_by_event=started is None or started.identity.folds_by_event,
+        classes=classes,
     )
     _check_folds(events, split)
     problem = set_up(
-        estimator, events.features, events.labels.astype(np.int8), events.weights, split,
-        strata=events.samples, keys=events.keys,
-        groups=events.ids if source.analysis.id and identity.folds_by_event else None, classes=2,
+        estimator, events.features, numbers, events.weights, split,
+        strata=events.samples, keys=events.keys, classes=len(classes.names),
+        groups=events.ids if source.analysis.id and identity.folds_by_event else None,
         score_own=not split.routes and validation is None, most_loaded=identity.most_loaded,
     )  # fmt: skip
+    check_all_are_learned(problem, classes)
     return Prepared(dataset, problem, dataset.manifest(identity, request.stated))
 
 
@@ -139,7 +144,9 @@ def learn(problem: Problem, numbers: range, runner: Runner, folder: RunFolder) -
             shutil.rmtree(kept / str(missing[index]), ignore_errors=True)
 
 
-def summarise(members: list[Member], problem: Problem, dataset: Dataset) -> Learned:
+def summarise(
+    members: list[Member], problem: Problem, dataset: Dataset, classes: Classes
+) -> Learned:
     """All that later stages need to know of a training, once every member is there."""
     events, split = dataset.trained, problem.split
     validation = dataset.others.get(VALIDATION)
@@ -152,5 +159,6 @@ def summarise(members: list[Member], problem: Problem, dataset: Dataset) -> Lear
         Seen.of_features(
             events.features, events.marks, events.keys if split.routes else events.ids
         ),
-        inspect(members, events, split.held_out(problem.folds, 0), validation),
+        inspect(members, events, split.held_out(problem.folds, 0), validation, classes),
+        classes,
     )

@@ -15,6 +15,7 @@ from sigsift.errors import InputError, listed
 from sigsift.events import Events
 from sigsift.folds import Split
 from sigsift.higgsml import layout as higgsml
+from sigsift.inference.classes import Classes
 from sigsift.inference.discriminants import Discriminant
 from sigsift.inference.metrics import Metrics
 from sigsift.reading.reader import EventReader, check_classes
@@ -34,19 +35,31 @@ class Bag:
     split: Split
     seen: Seen
     discriminant: Discriminant
+    classes: Classes
 
     @classmethod
     def of_run(cls, folder: RunFolder) -> Self:
         """Load one."""
         estimators = [member.estimator for member in contents.members(folder)]
-        split = folder.manifest().split
-        return cls(estimators, split, contents.seen(folder), contents.discriminant(folder))
+        manifest, seen = folder.manifest(), contents.seen(folder)
+        discriminant = contents.discriminant(folder)
+        return cls(estimators, manifest.split, seen, discriminant, manifest.identity.classes)
+
+    def outputs(self, features: np.ndarray, keys: np.ndarray, jobs: int | None = -1) -> np.ndarray:
+        """Probabilities of shape (events, classes), in float32."""
+        folds = self.split.by_key(keys) if self.split.routes else None
+        count = len(self.classes.names)
+        outputs = bag_outputs(self.estimators, self.split, features, count, folds, jobs)
+        return outputs.astype(np.float32)
 
     def score(self, features: np.ndarray, keys: np.ndarray, jobs: int | None = -1) -> np.ndarray:
         """Each event's score, in float32."""
-        folds = self.split.by_key(keys) if self.split.routes else None
-        outputs = bag_outputs(self.estimators, self.split, features, 2, folds, jobs)
-        return self.discriminant(outputs.astype(np.float32))
+        return self.discriminant(self.outputs(features, keys, jobs))
+
+    def columns(self, features: np.ndarray, keys: np.ndarray, jobs: int | None = -1) -> np.ndarray:
+        """The score and then each output that is shown, of shape (columns, events)."""
+        outputs = self.outputs(features, keys, jobs)
+        return np.vstack([self.discriminant(outputs), outputs.T[: len(self.classes.shown)]])
 
     def leak_check(self) -> LeakCheck:
         """A fresh watch for training events among those that get scored."""

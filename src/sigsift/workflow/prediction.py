@@ -81,6 +81,9 @@ def predictor_for(request: Request, layout: FriendLayout, fraction: float | None
     for name, label in layout.systematic_labels.items():
         if label != name:
             logger.info("In the names of columns, the systematic %r is %s.", name, label)
+    for name, column in zip(layout.bag.classes.shown, layout.output_names, strict=True):
+        if column != f"output_{name}":
+            logger.info("The output of the class %r is the column %s.", name, column)
     for warning in layout.warnings():
         logger.warning("%s", warning)
     return Submitter(layout, fraction) if request.kaggle else Predictor(layout)

@@ -23,6 +23,7 @@ from sigsift.federation.routers import CategoryRouter, UMAPRouter
 from sigsift.kinematics import HIGGSML_FEATURES
 from sigsift.networks.estimators import NetworkClassifier
 from sigsift.trees import TreesClassifier
+from sigsift.workflow.classes import class_roles
 from sigsift.workflow.parameters import Parameters
 
 
@@ -33,6 +34,7 @@ class Request:
     analysis: Analysis
     parameters: Parameters
     device: str
+    classes: int
 
     @property
     def has_higgsml_features(self) -> bool:
@@ -59,9 +61,10 @@ def melis_network(**changes: Any) -> NetworkClassifier:
 
 
 def _melis(request: Request, prefix: str = "") -> Any:
-    """His features suit HiggsML alone, and his emphasis only the whole of it."""
+    """His features suit HiggsML alone, and his emphasis only the whole of it, in two classes."""
     higgsml = request.has_higgsml_features
-    network = melis_network(emphasis=higgsml and not prefix, device=request.device)
+    emphasis = higgsml and not prefix and request.classes == 2
+    network = melis_network(emphasis=emphasis, device=request.device)
     request.parameters.apply(network, prefix)
     return make_pipeline(MelisFeatures(), network) if higgsml else network
 
@@ -162,7 +165,8 @@ def default_bag(model: str) -> tuple[int, int]:
 def build(settings: Settings, analysis: Analysis) -> Any:
     """The estimator that the settings name, with their parameters checked and set."""
     check_choice("The model", settings.model, PRESETS)
-    request = Request(analysis, Parameters(settings.parameters), settings.device)
+    classes = len(class_roles(settings, analysis))
+    request = Request(analysis, Parameters(settings.parameters), settings.device, classes)
     estimator = PRESETS[settings.model](request)
     request.parameters.finish(settings.model)
     if settings.device == "gpu" and "gpu" not in estimator.get_params().values():

@@ -57,13 +57,15 @@ def _edits(before: Section | None, now: Section, added: set[str]) -> dict[str, A
     return {key: value for key, value in values.items() if key in added or value != earlier[key]}
 
 
-def check_needs_no_training(old: Analysis, new: Analysis) -> None:
+def check_needs_no_training(old: Analysis, new: Analysis, learns_groups: bool) -> None:
     """Refuse other inputs of the model, other ids, or other classes. Both are complete."""
     shared = old.samples.keys() & new.samples.keys()
     trained = sorted(name for name in shared if old.samples[name].train or new.samples[name].train)
 
     def learned(analysis: Analysis) -> dict[str, Any]:
         roles = {n: analysis.samples[n].model_dump(include={"role", "train"}) for n in trained}
+        for name in trained if learns_groups else ():
+            roles[name]["group"] = analysis.groups.get(name)
         behind = analysis.behind(*old.features).model_dump()
         return behind | analysis.model_dump(include=_LEARNED_KEYS) | {"samples": roles}
 

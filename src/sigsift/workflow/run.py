@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sigsift.errors import check_choice
 from sigsift.events import Events
 from sigsift.higgsml import layout as higgsml
+from sigsift.inference.classes import confusion
 from sigsift.inference.metrics import FigureOfMerit, Metrics, measure
 from sigsift.reading.opening import open_source
 from sigsift.reading.source import Source
@@ -51,6 +52,11 @@ class Run:
     def features(self) -> list[str]:
         """The raw feature columns or expressions, in the model's order."""
         return list(self.analysis.features)
+
+    @property
+    def classes(self) -> list[str]:
+        """The class of each of the model's outputs, in order."""
+        return list(self._manifest.identity.classes.names)
 
     @property
     def scores(self) -> Any:
@@ -99,7 +105,7 @@ class Run:
         """A data frame with each event's id, `score` and `selected`, or a submission.
 
         `weights` adds the normalised `weight`, and `variations` repeats the columns under each
-        side of each systematic.
+        side of each systematic. With `classes = "groups"`, each class has an `output_NAME`.
         """
         import pandas as pd
 
@@ -141,9 +147,13 @@ class Run:
         merit = FigureOfMerit(
             self._manifest.significance, resamples or self.settings.resamples, rescale
         )
-        scored = events.scored(self.bag.score(events.features, events.keys))
+        outputs = self.bag.outputs(events.features, events.keys)
+        scored = events.scored(self.bag.discriminant(outputs))
         simulated = self.metrics.simulated or higgsml.are_toys(events.ids, self.analysis.id)
         metrics = measure(scored, events.sample_names, "evaluated", simulated, merit, self.cut)
+        if classes := self.bag.classes.shown:
+            groups = self.analysis.groups
+            metrics.confusion = confusion(scored, outputs, events.sample_names, groups, classes)
         metrics.warnings += self.bag.leak_warnings(events)
         announce(metrics)
         return metrics

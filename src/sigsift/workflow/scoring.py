@@ -18,8 +18,6 @@ from sigsift.storage.disk_rows import chunks_of
 from sigsift.workflow.dataset import Dataset
 from sigsift.workflow.survey import parts_of
 
-_CLASSES = 2
-
 
 @dataclass(frozen=True)
 class _Scorer:
@@ -50,8 +48,9 @@ class _Scorer:
     def __call__(
         self, features: np.ndarray, folds: np.ndarray, signatures: np.ndarray
     ) -> np.ndarray:
+        classes = self.members[0].held_out.shape[1]
         outputs, new = (
-            np.zeros((len(signatures), _CLASSES), np.float32),
+            np.zeros((len(signatures), classes), np.float32),
             np.ones(len(signatures), bool),
         )
         for index, known in self.known:
@@ -63,7 +62,7 @@ class _Scorer:
             rows = np.flatnonzero(new[start : start + len(chunk)])
             own = folds[:, start + rows] if folds.min() >= 0 else None
             outputs[start + rows] = bag_outputs(
-                estimators, self.split, chunk[rows], _CLASSES, own, self.jobs
+                estimators, self.split, chunk[rows], classes, own, self.jobs
             )
             start += len(chunk)
         return outputs
@@ -79,6 +78,9 @@ def describe_tables(learned: Learned, dataset: Dataset) -> Scoring:
         np.array(roles) == "signal",
         dataset.simulated,
         dataset.warnings + _leak_warnings(learned, dataset),
+        classes=learned.classes.names,
+        discriminant=learned.classes.discriminant,
+        true_classes=dataset.source.analysis.groups if learned.classes.are_groups else {},
     )
 
 

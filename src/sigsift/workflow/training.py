@@ -96,7 +96,8 @@ def _complete(
     try:
         learn(problem, numbers, runner, folder)
         if alone:
-            learned = summarise(contents.members(folder), problem, dataset)
+            classes = prepared.manifest.identity.classes
+            learned = summarise(contents.members(folder), problem, dataset, classes)
             contents.save_learned(folder, learned)
             scoring, tables = describe_tables(learned, dataset), score(learned, dataset, {}, jobs)
             result = finish(folder, folder.name, scoring, tables, learned.inspection)
