@@ -14,13 +14,13 @@ from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
 from toy_analysis import assess
 
-import sigsift
 from sigsift import InputError
 from sigsift.inference.classes import Classes, confusion, output_columns
 from sigsift.kinematics import HIGGSML_FEATURES
 from sigsift.runs import contents
 from sigsift.stats.scored import Scored
 from sigsift.workflow.checking import check
+from sigsift.workflow.comparison import compare
 
 # Each sample's role, events, means of a and b, and weight.
 SAMPLES = {
@@ -159,7 +159,8 @@ def test_two_groups_score_as_a_binary_run_which_has_no_outputs():
     assert list(binary.predict("all.parquet")) == ["event", "score", "selected"]
     assert list(binary.scores)[-1] == "score" and binary.metrics.confusion == {}
     assert "higgs" not in str(binary.metrics)
-    sigsift.compare([grouped.path, binary.path], data="analysis.toml", resamples=100)
+    first, second = compare([grouped.path, binary.path], "analysis.toml", 100).values
+    assert first == second
 
 
 def slow(*values):
@@ -271,6 +272,7 @@ def test_any_name_of_a_group_gives_a_column_of_its_own():
     friend = run.predict("analysis.toml", variations=True)
     assert sum(name.startswith("output") for name in friend) == 4 * (1 + len(SAMPLES)) * 2
     assert_array_equal(friend[columns], by_event(run)[columns])
+    assert_array_equal(friend.output_t_t_shift_up_2[:700], friend.output_t_t[:700])
     assert "<b>$H" not in (run.path / "report.html").read_text()
 
 

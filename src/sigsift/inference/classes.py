@@ -39,9 +39,9 @@ class Classes:
 BINARY = Classes()
 
 
-def output_columns(classes: Sequence[str], endings: Sequence[str] = ()) -> list[str]:
-    """The name of each class's column. None clashes with another under any of the `endings`."""
-    labels = branch_labels([f"output_{name}" for name in classes], endings)
+def output_columns(classes: Sequence[str]) -> list[str]:
+    """The name of each class's column, in every file."""
+    labels = branch_labels(f"output_{name}" for name in classes)
     return [labels[f"output_{name}"] for name in classes]
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from sigsift.inference.classes import Confusion
 from sigsift.report.style import plain
@@ -29,8 +30,8 @@ def confusion_figure(confusion: Confusion) -> Figure:
     )
     side = np.clip(0.45 * max(shares.shape), 3.4, 9)
     size = [side + 0.8 + _LETTER * max(map(len, names)) for names in (groups, classes)]
-    figure = Figure(figsize=size, layout="constrained")
-    figure.get_layout_engine().set(rect=(0, 0, 1, 1 - 0.2 / size[1]))  # type: ignore[union-attr, call-arg]
+    below_the_note = ConstrainedLayoutEngine(rect=(0, 0, 1, 1 - 0.2 / size[1]))
+    figure = Figure(figsize=size, layout=below_the_note)
     axes = figure.add_subplot(xlabel="Largest output", ylabel="True group")
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     axes.set_xticks(range(len(classes)), classes, rotation=45, ha="right", rotation_mode="anchor")

@@ -26,3 +26,16 @@ def branch_labels(names: Iterable[str], endings: Sequence[str] = ()) -> dict[str
         labels[name] = next(c for c in chain([cleaned[name]], numbered) if not claims(c) & used)
         used |= claims(labels[name])
     return labels
+
+
+def with_endings(labels: Sequence[str], endings: Iterable[str]) -> dict[str, list[str]]:
+    """The labels under no ending and under each one. Of two that clash, the later is numbered."""
+    used: set[str] = set()
+
+    def claimed(name: str) -> str:
+        numbered = (f"{name}_{number}" for number in count(2))
+        free = next(c for c in chain([name], numbered) if c.casefold() not in used)
+        used.add(free.casefold())
+        return free
+
+    return {ending: [claimed(label + ending) for label in labels] for ending in ("", *endings)}

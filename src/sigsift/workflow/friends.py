@@ -17,7 +17,7 @@ from sigsift.reading.reader import NO_CLASS, classes_of
 from sigsift.reading.source import Input, Source
 from sigsift.stats.cuts import passes
 from sigsift.tables.base import Table
-from sigsift.tables.branch_names import branch_labels
+from sigsift.tables.branch_names import branch_labels, with_endings
 from sigsift.workflow.model import Bag
 
 logger = logging.getLogger(__name__)
@@ -125,12 +125,12 @@ class FriendLayout:
         return branch_labels(self.analysis.samples, [side.ending for side in self.sides])
 
     @cached_property
-    def output_names(self) -> list[str]:
-        """The column of each class's output, before any ending."""
+    def output_names(self) -> dict[str, list[str]]:
+        """Under each ending, the column of each class's output."""
         endings = [side.ending for side in self.sides]
         labels = self.sample_labels.values() if self.factors or self.sides else ()
         endings += [f"_{label}{ending}" for label in labels for ending in ("", *endings)]
-        return output_columns(self.bag.classes.shown, endings)
+        return with_endings(output_columns(self.bag.classes.shown), endings)
 
     @property
     def has_selection(self) -> bool:
@@ -303,7 +303,7 @@ class Friend:
         return scores
 
     def _unscored(self, size: int) -> np.ndarray:
-        return np.full((1 + len(self._layout.output_names), size), np.nan, np.float32)
+        return np.full((1 + len(self._layout.bag.classes.shown), size), np.nan, np.float32)
 
     def _shifted_scores(self, block: Block, nominal: Block, scores: np.ndarray) -> np.ndarray:
         """A row whose features haven't moved keeps its nominal score."""
@@ -354,13 +354,13 @@ class Friend:
         cut, (scores, *outputs) = self._layout.cut, outcome.scores
         # Without a cut, `selected` can only say whether the event passed the analysis's selection.
         selected = outcome.passed if cut is None else passes(scores, cut)
-        named = dict(zip(self._layout.output_names, outputs, strict=True))
-        columns = {"score": scores, **named, "selected": selected}
+        columns = {"score": scores, "selected": selected}
         if self._layout.has_selection:
             columns["preselected"] = outcome.passed
         if self._weighted:
             columns["weight"] = outcome.weights
-        return {name + ending: values for name, values in columns.items()}
+        named = {name + ending: values for name, values in columns.items()}
+        return named | dict(zip(self._layout.output_names[ending], outputs, strict=True))
 
 
 def _shape_factor(side: Side, sample: str | None, classes: np.ndarray) -> float | np.ndarray:

@@ -81,9 +81,11 @@ def predictor_for(request: Request, layout: FriendLayout, fraction: float | None
     for name, label in layout.systematic_labels.items():
         if label != name:
             logger.info("In the names of columns, the systematic %r is %s.", name, label)
-    for name, column in zip(layout.bag.classes.shown, layout.output_names, strict=True):
-        if column != f"output_{name}":
-            logger.info("The output of the class %r is the column %s.", name, column)
+    plain = layout.output_names[""]
+    for ending, columns in layout.output_names.items():
+        for name, own, column in zip(layout.bag.classes.shown, plain, columns, strict=True):
+            if column != (own + ending if ending else f"output_{name}"):
+                logger.info("The column %s holds the output of the class %r.", column, name)
     for warning in layout.warnings():
         logger.warning("%s", warning)
     return Submitter(layout, fraction) if request.kaggle else Predictor(layout)
