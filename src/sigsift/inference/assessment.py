@@ -7,7 +7,8 @@ import numpy as np
 
 from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.inference.channels import FitModel
-from sigsift.inference.discriminants import Discriminant, SignalProbability
+from sigsift.inference.classes import confusion
+from sigsift.inference.discriminants import Discriminant
 from sigsift.inference.fit_result import FitResult
 from sigsift.inference.inspection import Inspection
 from sigsift.inference.metrics import FigureOfMerit, Metrics, measure
@@ -112,7 +113,7 @@ def assess(
 
     An `approved` result keeps its discriminant, cut and bins.
     """
-    discriminant = approved.discriminant if approved else SignalProbability()
+    discriminant = approved.discriminant if approved else scoring.discriminant
     nominal = tables[NOMINAL]
     table = tables.get(Reading(VALIDATION), nominal)
     events, folds = table.scored(discriminant(table.outputs)), nominal.folds[0]
@@ -189,6 +190,9 @@ def _metrics(
     metrics.warnings[:0] = filter(None, [*scoring.warnings, choice.warning])
     if metrics.auc < _USELESS_AUC:
         metrics.warnings.append(_USELESS)
+    if groups := scoring.true_classes:
+        names, classes = scoring.sample_names, scoring.classes
+        metrics.confusion = confusion(events, table.outputs, names, groups, classes)
 
     if len(table.by_members) == 1:
         metrics.bag_growth = [

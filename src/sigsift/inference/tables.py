@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.analysis.schema import CLASS_NAMES, SIGNAL_REGION
+from sigsift.inference.discriminants import Discriminant, SignalProbability
 from sigsift.stats.scored import Scored
 from sigsift.storage.objects import storable
 
@@ -71,3 +72,6 @@ class Scoring:
     is_signal: np.ndarray
     simulated: bool  # toy events were trained on or scored
     warnings: list[str]
+    classes: tuple[str, ...] = CLASS_NAMES  # the group of each column of a table's outputs
+    discriminant: Discriminant = field(default_factory=SignalProbability)  # as the classes give it
+    true_classes: dict[str, str] = field(default_factory=dict)  # by sample; none if binary

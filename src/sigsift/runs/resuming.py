@@ -11,7 +11,7 @@ from sigsift.runs.manifest import Manifest, differences
 logger = logging.getLogger(__name__)
 
 _ASSESSED_KEYS = ("regions", "systematics", "sculpt", "define", "collections", "fit")
-_ASSESSED_OF_SAMPLES = {"floating"}
+_ASSESSED_OF_SAMPLES = {"group", "floating"}  # but a group is learned where it is a class
 
 
 def check_resumable(path: Path, old: Manifest, new: Manifest, is_complete: bool) -> None:
@@ -54,6 +54,7 @@ def _learned(manifest: Manifest) -> dict[str, object]:
     )
     values["samples"] = {
         name: sample.model_dump(mode="json", exclude={"files", "friends", *_ASSESSED_OF_SAMPLES})
+        | {"group": analysis.groups[name] if identity.classes.are_groups and sample.train else None}
         for name, sample in analysis.samples.items()
         if sample.role != "data"
     }
@@ -67,7 +68,9 @@ def _assessed(manifest: Manifest) -> dict[str, object]:
     values = manifest.analysis.model_dump(mode="json", include=set(_ASSESSED_KEYS))
     values |= manifest.settings.model_dump(mode="json", include=set(ASSESSED_SETTINGS))
     values["samples"] = {
-        name: sample.model_dump(include={"select", "group", *_ASSESSED_OF_SAMPLES})
+        name: sample.model_dump(
+            include={"select"} if sample.role == "data" else _ASSESSED_OF_SAMPLES
+        )
         for name, sample in manifest.analysis.samples.items()
     }
     return values
