@@ -70,6 +70,8 @@ class Sample(Section):
     """Multiplies `scale` by cross_section × luminosity / sum_of_weights."""
     sum_of_weights: SumOfWeights = None
     """The sum of generator weights before any skim: a number, or where to find it."""
+    label: str | None = None
+    """Its name in figures; Matplotlib's mathematics may stand between two $."""
     train: bool = True
     """If false, the sample is scored and counted, but no member learns from it."""
     group: str | None = Field(None, min_length=1)

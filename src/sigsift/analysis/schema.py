@@ -3,10 +3,11 @@
 from typing import Annotated, Any, Self
 
 import pydantic
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 from sigsift.analysis.fit import Fit, asked_for
 from sigsift.analysis.physics import Vocabulary
+from sigsift.analysis.plots import Plots
 from sigsift.analysis.samples import Sample, Systematic
 from sigsift.analysis.section import Positive, Section, Text, Texts
 from sigsift.errors import suggest
@@ -47,6 +48,10 @@ class Analysis(Vocabulary):
     """Control regions, each a selection. Events of the signal region are left out of them."""
     systematics: dict[str, Systematic] = {}
     """A table for each uncertainty, under its name."""
+    sideband: Annotated[Positive, Field(le=0.5)] | None = None
+    """Shows the signal region's collision data at the lowest scores, up to this share of signal."""
+    plots: Plots = Plots()
+    """How figures are labelled."""
     sculpt: str | None = None
     """An expression, such as a mass, whose shape the report shows before and after the cut."""
     fit: Annotated[Fit | None, BeforeValidator(asked_for)] = None

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.inference.agreement import Agreement, agreements
 from sigsift.inference.discriminants import Discriminant, SignalProbability
 from sigsift.inference.inspection import Inspection
 from sigsift.inference.metrics import FigureOfMerit, Metrics, measure
 from sigsift.inference.tables import (
     COLLISIONS,
     NOMINAL,
+    SIDEBAND,
     SIMULATION,
     VALIDATION,
     Reading,
@@ -77,6 +79,7 @@ class Assessment:
     approved: dict[str, Template]  # when unblinded: the blind run's, which still decide the bins
     efficiencies: list[list[tuple[float, float]] | None]  # by class: in training and held out
     sculpting: Sculpting | None
+    agreements: dict[str, Agreement]  # by region
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,7 @@ def assess(
     metrics = _metrics(scoring, table, events, discriminant, criteria, choice)
     if approved:
         metrics.cut = approved.metrics.cut
+    metrics.importance = inspection.ranking()
     metrics.sets = _kaggle_sets(scoring, tables, discriminant, criteria.merit, metrics.cut)
 
     edges, bins = fine_edges(events, choice.cut), {}
@@ -140,6 +144,7 @@ def assess(
     assessment = Assessment(
         events, table.ids, scoring.sample_names, choice.cut, selected, regions, channels, bins,
         [_efficiencies(inspection, label, choice.cut) for label in (False, True)], sculpting,
+        agreements(scoring, tables, discriminant),
     )  # fmt: skip
     return Result(discriminant, assessment, metrics)
 
@@ -212,7 +217,7 @@ def _kaggle_sets(
     sets, merit = {}, replace(merit, fixed_totals=True)
     keys = ("ams", "ams_interval", "signal", "background", "auc", "events")
     for reading in scoring.readings:
-        if cut is not None and reading.events not in (SIMULATION, COLLISIONS, VALIDATION):
+        if cut is not None and reading.events not in (SIMULATION, COLLISIONS, SIDEBAND, VALIDATION):
             table = tables[reading]
             events = table.scored(discriminant(table.outputs))
             values = measure(events, scoring.sample_names, "", False, merit, cut).as_dict()

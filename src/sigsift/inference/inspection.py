@@ -1,6 +1,7 @@
 """What the learn stage finds out about the members and their events, in small arrays."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -53,5 +54,17 @@ class Inspection:
     own_and_unseen: list[Scored]  # of its training and held-out events; none in format 1
     shapes: list[Shapes]  # of each feature
     correlations: list[np.ndarray]
-    importance: np.ndarray | None  # of shape (features, 2): the rise in log loss, and its error
+    importance: np.ndarray | None  # of shape (shuffled, 2): the rise in log loss, and its error
     federation: FederationSummary | None
+    shuffled: dict[str, list[str]]  # the features of each object, or a feature by itself
+    boosting: dict[str, np.ndarray]  # the losses of a blend's first trees, by round
+
+    def ranking(self) -> dict[str, dict[str, Any]]:
+        """The importance as the metrics hold it, the greatest first."""
+        if self.importance is None:
+            return {}
+        rows = zip(self.shuffled.items(), self.importance.tolist(), strict=True)
+        return {
+            name: {"rise": rise, "error": error, "features": features}
+            for (name, features), (rise, error) in sorted(rows, key=lambda row: -row[1][0])
+        }

@@ -41,6 +41,7 @@ class Metrics:
     sets: dict[str, dict[str, Any]] = field(default_factory=dict)
     systematics: dict[str, dict[str, Any]] = field(default_factory=dict)
     bag_growth: list[dict[str, Any]] = field(default_factory=list)
+    importance: dict[str, dict[str, Any]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     cross_selected: bool = False
     shape_factors: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)

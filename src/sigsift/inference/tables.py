@@ -5,16 +5,19 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.inference.discriminants import Discriminant
+from sigsift.stats.histograms import Histogram
 from sigsift.stats.scored import Scored
 from sigsift.storage.objects import storable
 
 SIMULATION, COLLISIONS, VALIDATION = "simulation", "collisions", "validation"
+SIDEBAND = "sideband"  # collision data at the signal region's lowest scores, for figures only
 
 
 @storable("Reading")
 @dataclass(frozen=True)
 class Reading:
-    """Which events a table holds. `events` is one of the three names above, or a Kaggle set."""
+    """Which events a table holds. `events` is one of the four names above, or a Kaggle set."""
 
     events: str = SIMULATION
     region: str = SIGNAL_REGION
@@ -24,6 +27,19 @@ class Reading:
 
 
 NOMINAL = Reading()
+
+
+@storable("Sideband")
+@dataclass(frozen=True)
+class Sideband:
+    """The events of the signal region whose score lies below `end`."""
+
+    end: float
+    discriminant: Discriminant
+
+    def holds(self, outputs: np.ndarray) -> np.ndarray:
+        """Which rows lie in it."""
+        return self.discriminant(outputs) < self.end
 
 
 @storable("ScoreTable")
@@ -44,6 +60,8 @@ class ScoreTable:
     variables: dict[str, np.ndarray] = field(default_factory=dict)  # by expression
     by_members: dict[int, np.ndarray] = field(default_factory=dict)  # outputs after whole repeats
     whole_bag: np.ndarray | None = None  # the outputs of `predict`, where it ignores the folds
+    inputs: list[Histogram] = field(default_factory=list)  # as far as collision data are shown
+    sideband: Sideband | None = None  # of the table that holds its collision data
 
     def scored(self, scores: np.ndarray) -> Scored:
         """The rows with a score each."""

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sigsift.analysis.limits import MAX_FEATURES
-from sigsift.analysis.schema import CLASS_NAMES
-from sigsift.errors import InputError, listed
+from sigsift.analysis.schema import CLASS_NAMES, SIGNAL_REGION, Analysis
+from sigsift.errors import InputError, listed, suggest
 from sigsift.expressions.expression import Language
 from sigsift.higgsml import layout as higgsml
 from sigsift.reading.expression_guards import check_names
@@ -49,7 +49,20 @@ def completed(source: Source) -> Source:
             f"{table.name} gives {len(features):,} features, but the limit is 1 to "
             f"{MAX_FEATURES:,}. List the ones to use with --feature."
         )
-    return replace(source, analysis=analysis.changed(features=features))
+    check_plots(analysis := analysis.changed(features=features))
+    return replace(source, analysis=analysis)
+
+
+def check_plots(analysis: Analysis) -> None:
+    """Refuse a name in `[plots]` that no figure has. The features must be complete."""
+    drawn = [*analysis.features, *filter(None, [analysis.sculpt])]
+    titled = [*drawn, *analysis.slots, SIGNAL_REGION, *analysis.regions, *analysis.groups.values()]
+    for key, known in (("log", drawn), ("titles", titled)):
+        if unknown := [name for name in getattr(analysis.plots, key) if name not in known]:
+            raise InputError(
+                f"plots.{key} names {unknown[0]!r}, which no figure has. "
+                + suggest(unknown[0], known)
+            )
 
 
 def _default_features(source: Source) -> list[str]:

@@ -56,7 +56,8 @@ class EventReader:
     """Reads the simulated samples of a source or, with `collisions`, its collision data.
 
     `variations` holds one for each varied sample; the key None stands for labelled files.
-    A control `region` is a selection in place of the analysis's.
+    A control `region` is a selection in place of the analysis's. Unless `checked`, an infinite
+    feature is undefined, and no error tells of it.
     """
 
     def __init__(
@@ -67,6 +68,7 @@ class EventReader:
         variations: Mapping[str | None, Variation] | None = None,
         region: str | None = None,
         cut_flow: bool = False,
+        checked: bool = True,
     ) -> None:
         self._source, self._analysis, self._region = source, source.analysis, region
         self._collisions, self._variations = collisions, variations
@@ -84,6 +86,7 @@ class EventReader:
                 region=region,
                 vetoes=source.vetoes,
                 cut_flow=cut_flow,
+                checked=checked,
             )
             for number, item in enumerate(source.inputs)
             if item.sample in names or not samples

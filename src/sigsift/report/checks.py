@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sigsift.report.style import CLASSES, COLOURS, NEUTRAL, plain, single
+from sigsift.report.style import CLASSES, COLOURS, NEUTRAL, log_scale, plain, score_scale, single
 from sigsift.stats.histograms import Shapes, histograms
 
 
@@ -21,8 +21,10 @@ def _area_and_points(
     axes.stairs(
         area[0].shares(area[1])[0], edges, fill=True, color=colour, alpha=0.3, label=labels[0]
     )
+    scale = axes.xaxis.get_transform()
+    places = scale.transform(edges)
     axes.errorbar(
-        (edges[1:] + edges[:-1]) / 2,
+        scale.inverted().transform((places[1:] + places[:-1]) / 2),
         *points[0].shares(points[1]),
         fmt="o",
         ms=3.5,
@@ -34,7 +36,8 @@ def _area_and_points(
 
 def _with_legend(figure: Figure, axes: Axes) -> Figure:
     low, high = axes.get_ylim()
-    axes.set_ylim(low, high + 0.28 * (high - low))
+    if axes.get_yscale() == "linear":
+        axes.set_ylim(low, high + 0.28 * (high - low))
     if axes.get_legend_handles_labels()[0]:
         axes.legend(loc="upper center", ncols=2, columnspacing=0.8, handletextpad=0.4, fontsize=10)
     return figure
@@ -45,20 +48,22 @@ def overtraining_figure(classes: Sequence[Shapes | None]) -> Figure:
     figure, axes = single("Score", "Share of the class")
     for shapes, (name, colour) in zip(classes, CLASSES, strict=True):
         if shapes is not None:
+            score_scale(axes, *shapes.edges[[0, -1]])
             _area_and_points(
                 axes, (shapes, 0), (shapes, 1), colour, (f"{name}, training", f"{name}, held out")
             )
-    axes.set_xlim(0, 1)
     return _with_legend(figure, axes)
 
 
-def sculpting_figure(name: str, before: Shapes, after: Shapes) -> Figure:
+def sculpting_figure(name: str, before: Shapes, after: Shapes, log: bool = False) -> Figure:
     """A variable's shape in each class, before and after the cut."""
-    figure, axes = single(plain(name), "Share of the class")
+    figure, axes = single(plain(name, 60), "Share of the class")
     for group, (title, colour) in enumerate(CLASSES):
         _area_and_points(
             axes, (before, group), (after, group), colour, (f"{title}, all", f"{title}, selected")
         )
+    if log:
+        log_scale(axes, 1e-4, 20)
     return _with_legend(figure, axes)
 
 
@@ -85,8 +90,10 @@ def calibration_figure(
     return figure
 
 
-def learning_figure(members: Sequence[Mapping[str, np.ndarray]]) -> Figure:
-    """Each member's curves, with one colour for each kind."""
+def learning_figure(
+    members: Sequence[Mapping[str, np.ndarray]], final: float | None = None
+) -> Figure:
+    """Each member's curves, with one colour for each kind, and the `final` held-out loss."""
     figure, axes = single("Epoch or boosting round", "Loss or stopping metric")
     for colour, name in zip(COLOURS, members[0], strict=False):
         for number, curves in enumerate(members):
@@ -101,4 +108,7 @@ def learning_figure(members: Sequence[Mapping[str, np.ndarray]]) -> Figure:
                 alpha=0.7,
                 label=label,
             )
+    if final is not None:
+        axes.axhline(final, color="black", ls="--", lw=1, label="Held-out loss at the end")
+    axes.xaxis.get_major_locator().set_params(integer=True)
     return _with_legend(figure, axes)

@@ -1,14 +1,22 @@
 """All that a report is drawn from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.colors import to_rgba
 
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.settings import Settings
 from sigsift.inference.assessment import Assessment
 from sigsift.inference.inspection import Inspection
 from sigsift.inference.metrics import Metrics
-from sigsift.report.style import titled
+from sigsift.report.stacks import Series
+from sigsift.report.style import COLOURS, SIGNAL, plain, titled
 from sigsift.stats.significance import Significance
+
+SHOWN_INPUTS = 60
+_SIGNAL_COLOURS = (SIGNAL, "#1b7837", "#000080")  # each in four kinds of line
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,62 @@ class Findings:
     versions: dict[str, str]
     members_of: str | None  # the run that trained them, if it isn't this one
 
+    def named(self, name: str) -> str:
+        """What stands in figures for a region, an object or a group."""
+        return titled(name, self.analysis.plots.titles.get(name))
+
     def title(self, text: str) -> str:
-        """For an axis: an expression's label and unit, if it is a definition that has them."""
+        """For an axis: an expression's title, or else its definition's label and unit."""
+        if text in self.analysis.plots.titles:
+            return self.named(text)
         return titled(text, *self.analysis.title(text))
+
+    def group_title(self, group: str) -> str:
+        """Its own title, or else the one label that its samples have."""
+        analysis = self.analysis
+        labels = {s.label for n, s in analysis.samples.items() if analysis.groups.get(n) == group}
+        if group in analysis.plots.titles or len(labels) != 1:
+            return self.named(group)
+        return titled(group, labels.pop())
+
+    def series(
+        self, sums: np.ndarray, squares: np.ndarray | None = None
+    ) -> tuple[list[Series], list[Series]]:
+        """Backgrounds and signals by group, from arrays of shape (samples, bins)."""
+        groups = np.array([self.analysis.groups.get(n, n) for n in self.assessment.sample_names])
+        rows = {group: groups == group for group in groups.tolist()}
+        errors = {} if squares is None else {g: np.sqrt(squares[r].sum(0)) for g, r in rows.items()}
+        return self.group_series({group: sums[own].sum(0) for group, own in rows.items()}, errors)
+
+    def group_series(
+        self, values: Mapping[str, np.ndarray], errors: Mapping[str, np.ndarray] | None = None
+    ) -> tuple[list[Series], list[Series]]:
+        """The backgrounds, the smallest first, and the signals. A group's colour never varies."""
+        analysis, backgrounds, signals = self.analysis, [], []
+        roles = {
+            group: analysis.samples[name].role if analysis.samples else name
+            for name, group in analysis.groups.items()
+        }
+        for group, own in values.items():
+            label, error = plain(self.group_title(group), 28), (errors or {}).get(group)
+            place = [g for g, role in roles.items() if role == roles[group]].index(group)
+            if roles[group] == "signal":
+                colour = _SIGNAL_COLOURS[place // 4 % len(_SIGNAL_COLOURS)]
+                signals.append(Series(label, own, colour, error))
+            else:
+                shade = to_rgba(COLOURS[place % len(COLOURS)], 0.5 ** (place // len(COLOURS)))
+                backgrounds.append(Series(label, own, shade, error))
+        return sorted(backgrounds, key=lambda series: series.values.sum()), signals
+
+    @property
+    def shown_inputs(self) -> list[int]:
+        """The positions of the features that are drawn: of too many, the most important."""
+        features = self.analysis.features
+        ranked = [text for row in self.inspection.ranking().values() for text in row["features"]]
+        return sorted(map(features.index, list(dict.fromkeys(ranked + features))[:SHOWN_INPUTS]))
+
+    @property
+    def which_inputs(self) -> str:
+        """For a caption."""
+        is_all = len(self.analysis.features) <= SHOWN_INPUTS
+        return "the features" if is_all else f"the {SHOWN_INPUTS} most important features"

@@ -10,13 +10,14 @@ import jinja2
 
 from sigsift.report import performance
 from sigsift.report.findings import Findings
-from sigsift.report.sections import Panel, sections
-from sigsift.report.style import amount, render, styled
+from sigsift.report.sections import sections
+from sigsift.report.style import Header, Panel, amount, render, styled, titled
 from sigsift.stats.cuts import curve_of
 from sigsift.stats.scored import Scored
 from sigsift.stats.significance import Significance
 from sigsift.storage.atomic import write_bytes
 
+_TOYS = "Simulated toy events"
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("sigsift.report"), autoescape=True, undefined=jinja2.StrictUndefined,
     trim_blocks=True, lstrip_blocks=True,
@@ -45,7 +46,13 @@ def write_page(findings: Findings, folder: Path) -> Path:
     """Write `report.html`, and each figure as PNG and PDF under `figures`."""
     (folder / "figures").mkdir(exist_ok=True)
     with styled():
-        drawn = _embedded(sections(findings), findings.metrics.simulated, folder / "figures")
+        plots = findings.analysis.plots
+        header = Header(
+            titled("", plots.experiment),
+            titled("", plots.luminosity),
+            _TOYS * findings.metrics.simulated,
+        )
+        drawn = _embedded(sections(findings), header, folder / "figures")
     sentences = replace(findings.metrics, systematics={}).sentences()  # those get a table
     return _write(
         folder / "report.html", "report.html", sections=drawn, sentences=sentences, **vars(findings)
@@ -68,19 +75,18 @@ def write_comparison(
                     "ams", "AMS curves, raw and smoothed, where enough background remains.", figure
                 )
             )
-        drawn = _embedded({"Curves": panels}, bool(values["simulated"]))
+        drawn = _embedded({"Curves": panels}, Header(note=_TOYS * bool(values["simulated"])))
     return _write(path, "comparison.html", sections=drawn, **values)
 
 
 def _embedded(
-    figures: Mapping[str, Iterable[Panel]], simulated: bool, folder: Path | None = None
+    figures: Mapping[str, Iterable[Panel]], header: Header, folder: Path | None = None
 ) -> dict[str, list[dict[str, str]]]:
     """The sections that have figures, each picture as text; saved in `folder` too, if given."""
     drawn: dict[str, list[dict[str, str]]] = {}
-    note = "Simulated toy events" if simulated else ""
     for section, panels in figures.items():
         for panel in panels:
-            files = render(panel.figure, ["png"] if folder is None else ["png", "pdf"], note)
+            files = render(panel.figure, ["png"] if folder is None else ["png", "pdf"], header)
             if folder is not None:
                 for kind, content in files.items():
                     write_bytes(folder / f"{panel.name}.{kind}", content)

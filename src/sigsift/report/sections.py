@@ -1,37 +1,26 @@
 """Which figures a report has, and what it says about each."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.inference.inspection import FederationSummary, Overtraining
 from sigsift.report import checks, inputs, performance
 from sigsift.report.federation import map_figure
 from sigsift.report.findings import Findings
-from sigsift.report.style import BACKGROUND, CLASSES, SIGNAL, amount
+from sigsift.report.regions import region_panels
+from sigsift.report.stacks import Stack, stack_figure
+from sigsift.report.style import BACKGROUND, CLASSES, SIGNAL, Panel
 from sigsift.stats.cuts import curve_of, passes
-from sigsift.stats.histograms import PLOT_EDGES, histograms, merged, merged_variances
+from sigsift.stats.histograms import histograms, score_edges
 from sigsift.stats.weights import renormalise
-
-_SHOWN_INPUTS = 60
-
-
-class Panel(NamedTuple):
-    """A figure with its file's stem and its caption."""
-
-    name: str
-    caption: str
-    figure: Figure
 
 
 def sections(findings: Findings) -> dict[str, Iterator[Panel]]:
     """All figures by heading, in the page's order. Each is drawn when asked for."""
     return {
         "Performance": _performance(findings),
-        "Regions": _regions(findings),
+        "Regions": region_panels(findings),
         "Checks": _checks(findings),
         "Inputs": _inputs(findings),
         "The Federation": _federation(findings.inspection.federation),
@@ -39,12 +28,7 @@ def sections(findings: Findings) -> dict[str, Iterator[Panel]]:
 
 
 def _performance(findings: Findings) -> Iterator[Panel]:
-    events, metrics, names, point = (
-        findings.assessment.events,
-        findings.metrics,
-        findings.assessment.sample_names,
-        None,
-    )
+    events, metrics, point = findings.assessment.events, findings.metrics, None
     if findings.assessment.cut is not None:
         figure = performance.ams_figure(
             curve_of(events, findings.significance), metrics.selected_fraction or 0.0
@@ -57,15 +41,12 @@ def _performance(findings: Findings) -> Iterator[Panel]:
         point = kept[1] / whole[1], kept[0] / whole[0]
     figure = performance.roc_figure({f"AUC {metrics.auc:.4f}": events.roc()}, point)
     yield Panel("roc", "The ROC curve, with signed weights.", figure)
-    sums, squares = histograms(
-        events.scores, events.weights, events.samples, len(names), PLOT_EDGES, events.groups
+    yield Panel(
+        "scores",
+        f"The {metrics.measured_on} scores of the simulation. The end bins hold the overflow.",
+        stack_figure(_scores(findings), cut=findings.assessment.cut),
     )
-    is_signal = np.array([metrics.samples[name]["role"] == "signal" for name in names])
-    figure = performance.scores_figure(
-        PLOT_EDGES, sums, squares, names, is_signal, findings.assessment.cut
-    )
-    yield Panel("scores", f"The {metrics.measured_on} scores of the simulation, by sample.", figure)
-    if steps := metrics.bag_growth:
+    if len(steps := metrics.bag_growth) > 1:
         key = "auc" if findings.assessment.cut is None else "ams"
         figure = performance.growth_figure(
             [s["members"] for s in steps],
@@ -73,41 +54,20 @@ def _performance(findings: Findings) -> Iterator[Panel]:
             key.upper(),
             metrics.ams_interval,
         )
-        more = " More --repeats give more points." if len(steps) == 1 else ""
-        yield Panel(
-            "bag-growth", f"The {key.upper()} as the bag grows by whole repeats.{more}", figure
-        )
+        yield Panel("bag-growth", f"The {key.upper()} as the bag grows by whole repeats.", figure)
 
 
-def _regions(findings: Findings) -> Iterator[Panel]:
-    for number, (name, region) in enumerate(findings.assessment.regions.items()):
-        if name == SIGNAL_REGION and region.data is None:
-            continue
-        sums = merged(region.sums, region.edges, PLOT_EDGES)
-        starts = np.searchsorted(region.edges, PLOT_EDGES[:-1])
-        squares = merged_variances(region.covariances, starts)
-        data = None if region.data is None else merged(region.data, region.edges, PLOT_EDGES)
-        figure = performance.region_figure(
-            PLOT_EDGES,
-            sums,
-            squares,
-            findings.assessment.sample_names,
-            region.is_signal,
-            data,
-            name,
-        )
-        caption = (
-            "The signal region, unblinded"
-            if name == SIGNAL_REGION
-            else f"The control region {name}"
-        )
-        observed = "" if data is None else f"{data.sum():,.0f} events observed, and "
-        background = sums[~region.is_signal].sum()
-        yield Panel(
-            f"region-{number}",
-            f"{caption}: {observed}a background of {amount(background)} expected.",
-            figure,
-        )
+def _scores(findings: Findings) -> Stack:
+    events, count = findings.assessment.events, len(findings.assessment.sample_names)
+    edges = score_edges(events.scores, events.labels, findings.assessment.cut)
+    backgrounds, signals = findings.series(
+        *histograms(events.scores, events.weights, events.samples, count, edges, events.groups)
+    )
+    error = np.sqrt(sum(np.square(own.errors) for own in backgrounds if own.errors is not None))
+    return Stack(
+        edges, backgrounds, signals, error,
+        title="Score", log=True, axis="score", error_label="Stat. error",
+    )  # fmt: skip
 
 
 def _checks(findings: Findings) -> Iterator[Panel]:
@@ -127,19 +87,36 @@ def _checks(findings: Findings) -> Iterator[Panel]:
         "On the diagonal, a score is the probability of signal with balanced classes.",
         figure,
     )
-    if curves := [member for member in found.learning_curves if member]:
-        whose = "each member" if len(curves) > 1 else "the first member"
-        part = ": its first network" if findings.settings.model == "auto" else ""
-        if found.federation:
-            part = ": its global model, or else its first expert"
-        caption = f"Learning curves of {whose}{part}."
-        yield Panel("learning", caption, checks.learning_figure(curves))
+    yield from _learning(findings)
     if sculpting := findings.assessment.sculpting:
         caption = f"How the cut sculpts {sculpting.name}. The end bins hold the overflow."
         figure = checks.sculpting_figure(
-            findings.title(sculpting.name), sculpting.before, sculpting.after
+            findings.title(sculpting.name),
+            sculpting.before,
+            sculpting.after,
+            sculpting.name in findings.analysis.plots.log,
         )
         yield Panel("sculpting", caption, figure)
+
+
+def _learning(findings: Findings) -> Iterator[Panel]:
+    """Curves of a single point are left out."""
+    found = findings.inspection
+    curves = [own for own in found.learning_curves if max(map(len, own.values()), default=0) > 1]
+    if found.boosting:
+        caption = "Learning curves of the first member's first boosted trees."
+        yield Panel("learning-trees", caption, checks.learning_figure([found.boosting]))
+    if not curves:
+        return
+    whose = "each member" if len(curves) > 1 else "the first member"
+    is_blend = findings.settings.model == "auto"
+    part = ": its first network, whose loss includes a second task" if is_blend else ""
+    if found.federation:
+        part = ": its global model, or else its first expert"
+    # Only the loss of a whole member compares with that of the bag.
+    is_bare = list(curves[0]) == ["training loss"] and not part
+    figure = checks.learning_figure(curves, findings.metrics.log_loss if is_bare else None)
+    yield Panel("learning", f"Learning curves of {whose}{part}.", figure)
 
 
 def _verdict(name: str, found: Overtraining, efficiencies: list[tuple[float, float]] | None) -> str:
@@ -155,29 +132,34 @@ def _verdict(name: str, found: Overtraining, efficiencies: list[tuple[float, flo
 
 def _inputs(findings: Findings) -> Iterator[Panel]:
     found, names = findings.inspection, list(map(findings.title, findings.analysis.features))
-    shown = list(range(len(names)))
-    if (importance := found.importance) is not None:
+    if (importance := found.importance) is not None and len(importance) > 1:
         caption = (
-            "Permutation importance on the first member's held-out events. Related features mask each "
-            "other, and a shuffled angle also spoils the masses and distances derived from it."
+            "Permutation importance on the first member's held-out events. An object's features are "
+            "shuffled together. Related features mask each other."
         )
-        yield Panel("importance", caption, inputs.importance_figure(names, *importance.T))
-        shown = sorted(np.argsort(-importance[:, 0])[:_SHOWN_INPUTS].tolist())
-    caption = (
-        "Correlations between features, unweighted: background below the diagonal, signal above."
-    )
-    yield Panel("correlations", caption, inputs.correlation_figure(names, *found.correlations))
-    which = (
-        f"The {_SHOWN_INPUTS} most important features" if len(names) > _SHOWN_INPUTS else "Features"
-    )
-    for page, start in enumerate(range(0, min(len(shown), _SHOWN_INPUTS), inputs.PANELS), 1):
+        titles = [
+            findings.title(name) if own == [name] else _whole(findings.named(name), len(own))
+            for name, own in found.shuffled.items()
+        ]
+        yield Panel("importance", caption, inputs.importance_figure(titles, *importance.T))
+    if len(names) > 1:
+        caption = "Correlations between features, unweighted: background below the diagonal, signal above."
+        yield Panel("correlations", caption, inputs.correlation_figure(names, *found.correlations))
+    shown, logs = findings.shown_inputs, findings.analysis.plots.log
+    for page, start in enumerate(range(0, len(shown), inputs.PANELS), 1):
         own = shown[start : start + inputs.PANELS]
-        figure = inputs.shapes_figure([names[n] for n in own], [found.shapes[n] for n in own])
-        yield Panel(
-            f"inputs-{page}",
-            f"{which} by class, where defined. The end bins hold the overflow.",
-            figure,
+        figure = inputs.shapes_figure(
+            [names[n] for n in own],
+            [found.shapes[n] for n in own],
+            [findings.analysis.features[n] in logs for n in own],
         )
+        which = findings.which_inputs.capitalize()
+        caption = f"{which} by class, where defined. The end bins hold the overflow."
+        yield Panel(f"inputs-{page}", caption, figure)
+
+
+def _whole(title: str, features: int) -> str:
+    return type(title)(f"{title} ({features} features)")
 
 
 def _federation(found: FederationSummary | None) -> Iterator[Panel]:

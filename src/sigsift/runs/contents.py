@@ -133,7 +133,9 @@ def trained_folds(folder: RunFolder) -> TrainedFolds | None:
 def inspection(folder: RunFolder) -> Inspection:
     """What the report shows of the training."""
     if _is_format_1(folder):
-        return format_1.inspection(objects.load(folder / files.DIAGNOSTICS))
+        return format_1.inspection(
+            objects.load(folder / files.DIAGNOSTICS), folder.manifest().analysis.features
+        )
     return objects.load(folder / files.INSPECTION)
 
 

@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.ensembles.seen import Seen
 from sigsift.folds import keys_of
+from sigsift.inference.agreement import Agreement, Spectrum, systematic_variance
 from sigsift.inference.assessment import Assessment, Sculpting
 from sigsift.inference.inspection import ExpertSummary, FederationSummary, Inspection, Overtraining
 from sigsift.inference.templates import Template
 from sigsift.stats.fingerprints import fingerprints
-from sigsift.stats.histograms import Shapes
+from sigsift.stats.histograms import PLOT_EDGES, Shapes, merged
 from sigsift.stats.scored import Scored
 
 Stored = dict[str, Any]
@@ -49,7 +51,7 @@ def seen(marks: np.ndarray, diagnostics: Stored, ids: np.ndarray | None) -> Seen
     return Seen.of(fingerprints(probe), keys, probe, keys)
 
 
-def inspection(diagnostics: Stored) -> Inspection:
+def inspection(diagnostics: Stored, features: list[str]) -> Inspection:
     """The learn stage's part of `diagnostics.safetensors`."""
     federation = None
     if found := diagnostics.get("federation"):
@@ -62,6 +64,7 @@ def inspection(diagnostics: Stored) -> Inspection:
     return Inspection(
         diagnostics["learning_curves"], overtraining, [], list(map(_shapes, diagnostics["inputs"])),
         diagnostics["correlations"], diagnostics["importance"], federation,
+        {name: [name] for name in features}, {},
     )  # fmt: skip
 
 
@@ -76,7 +79,29 @@ def assessment(assessed: Stored, diagnostics: Stored) -> Assessment:
     return Assessment(
         events, assessed["ids"], assessed["sample_names"], assessed["cut"], assessed["selected"],
         regions, None, {}, efficiencies, sculpting,
+        {
+            name: _agreement(region)
+            for name, region in diagnostics["regions"].items()
+            if name != SIGNAL_REGION or region["data"] is not None
+        },
     )  # fmt: skip
+
+
+def _agreement(stored: Stored) -> Agreement:
+    """It kept only the score, in bins that merge into even ones."""
+
+    def even(values: np.ndarray) -> np.ndarray:
+        return merged(values, stored["edges"], PLOT_EDGES)
+
+    background, data = ~stored["is_signal"], stored["data"]
+    shifts = {
+        (name, side): even(sums - stored["sums"])[background].sum(0)
+        for name, sides in stored["variations"].items()
+        for side, sums in sides.items()
+    }
+    variance = even(stored["squares"])[background].sum(0) + systematic_variance(shifts)
+    observed = None if data is None else even(data)
+    return Agreement(Spectrum(PLOT_EDGES, even(stored["sums"]), variance, observed), [])
 
 
 def _shapes(stored: Stored) -> Shapes:

@@ -10,7 +10,7 @@ from sigsift.runs.manifest import Manifest, differences
 
 logger = logging.getLogger(__name__)
 
-_ASSESSED_KEYS = ("regions", "systematics", "sculpt", "define", "collections")
+_ASSESSED_KEYS = ("regions", "systematics", "sculpt", "define", "collections", "sideband", "plots")
 
 
 def check_resumable(path: Path, old: Manifest, new: Manifest, is_complete: bool) -> None:
@@ -52,7 +52,7 @@ def _learned(manifest: Manifest) -> dict[str, object]:
         mode="json", include={"define", "collections"}
     )
     values["samples"] = {
-        name: sample.model_dump(mode="json", exclude={"files", "friends"})
+        name: sample.model_dump(mode="json", exclude={"files", "friends", "label"})
         for name, sample in analysis.samples.items()
         if sample.role != "data"
     }
@@ -68,4 +68,7 @@ def _assessed(manifest: Manifest) -> dict[str, object]:
     values["samples"] = {
         name: {"select": sample.select} for name, sample in manifest.analysis.data_samples.items()
     }
+    for name, sample in manifest.analysis.samples.items():
+        if sample.label:
+            values["samples"].setdefault(name, {})["label"] = sample.label
     return values

@@ -6,11 +6,23 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit, logit
 
 from sigsift.stats.candidates import event_numbers
 from sigsift.storage.objects import storable
 
 PLOT_EDGES = np.linspace(0, 1, 21)
+_LEAST_SCORE = 1e-7  # float32 tells no score from 1 that is nearer than this
+
+
+@storable("Histogram")
+@dataclass(frozen=True)
+class Histogram:
+    """One variable. `sums` and `squares` have the shape (samples, bins)."""
+
+    edges: np.ndarray
+    sums: np.ndarray
+    squares: np.ndarray
 
 
 @storable("Shapes")
@@ -89,6 +101,35 @@ def merged_variances(covariances: np.ndarray, starts: Sequence[int] | np.ndarray
 def merged(values: np.ndarray, edges: np.ndarray, wider: np.ndarray) -> np.ndarray:
     """Bins along the last axis, summed into bins whose edges are among theirs."""
     return np.add.reduceat(values, np.searchsorted(edges, wider[:-1]), axis=-1)
+
+
+def score_edges(
+    scores: np.ndarray,
+    labels: np.ndarray,
+    cut: float | None = None,
+    below: float | None = None,
+    bins: int = 20,
+) -> np.ndarray:
+    """Bins that are even in log(score / (1 - score)), and so resolve both tails.
+
+    They span the bulk of each class, or end at `below`. A `cut` is one of the edges.
+    """
+
+    def odds(values: np.ndarray | float) -> np.ndarray:
+        return logit(np.clip(np.asarray(values, float), _LEAST_SCORE, 1 - _LEAST_SCORE))
+
+    classes = [own for own in (scores[labels], scores[~labels]) if len(own)] or [np.array([0.5])]
+    ends = odds(np.array([np.quantile(own, [0.005, 0.995]) for own in classes]))
+    low, high = ends.min(), ends.max() if below is None else float(odds(below))
+    low = min(low, high - 0.1)
+    if cut is None:
+        return expit(np.linspace(low, high, bins + 1))
+    step, start = (high - low) / bins, float(odds(cut))
+    if not low - bins * step < start < high + bins * step:
+        return score_edges(scores, labels, bins=bins)
+    first, last = np.floor((low - start) / step), np.ceil((high - start) / step)
+    places = np.arange(min(first, -1), max(last, 1) + 1)
+    return np.where((places == 0) & (0 < cut < 1), cut, expit(start + step * places))
 
 
 def shape_edges(values: np.ndarray, bins: int = 24) -> np.ndarray:

@@ -34,6 +34,7 @@ from sigsift.runs.manifest import Identity, Lineage, Manifest, Stated, split_of,
 from sigsift.stats.significance import CHALLENGE_REGULARISER
 from sigsift.workflow.model import read_like_run
 from sigsift.workflow.options import training_set
+from sigsift.workflow.spectra import check_sideband
 from sigsift.workflow.survey import Survey, readers_of, survey
 from sigsift.workflow.varied_guards import varied_warnings
 
@@ -101,6 +102,7 @@ def read_dataset(
     Only a training that `is_new` is refused for what an earlier release let pass.
     """
     check_has_yields(source.analysis, settings)
+    check_sideband(source.analysis, settings)
     keyed, blind = split_of(settings).routes, lineage.blind if lineage else []
     source, kaggle_sets = training_set(source)
     other = None if validation is None else open_source(validation, source.analysis, True)

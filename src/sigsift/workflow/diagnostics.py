@@ -9,6 +9,7 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator
 from threadpoolctl import threadpool_limits
 
+from sigsift.analysis.schema import Analysis
 from sigsift.ensembles.members import Member, member_outputs
 from sigsift.estimator import last_step
 from sigsift.events import Events
@@ -16,7 +17,7 @@ from sigsift.federation.estimators import FederationClassifier
 from sigsift.federation.routers import UMAPRouter
 from sigsift.inference.inspection import ExpertSummary, FederationSummary, Inspection, Overtraining
 from sigsift.stats.candidates import event_numbers
-from sigsift.stats.histograms import PLOT_EDGES, Shapes
+from sigsift.stats.histograms import Shapes, score_edges
 from sigsift.stats.overtraining import weighted_ks
 from sigsift.stats.scored import Scored
 from sigsift.stats.weights import balanced
@@ -31,7 +32,11 @@ _REPLAYED_EVENTS, _REPLAYED_STEPS = 5000, 30
 
 
 def inspect(
-    members: list[Member], events: Events, held: np.ndarray, validation: Events | None
+    members: list[Member],
+    events: Events,
+    held: np.ndarray,
+    validation: Events | None,
+    analysis: Analysis,
 ) -> Inspection:
     """`held` masks the events that the first member left out. With none, `validation` stands in."""
     first = members[0].estimator
@@ -45,6 +50,8 @@ def inspect(
     ]
     curves = [learning_curve(member.estimator) for member in members]
     is_federation, groups = isinstance(first, FederationClassifier), shown.groups
+    shuffled = _shuffled_together(analysis)
+    columns = [list(map(analysis.features.index, own)) for own in shuffled.values()]
     return Inspection(
         learning_curves=curves if curves[0] else [_boosting_curve(first, own, unseen)],
         overtraining=[_overtraining(scored, label) for label in (False, True)],
@@ -54,8 +61,10 @@ def inspect(
             _correlations(shown.features[np.flatnonzero(shown.labels == label)[:_JUDGED_EVENTS]])
             for label in (False, True)
         ],
-        importance=_importance(first, unseen),
+        importance=_importance(first, unseen, columns),
         federation=_federation(first, unseen.features, scored[1]) if is_federation else None,
+        shuffled=shuffled,
+        boosting=_blended_boosting(first, own, unseen),
     )
 
 
@@ -90,7 +99,8 @@ def _overtraining(parts: list[Scored], label: bool) -> Overtraining | None:
     if own.groups is not None or unseen.groups is not None:
         numbers = [event_numbers(len(part.scores), part.groups) for part in (own, unseen)]
         groups = np.append(numbers[0], numbers[1] + len(own.scores))
-    shapes = Shapes.of(scores, weights, is_unseen, groups, PLOT_EDGES)
+    edges = score_edges(parts[0].scores, parts[0].labels)
+    shapes = Shapes.of(scores, weights, is_unseen, groups, edges)
     return Overtraining(shapes, *weighted_ks(scores, weights, is_unseen, groups))
 
 
@@ -106,9 +116,22 @@ def _correlations(features: np.ndarray) -> np.ndarray:
         return (values.T @ values / counts - means * means.T) / np.sqrt(variances * variances.T)
 
 
-def _importance(estimator: BaseEstimator, unseen: Events) -> np.ndarray | None:
-    """Of shape (features, 2): the rise in log loss when one is shuffled, and its error."""
-    width = unseen.features.shape[1]
+def _shuffled_together(analysis: Analysis) -> dict[str, list[str]]:
+    """Each feature that is part of no object, and then each object's features.
+
+    An azimuth shuffled alone breaks every angle to its object, and would be credited with them.
+    """
+    objects = {name: list(dict.fromkeys(slot.features)) for name, slot in analysis.slots.items()}
+    taken = {text for features in objects.values() for text in features}
+    alone = {text: [text] for text in analysis.features if text not in taken}
+    return alone | {f"{n} (object)" if n in alone else n: own for n, own in objects.items()}
+
+
+def _importance(
+    estimator: BaseEstimator, unseen: Events, columns: list[list[int]]
+) -> np.ndarray | None:
+    """For each list of `columns`: the rise in log loss when they are shuffled, and its error."""
+    width = len(columns)
     if not _has_both_classes(unseen):
         return None
     # Drawn by weight, since an event that weighs next to nothing costs as much to score.
@@ -117,11 +140,12 @@ def _importance(estimator: BaseEstimator, unseen: Events) -> np.ndarray | None:
     counts = np.diff(np.round(reached / reached[-1] * draws), prepend=0)
     events, shares = unseen[np.flatnonzero(counts)], counts[counts > 0] / draws
 
-    def losses(column: int | None) -> np.ndarray:
+    def losses(number: int | None) -> np.ndarray:
         features = events.features.copy()
-        if column is not None:
+        if number is not None:
             # The events are in random order, so a rotation is a shuffle.
-            features[:, column] = np.roll(features[:, column], 1 + column % (len(events) - 1))
+            own = columns[number]
+            features[:, own] = np.roll(features[:, own], 1 + number % (len(events) - 1), 0)
         return events.scored(member_outputs(estimator, features, 2)[:, 1]).losses
 
     with threadpool_limits(1), ThreadPoolExecutor(2) as pool:
@@ -171,6 +195,18 @@ def _boosting_curve(estimator: BaseEstimator, own: Events, unseen: Events) -> di
         for name, part in zip(("training loss", "held-out loss"), samples, strict=True)
         if _has_both_classes(part)
     }
+
+
+def _blended_boosting(
+    estimator: BaseEstimator, own: Events, unseen: Events
+) -> dict[str, np.ndarray]:
+    """A blend's networks keep only their last epoch, but its trees can be replayed."""
+    for part in getattr(estimator, "parts_", ()):
+        if isinstance(part.estimators[0], TreesClassifier):
+            samples = (events[:_REPLAYED_EVENTS] for events in (own, unseen))
+            derived = (replace(s, features=part.transformer.transform(s.features)) for s in samples)
+            return _boosting_curve(part.estimators[0], *derived)
+    return {}
 
 
 def _has_both_classes(events: Events) -> bool:

@@ -152,5 +152,7 @@ def summarise(members: list[Member], problem: Problem, dataset: Dataset) -> Lear
         Seen.of_features(
             events.features, events.marks, events.keys if split.routes else events.ids
         ),
-        inspect(members, events, split.held_out(problem.folds, 0), validation),
+        inspect(
+            members, events, split.held_out(problem.folds, 0), validation, dataset.source.analysis
+        ),
     )

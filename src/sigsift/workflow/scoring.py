@@ -11,11 +11,22 @@ from sigsift.ensembles.seen import LeakCheck
 from sigsift.ensembles.trained_folds import TrainedFolds
 from sigsift.events import Events
 from sigsift.folds import Split
-from sigsift.inference.tables import NOMINAL, VALIDATION, Reading, ScoreTable, Scoring
+from sigsift.inference.tables import (
+    COLLISIONS,
+    NOMINAL,
+    SIDEBAND,
+    VALIDATION,
+    Reading,
+    ScoreTable,
+    Scoring,
+    Sideband,
+)
+from sigsift.reading.reader import EventReader
 from sigsift.runs.contents import Learned
 from sigsift.stats.fingerprints import Index, fingerprints, mixed
 from sigsift.storage.disk_rows import chunks_of
 from sigsift.workflow.dataset import Dataset
+from sigsift.workflow.spectra import InputFiller, sideband_of
 from sigsift.workflow.survey import parts_of
 
 _CLASSES = 2
@@ -74,12 +85,21 @@ def describe_tables(learned: Learned, dataset: Dataset) -> Scoring:
     events, samples = dataset.events, dataset.source.analysis.samples
     roles = [samples[name].role if samples else name for name in events.sample_names]
     return Scoring(
-        [*dataset.readers, *map(Reading, dataset.others)],
+        [
+            *dataset.readers,
+            *map(Reading, dataset.others),
+            *[Reading(SIDEBAND)] * _has_sideband(dataset),
+        ],
         events.sample_names,
         np.array(roles) == "signal",
         dataset.simulated,
         dataset.warnings + _leak_warnings(learned, dataset),
     )
+
+
+def _has_sideband(dataset: Dataset) -> bool:
+    """An unblinded run shows all of the signal region instead."""
+    return bool(dataset.source.analysis.sideband) and Reading(COLLISIONS) not in dataset.readers
 
 
 def _leak_warnings(learned: Learned, dataset: Dataset) -> list[str]:
@@ -111,7 +131,17 @@ def score(
         return scorer.knowing(table.signatures, table.outputs) if table else scorer
 
     nominal = _nominal(learned, dataset, recalling(NOMINAL))
-    yield nominal
+    sideband = None
+    if _has_sideband(dataset):
+        sideband = sideband_of(nominal, dataset.events.sample_names, dataset.source.analysis)
+
+    def filler(reading: Reading) -> InputFiller:
+        edges = dataset.survey.edges.get(reading.region, [])
+        return InputFiller(edges, sideband if reading.region == NOMINAL.region else None)
+
+    yield replace(nominal, inputs=filler(NOMINAL).of(dataset.events, nominal.outputs))
+    if sideband:
+        yield _sideband(sideband, dataset, trained, scorer, filler(NOMINAL))
     unvaried = {NOMINAL.region: (nominal.signatures, nominal.outputs)}
     taken = {NOMINAL: dataset.events.rows}  # by the regions so far, of the variation at hand
     for reading, reader in dataset.readers.items():
@@ -121,7 +151,8 @@ def score(
         if reading.variation:
             own = own.knowing(*unvaried[reading.region])
         parts = parts_of(reading, reader, dataset.factors)
-        table, rows = _table(reading, parts, _folds_in(reading, dataset, nominal, trained), own)
+        folds_of = _folds_in(reading, dataset, nominal, trained)
+        table, rows = _table(reading, parts, folds_of, own, filler(reading))
         unvaried.setdefault(reading.region, (table.signatures, table.outputs))
         kind = replace(reading, region=NOMINAL.region)
         before = taken.get(kind, rows[:0])
@@ -161,6 +192,31 @@ def _nominal(learned: Learned, dataset: Dataset, scorer: _Scorer) -> ScoreTable:
     )
 
 
+def _sideband(
+    sideband: Sideband,
+    dataset: Dataset,
+    trained: TrainedFolds,
+    scorer: _Scorer,
+    filler: InputFiller,
+) -> ScoreTable:
+    """Blind rows are scored here only to be dropped, and no fault in one is reported.
+
+    The others are then scored again, since a row's last bit may depend on those beside it.
+    """
+
+    def folds_of(events: Events) -> np.ndarray:
+        return trained.of(events)[0]
+
+    def shown(part: Events) -> Events:
+        folds = folds_of(part)
+        return part[sideband.holds(scorer(part.features, folds, mixed(part.marks, *folds)))]
+
+    reading = Reading(SIDEBAND)
+    reader = EventReader(dataset.source, trained.split.routes, collisions=True, checked=False)
+    parts = map(shown, parts_of(reading, reader, dataset.factors))
+    return replace(_table(reading, parts, folds_of, scorer, filler)[0], sideband=sideband)
+
+
 def _folds_in(
     reading: Reading, dataset: Dataset, nominal: ScoreTable, trained: TrainedFolds
 ) -> Callable[[Events], np.ndarray]:
@@ -185,6 +241,7 @@ def _table(
     parts: Iterable[Events],
     folds_of: Callable[[Events], np.ndarray],
     scorer: _Scorer,
+    filler: InputFiller,
 ) -> tuple[ScoreTable, np.ndarray]:
     """A table and its rows' numbers, which stay out of it since they may count blind events."""
     bare, folds, signatures, outputs = [], [], [], []
@@ -192,10 +249,11 @@ def _table(
         folds.append(folds_of(part))
         signatures.append(mixed(fingerprints(part.features), *folds[-1]))
         outputs.append(scorer(part.features, folds[-1], signatures[-1]))
+        filler.add(part, outputs[-1])
         bare.append(part.without_features())
     events = Events.joined(bare)
     joined = np.hstack(folds), np.concatenate(signatures), np.vstack(outputs)
-    return _filled(reading, events, *joined), events.rows
+    return replace(_filled(reading, events, *joined), inputs=filler.histograms()), events.rows
 
 
 def _filled(

@@ -1,7 +1,7 @@
 """Every reading that the score stage will make, rehearsed so that a fault shows before training.
 
 Unless a run is unblinded, it has no reading of collision data in the signal region. So no such
-event is ever scored, counted or stored.
+event is ever counted or stored. A sideband has its own reader, which only the score stage opens.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,6 +21,7 @@ from sigsift.reading.source import Source
 from sigsift.reading.varied import Varied
 from sigsift.stats.candidates import variance
 from sigsift.stats.fingerprints import fingerprints, mixed
+from sigsift.workflow.spectra import EdgeFinder
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Survey:
 
     yields: dict[str, dict[str, Yield]]
     warnings: list[str]
+    edges: dict[str, list[np.ndarray]]  # of each feature, in the regions whose data are shown
 
 
 def readers_of(
@@ -85,11 +87,16 @@ def survey(
     """Read everything once. The `nominal` events have been read already."""
     yields: dict[str, dict[str, Yield]] = {}
     digests, rows = dict.fromkeys(readers, 0), dict[str, np.ndarray]()
+    shown = [reading.region for reading in readers if reading.events == COLLISIONS]
+    shown += [SIGNAL_REGION] if source.analysis.sideband else []
+    finders = {Reading(region=region): EdgeFinder() for region in shown}
     for reading, reader in readers.items():
         parts = []
         for part in nominal.chunks() if reading == NOMINAL else parts_of(reading, reader, factors):
             marks = mixed(part.rows, fingerprints(part.features), part.weights.view(np.uint64))
             digests[reading] = (digests[reading] + int(marks.sum())) % 2**64
+            if reading in finders:
+                finders[reading].add(part)
             if not reading.variation:
                 parts.append(part.without_features())
         if reading.variation:
@@ -106,7 +113,8 @@ def survey(
         *_vetoed(source),
         *_varied_collisions(source),
     ]
-    return Survey(yields, warnings + blind_copies(source, nominal))
+    edges = {reading.region: finder.edges() for reading, finder in finders.items()}
+    return Survey(yields, warnings + blind_copies(source, nominal), edges)
 
 
 def _yields(events: Events) -> Iterator[tuple[str, Yield]]:

@@ -1,0 +1,69 @@
+"""The figures of each region: collision data against the simulation."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.inference.agreement import Agreement, Spectrum
+from sigsift.report.findings import Findings
+from sigsift.report.stacks import PANELS, Stack, stack_figure, stacks_figure
+from sigsift.report.style import Panel, amount
+
+
+def region_panels(findings: Findings) -> Iterator[Panel]:
+    """For each region its score, and then its inputs if it has collision data."""
+    agreements, features = findings.assessment.agreements, findings.analysis.features
+    for number, name in enumerate([SIGNAL_REGION, *findings.analysis.control_regions]):
+        if (found := agreements.get(name)) is None:
+            continue
+        stem, heading, subject = _names(findings, number, name, found)
+        score = _stack(findings, found.score, None)
+        observed = "" if score.data is None else f"{score.data.sum():,.0f} events observed, and "
+        caption = f"{subject}: {observed}a background of {amount(score.total.sum())} expected."
+        yield Panel(stem, f"{caption} {_band(findings)}", stack_figure(score, heading))
+
+        shown = findings.shown_inputs if found.inputs else []
+        for page, start in enumerate(range(0, len(shown), PANELS), 1):
+            own = shown[start : start + PANELS]
+            stacks = [_stack(findings, found.inputs[n], features[n]) for n in own]
+            caption = f"{subject}: {findings.which_inputs}, where defined. The end bins hold the overflow."
+            yield Panel(f"{stem}-inputs-{page}", caption, stacks_figure(stacks, heading))
+
+
+def _names(findings: Findings, number: int, name: str, found: Agreement) -> tuple[str, str, str]:
+    """For the files, the legend and the caption."""
+    if found.below is not None:
+        subject = (
+            f"The signal region's sideband, with scores below {found.below:.4g} and at most "
+            f"{100 * (findings.analysis.sideband or 0):g}% of the signal"
+        )
+        return "sideband", f"Sideband: score < {found.below:.3g}", subject
+    is_control = name != SIGNAL_REGION
+    subject = f"The control region {name}" if is_control else "The signal region, unblinded"
+    return f"region-{number}", findings.named(name), subject
+
+
+def _band(findings: Findings) -> str:
+    parts = ["the simulation's statistics"]
+    parts += ["the background uncertainty"] * bool(findings.settings.background_uncertainty)
+    parts += ["each systematic's larger side"] * bool(findings.analysis.systematics)
+    how = ", in quadrature" if len(parts) > 1 else ""
+    return f"The band holds {' and '.join(parts)}{how}, before any fit."
+
+
+def _stack(findings: Findings, spectrum: Spectrum, feature: str | None) -> Stack:
+    """Of a feature, or else of the score."""
+    backgrounds, signals = findings.series(spectrum.sums)
+    total, share = sum(own.values for own in backgrounds), findings.settings.background_uncertainty
+    return Stack(
+        spectrum.edges,
+        backgrounds,
+        signals,
+        error=np.sqrt(spectrum.variance + np.square(share * total)),
+        data=spectrum.data,
+        title="Score" if feature is None else findings.title(feature),
+        log=feature is None or feature in findings.analysis.plots.log,
+        axis="score" if feature is None else "linear",
+        error_label="Uncertainty" if share or findings.analysis.systematics else "Stat. error",
+    )
