@@ -10,8 +10,10 @@ from sigsift.runs.manifest import Manifest, differences
 
 logger = logging.getLogger(__name__)
 
-_ASSESSED_KEYS = ("regions", "systematics", "sculpt", "define", "collections", "fit")
-_ASSESSED_OF_SAMPLES = {"group", "floating"}  # but a group is learned where it is a class
+_ASSESSED_KEYS = (
+    "regions", "systematics", "sculpt", "define", "collections", "fit", "sideband", "plots",
+)  # fmt: skip
+_ASSESSED_OF_SAMPLES = {"group", "floating", "label"}  # but a group is learned where it is a class
 
 
 def check_resumable(path: Path, old: Manifest, new: Manifest, is_complete: bool) -> None:
@@ -69,7 +71,7 @@ def _assessed(manifest: Manifest) -> dict[str, object]:
     values |= manifest.settings.model_dump(mode="json", include=set(ASSESSED_SETTINGS))
     values["samples"] = {
         name: sample.model_dump(
-            include={"select"} if sample.role == "data" else _ASSESSED_OF_SAMPLES
+            include={"select", "label"} if sample.role == "data" else _ASSESSED_OF_SAMPLES
         )
         for name, sample in manifest.analysis.samples.items()
     }

@@ -153,12 +153,13 @@ def summarise(
     if validation is not None:
         validation = validation.without_samples(untrained(dataset.source.analysis))
     has_id = bool(dataset.source.analysis.id)
+    held = split.held_out(problem.folds, 0)
     return Learned(
         members,
         TrainedFolds(split, events.ids, events.marks, problem.folds, has_id),
         Seen.of_features(
             events.features, events.marks, events.keys if split.routes else events.ids
         ),
-        inspect(members, events, split.held_out(problem.folds, 0), validation, classes),
+        inspect(members, events, held, validation, dataset.source.analysis, classes),
         classes,
     )
