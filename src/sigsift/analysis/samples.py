@@ -74,7 +74,7 @@ class Sample(Section):
     """Its name in figures; Matplotlib's mathematics may stand between two $."""
     train: bool = True
     """If false, the sample is scored and counted, but no member learns from it."""
-    group: str | None = Field(None, min_length=1)
+    group: str | None = Field(default=None, min_length=1)
     """Samples of a group are one class, one template and one colour. By default its own name."""
     floating: bool = False
     """Whether the fit frees the normalisation of its group."""

@@ -16,7 +16,7 @@ from sigsift.expressions.syntax import Name, Node, Run
 
 def stored_parts(fit: Fit | None) -> list[str]:
     """The largest parts of a fit's expressions that don't depend on the score."""
-    parts = []
+    parts: list[str] = []
     for text in fit.texts if fit else ():
         try:
             run = syntax.parse(text)

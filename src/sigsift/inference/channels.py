@@ -1,7 +1,7 @@
 """The rows of a run's tables, sorted into a fit's channels and templates."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -46,6 +46,10 @@ class FitModel:
             return {ONE_SIGNAL: self.signals}
         return {group: [group] for group in self.signals}
 
+    def signal_samples(self, hypothesis: str) -> list[str]:
+        """Those that its strength scales."""
+        return [name for name, group in self.groups.items() if group in self.hypotheses[hypothesis]]
+
     def left_out(self, hypothesis: str) -> list[str]:
         """The signal samples of the other hypotheses."""
         others = set(self.signals) - set(self.hypotheses[hypothesis])
@@ -65,8 +69,7 @@ class Rows:
     groups: np.ndarray | None  # equal for its candidates
 
     def __getitem__(self, rows: np.ndarray) -> Self:
-        own = (getattr(self, field.name) for field in fields(self))
-        return type(self)(*(values if values is None else values[rows] for values in own))
+        return replace(self, **{key: v[rows] for key, v in vars(self).items() if v is not None})
 
 
 @dataclass(frozen=True)

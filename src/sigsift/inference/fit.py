@@ -58,11 +58,7 @@ def fit_hypothesis(channels: Channels, approved: FitResult | None = None) -> Fit
     figures: dict[str, Any] = dict.fromkeys(_FIGURES) | {
         "impacts": {},
         "edges": {name: bins[name].edges.tolist() for name in used},
-        "signals": [
-            s
-            for s, g in channels.model.groups.items()
-            if g in channels.model.hypotheses[channels.hypothesis]
-        ],
+        "signals": channels.model.signal_samples(channels.hypothesis),
         "observed": None,
         "control_fit": None,
         "notes": [],
@@ -137,10 +133,10 @@ def _to_data(
     """Fit all the data that aren't blind, and add that to the `figures`."""
     seen = [name for name in figures["edges"] if filled.templates[name].data is not None]
     if not seen:
-        values, is_known = likelihood.nominal, figures["mu_error"] is not None
-        return "Asimov data", Estimate(
-            likelihood.names, values, likelihood.covariance(values)
-        ) if is_known else None
+        if figures["mu_error"] is None:
+            return "Asimov data", None
+        values = likelihood.nominal
+        return "Asimov data", Estimate(likelihood.names, values, likelihood.covariance(values))
     is_unblinded = SIGNAL_REGION in map(channels.region_of, seen)
     own = likelihood if is_unblinded else likelihood_of(specs, seen)
     fitted_to: FittedTo = "data" if is_unblinded else "control regions"
@@ -187,16 +183,18 @@ def template_warnings(channels: Channels, filled: Filled) -> Iterator[str]:
                 "background events, so their yields and errors are poorly known."
             )
     for name in next(iter(filled.templates.values())).variations:
-        pairs = [
-            (t.sums, t.variations[name], filled.raw[c][name]) for c, t in filled.templates.items()
-        ]
-        moves = [any((v != p[0]).any() for p in pairs for v in p[n].values()) for n in (1, 2)]  # type: ignore[attr-defined]
-        if moves == [False, True]:
+        pairs = filled.templates.items()
+        was_there = any(_moves(own, filled.raw[channel][name]) for channel, own in pairs)
+        if was_there and not any(_moves(own, own.variations[name]) for _, own in pairs):
             yield (
                 f"The systematic {name!r} can't be told from the simulation's noise, so the fit "
                 "leaves it out. Simulate more, or keep it with smooth = false."
             )
     yield from _lost_rows(channels, filled)
+
+
+def _moves(template: Template, sides: Mapping[str, np.ndarray]) -> bool:
+    return any((sums != template.sums).any() for sums in sides.values())
 
 
 def _lost_rows(channels: Channels, filled: Filled) -> Iterator[str]:

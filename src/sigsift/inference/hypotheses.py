@@ -5,11 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sigsift.inference.agreement import agreements
 from sigsift.inference.assessment import Criteria, Result, Tables, assess
 from sigsift.inference.channels import Channels
 from sigsift.inference.inspection import Inspection
 from sigsift.inference.metrics import sample_table, thin_sample_warnings, without_nan
-from sigsift.inference.tables import COLLISIONS, NOMINAL, VALIDATION, Reading, ScoreTable, Scoring
+from sigsift.inference.tables import (
+    COLLISIONS,
+    NOMINAL,
+    SIDEBAND,
+    VALIDATION,
+    Reading,
+    ScoreTable,
+    Scoring,
+)
 from sigsift.stats.cuts import passes
 
 
@@ -22,7 +31,7 @@ class _Without(Mapping[Reading, ScoreTable]):
 
     def __getitem__(self, reading: Reading) -> ScoreTable:
         table = self.tables[reading]
-        if reading.events == COLLISIONS or not self.is_left_out.any():
+        if reading.events in (COLLISIONS, SIDEBAND) or not self.is_left_out.any():
             return table
         return table[~self.is_left_out[table.samples]]
 
@@ -52,6 +61,8 @@ def assess_hypotheses(
     first, metrics, fits = results[0], results[0].metrics, {}
     if len(results) > 1:
         _list_every_sample(first, scoring, tables)
+        every = agreements(scoring, tables, first.discriminant)
+        first = replace(first, assessment=replace(first.assessment, agreements=every))
     for name, result in zip(model.hypotheses, results, strict=True):
         channels = Channels(model, name, scoring, tables, first.discriminant)
         fitted = fit_hypothesis(channels, approved.fits.get(name) if approved else None)

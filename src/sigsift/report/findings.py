@@ -9,6 +9,7 @@ from matplotlib.colors import to_rgba
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.settings import Settings
 from sigsift.inference.assessment import Assessment
+from sigsift.inference.fit_result import FitResult
 from sigsift.inference.inspection import Inspection
 from sigsift.inference.metrics import Metrics
 from sigsift.report.stacks import Series
@@ -26,6 +27,7 @@ class Findings:
     name: str
     metrics: Metrics
     assessment: Assessment
+    fits: dict[str, FitResult]
     inspection: Inspection
     significance: Significance
     settings: Settings
@@ -73,6 +75,8 @@ class Findings:
         for group, own in values.items():
             label, error = plain(self.group_title(group), 28), (errors or {}).get(group)
             place = [g for g, role in roles.items() if role == roles[group]].index(group)
+            if roles[group] == "signal" and not own.any():  # as that of another hypothesis
+                continue
             if roles[group] == "signal":
                 colour = _SIGNAL_COLOURS[place // 4 % len(_SIGNAL_COLOURS)]
                 signals.append(Series(label, own, colour, error))

@@ -1,6 +1,6 @@
 """Figures of the features: their shapes, correlations and importance."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import matplotlib as mpl
 import numpy as np
@@ -23,13 +23,15 @@ PANELS = 12  # in one figure of shapes
 _RANKED = 20
 
 
-def shapes_figure(names: Sequence[str], features: Sequence[Shapes], logs: Sequence[bool]) -> Figure:
-    """Up to `PANELS` features, each class scaled to the same area."""
+def shapes_figure(
+    names: Sequence[str], features: Sequence[Shapes], logs: Container[int] = ()
+) -> Figure:
+    """Up to `PANELS` features, each class scaled to the same area. `logs` have a log axis."""
     rows = -(-len(names) // 3)
     height = 1.4 * rows + 0.55
     figure = Figure(figsize=(5.6, height))
     with mpl.rc_context(SMALL_AXES):
-        for number, (name, shapes, log) in enumerate(zip(names, features, logs, strict=True)):
+        for number, (name, shapes) in enumerate(zip(names, features, strict=True)):
             row, column = divmod(number, 3)
             foot = 1.4 * (rows - 1 - row) + 0.42
             axes = figure.add_axes((0.1 + 0.305 * column, foot / height, 0.25, 0.93 / height))
@@ -41,7 +43,7 @@ def shapes_figure(names: Sequence[str], features: Sequence[Shapes], logs: Sequen
                 xlim=shapes.edges[[0, -1]], ylim=(min(0, shares.min()), 1.1 * shares.max() or 1)
             )
             few_ticks(axes.xaxis, *axes.get_xlim())
-            if log and shares.max() > 0:
+            if number in logs and shares.max() > 0:
                 log_scale(axes, max(shares[shares > 0].min() / 2, 0.01), 2 * shares.max())
             else:
                 few_ticks(axes.yaxis, *axes.get_ylim())

@@ -9,6 +9,7 @@ from sigsift.report import checks, inputs, performance
 from sigsift.report.classes import confusion_caption, confusion_figure
 from sigsift.report.federation import map_figure
 from sigsift.report.findings import Findings
+from sigsift.report.fit import fit_panels
 from sigsift.report.regions import region_panels
 from sigsift.report.stacks import Stack, stack_figure
 from sigsift.report.style import BACKGROUND, CLASSES, SIGNAL, Panel
@@ -20,6 +21,7 @@ from sigsift.stats.weights import renormalise
 def sections(findings: Findings) -> dict[str, Iterator[Panel]]:
     """All figures by heading, in the page's order. Each is drawn when asked for."""
     return {
+        "The fit": fit_panels(findings),
         "Performance": _performance(findings),
         "Regions": region_panels(findings),
         "Checks": _checks(findings),
@@ -155,7 +157,7 @@ def _inputs(findings: Findings) -> Iterator[Panel]:
         figure = inputs.shapes_figure(
             [names[n] for n in own],
             [found.shapes[n] for n in own],
-            [findings.analysis.features[n] in logs for n in own],
+            [place for place, n in enumerate(own) if findings.analysis.features[n] in logs],
         )
         which = findings.which_inputs.capitalize()
         caption = f"{which} by class, where defined. The end bins hold the overflow."

@@ -55,7 +55,6 @@ class Stack:
     log: bool = False
     axis: Literal["linear", "even", "score"] = "linear"
     error_label: str = "Uncertainty"
-    data_label: str = "Data"
 
     @property
     def total(self) -> np.ndarray:
@@ -89,7 +88,7 @@ def draw_stack(stack: Stack, axes: Axes, ratio: Axes | None = None, free: float 
             axes.vlines(centres, values - errors, values + errors, color=colour, lw=1)
     if (data := stack.data) is not None:
         shown = (data > 0) | (base != 0)
-        _points(axes, centres[shown], data[shown], 1.0, label=stack.data_label)
+        _points(axes, centres[shown], data[shown], 1.0, label="Data")
 
     labelled(axes, plain(stack.title, 60) if ratio is None else "", "Events / bin")
     if ratio is not None:
@@ -171,12 +170,14 @@ def _ratio(axes: Axes, stack: Stack, edges: np.ndarray, centres: np.ndarray) -> 
         _points(axes, centres, stack.data, total)
         beyond = stack.data > _RATIO_RANGE[1] * np.nan_to_num(total)
         axes.plot(centres[beyond], np.full(beyond.sum(), 1.85), "k^", ms=4)
-    labelled(axes, plain(stack.title, 60), "Data / bkg.")
+    labelled(axes, plain(stack.title, 60), "Ratio" if stack.data is None else "Data / bkg.")
 
 
-def stack_figure(stack: Stack, heading: str = "", cut: float | None = None) -> Figure:
-    """One stack under its legend, with a ratio if it has data, and a line at the `cut`."""
-    has_ratio = stack.data is not None
+def stack_figure(
+    stack: Stack, heading: str = "", cut: float | None = None, has_ratio: bool = False
+) -> Figure:
+    """One stack under its legend, with a line at the `cut`. Data always bring their ratio."""
+    has_ratio |= stack.data is not None
     figure, axes = single("", "", height=4.8 if has_ratio else 4.2)
     ratio = None
     if has_ratio:

@@ -180,7 +180,7 @@ def score_scale(axes: Any, low: float, high: float) -> None:
     coarse = np.concatenate([powers[::-1], [0.5], 1 - powers])
     places = coarse[(coarse >= low) & (coarse <= high)]
     if len(places) < 4:
-        even = expit(np.linspace(*logit([low, high]), 11)[1::2])
+        even = expit(np.linspace(logit(low), logit(high), 11)[1::2])
         tails = np.minimum(even, 1 - even)
         for digits in range(1, 6):
             rounded = np.array([float(f"{tail:.{digits}g}") for tail in tails])

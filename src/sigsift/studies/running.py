@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 import sigsift
 from sigsift.errors import InputError, check_choice
 from sigsift.inference.metrics import SIMULATED, without_nan
-from sigsift.report.style import render, styled
+from sigsift.report.style import Header, render, styled
 from sigsift.storage import objects
 from sigsift.storage.atomic import PARTIAL_PREFIX, write_bytes, write_json
 from sigsift.studies import bagging, federation, mnist, variants
@@ -159,7 +159,9 @@ def _write(
     with styled():
         outcome = study.conclude(results)
         for part, figure in outcome.figures.items():
-            for kind, content in render(figure, ("png", "pdf"), "; ".join(notes)).items():
+            for kind, content in render(
+                figure, ("png", "pdf"), Header(note="; ".join(notes))
+            ).items():
                 write_bytes(folder / f"{name}{part}.{kind}", content)
     for part, rows in outcome.tables.items():
         frame = pd.DataFrame(rows)

@@ -144,15 +144,17 @@ def _tables_hold(parent: RunFolder, old: Manifest, revision: Revision) -> bool:
 
 def _as_read(analysis: Analysis) -> dict[str, Any]:
     """All of it that decides the tables."""
-    later = {"fit": True, "samples": {"__all__": {"group", "floating"}}}
+    later = {"fit": True, "plots": True, "samples": {"__all__": {"group", "floating", "label"}}}
     return analysis.model_dump(exclude=later) | {  # type: ignore[arg-type]
         "order": [list(analysis.samples), list(analysis.control_regions)],
+        "groups": analysis.sideband and analysis.groups,  # which decide where it ends
         "variables": stored_parts(analysis.fit),
     }
 
 
 def _reused(parent: RunFolder, old: Manifest, revision: Revision, lineage: Lineage) -> _Scored:
-    check_needs_no_training(old.analysis, revision.analysis)
+    are_classes = old.identity.classes.are_groups
+    check_needs_no_training(old.analysis, revision.analysis, are_classes)
     samples = {
         name: sample.scaled_like(old.analysis.samples[name])
         for name, sample in revision.analysis.samples.items()
@@ -165,7 +167,8 @@ def _reused(parent: RunFolder, old: Manifest, revision: Revision, lineage: Linea
         versions=versions(),
     )
     tables = StoredTables(parent)
-    return _Scored(manifest, tables.scoring, tables.values())
+    scoring = replace(tables.scoring, true_classes=revision.analysis.groups if are_classes else {})
+    return _Scored(manifest, scoring, tables.values())
 
 
 def _rescored(

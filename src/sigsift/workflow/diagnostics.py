@@ -68,7 +68,7 @@ def inspect(
         importance=_importance(first, unseen, columns, classes),
         federation=_federation(first, unseen.features, scored[1]) if is_federation else None,
         shuffled=shuffled,
-        boosting=_blended_boosting(first, own, unseen),
+        boosting=_blended_boosting(first, own, unseen, classes),
     )
 
 
@@ -213,14 +213,16 @@ def _boosting_curve(
 
 
 def _blended_boosting(
-    estimator: BaseEstimator, own: Events, unseen: Events
+    estimator: BaseEstimator, own: Events, unseen: Events, classes: Classes
 ) -> dict[str, np.ndarray]:
     """A blend's networks keep only their last epoch, but its trees can be replayed."""
     for part in getattr(estimator, "parts_", ()):
         if isinstance(part.estimators[0], TreesClassifier):
             samples = (events[:_REPLAYED_EVENTS] for events in (own, unseen))
-            derived = (replace(s, features=part.transformer.transform(s.features)) for s in samples)
-            return _boosting_curve(part.estimators[0], *derived)
+            own, unseen = (
+                replace(s, features=part.transformer.transform(s.features)) for s in samples
+            )
+            return _boosting_curve(part.estimators[0], own, unseen, classes)
     return {}
 
 

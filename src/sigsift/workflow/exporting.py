@@ -2,17 +2,19 @@
 
 import json
 import logging
+import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sigsift.errors import SigsiftError, require
+from sigsift.errors import InputError, SigsiftError, require
 from sigsift.folds import keys_of, reduce_ids
 from sigsift.inference.metrics import SIMULATED, Metrics
 from sigsift.runs import contents
 from sigsift.runs.folder import RunFolder
-from sigsift.storage.atomic import write_bytes, write_json
+from sigsift.storage.atomic import replacing, write_bytes, write_json
 from sigsift.workflow.model import Bag
 
 if TYPE_CHECKING:
@@ -87,6 +89,37 @@ def export_pyhf(metrics: Metrics, found: "Workspace", output: Path) -> dict[str,
     """Write a workspace that has been fitted."""
     write_json(output, found.document)
     return _of_workspace(metrics, found, output)
+
+
+def histogram_paths(output: Path) -> tuple[Path, Path]:
+    """The ROOT file and the datacard: `output` and its sibling, or else both in that folder."""
+    if output.suffix.lower() not in (".root", ".txt"):
+        if output.is_file():
+            raise InputError(f"{output} is a file. Name a folder, or a file that ends in .root.")
+        return output / "histograms.root", output / "datacard.txt"
+    is_card = output.suffix.lower() == ".txt"
+    histograms = output.with_suffix(".root") if is_card else output
+    if re.search(r"[\s:$#]", histograms.name):
+        raise InputError(f"A datacard can't name {histograms.name!r}. Avoid spaces and : $ #.")
+    return histograms, output if is_card else output.with_suffix(".txt")
+
+
+def export_histograms(metrics: Metrics, found: "Workspace", output: Path) -> dict[str, Any]:
+    """Write a workspace's templates for CMS Combine."""
+    import uproot
+
+    from sigsift.export.datacard import Datacard
+
+    card, (histograms, text) = Datacard(found.document, found.edges), histogram_paths(output)
+    histograms.parent.mkdir(exist_ok=True)
+    with replacing(text) as new_text, replacing(histograms) as new_histograms:
+        with uproot.recreate(new_histograms.open("wb+")) as file:
+            file.update(dict(card.histograms()))
+        new_text.write_text(card.text(histograms.name))
+    for name, label in card.renamed.items():
+        logger.info("In the datacard, %r is %s.", name, label)
+    result = _of_workspace(metrics, replace(found, warnings=found.warnings + card.warnings), output)
+    return result | {"histograms": str(histograms), "datacard": str(text)}
 
 
 def _of_workspace(metrics: Metrics, found: "Workspace", output: Path) -> dict[str, Any]:

@@ -16,6 +16,7 @@ def write_report(folder: RunFolder, name: str) -> Path:
         name=name,
         metrics=contents.metrics(folder),
         assessment=contents.assessment(folder),
+        fits=contents.fits(folder),
         inspection=contents.inspection(folder),
         significance=manifest.significance,
         settings=manifest.settings,

@@ -186,10 +186,12 @@ class Run:
         uncertainties: bool = True,
         hypothesis: str | None = None,
     ) -> dict[str, Any]:
-        """Write the model as "onnx", or a "pyhf" workspace, and return what was checked."""
-        check_choice("The format", to, ("onnx", "pyhf"))
-        check_target(output := Path(output))
-        self.check_output(output)
+        """Write the model as "onnx", or its templates as "pyhf" or "histograms"; say what was checked."""
+        check_choice("The format", to, ("onnx", "pyhf", "histograms"))
+        output = Path(output)
+        for path in exporting.histogram_paths(output) if to == "histograms" else [output]:
+            check_target(path if path.parent.is_dir() else output)
+            self.check_output(path)
         if hypothesis is not None:
             check_choice("The hypothesis", hypothesis, self.metrics.fit or [ONE_SIGNAL])
         if to == "onnx":
@@ -197,7 +199,8 @@ class Run:
         from sigsift.workflow.workspaces import workspace_of
 
         found = workspace_of(self.folder, bins, uncertainties, hypothesis)
-        return exporting.export_pyhf(self.metrics, found, output)
+        write = exporting.export_pyhf if to == "pyhf" else exporting.export_histograms
+        return write(self.metrics, found, output)
 
     def check_output(self, path: Path, inputs: Sequence[Location] = ()) -> None:
         """Refuse to write over a run's file, one of this run's inputs, or any of `inputs`."""

@@ -138,7 +138,8 @@ def score(
     nominal = replace(nominal, fit_variables=dataset.readers[NOMINAL].values(texts))
     sideband = None
     if _has_sideband(dataset):
-        sideband = sideband_of(nominal, dataset.events.sample_names, dataset.source.analysis)
+        names, analysis = dataset.events.sample_names, dataset.source.analysis
+        sideband = sideband_of(nominal, learned.classes.discriminant, names, analysis)
 
     def filler(reading: Reading) -> InputFiller:
         edges = dataset.survey.edges.get(reading.region, [])

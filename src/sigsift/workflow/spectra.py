@@ -8,7 +8,7 @@ from sigsift.analysis.schema import Analysis
 from sigsift.analysis.settings import Settings
 from sigsift.errors import InputError
 from sigsift.events import Events
-from sigsift.inference.discriminants import SignalProbability
+from sigsift.inference.discriminants import Discriminant
 from sigsift.inference.tables import ScoreTable, Sideband
 from sigsift.stats.histograms import Histogram, histograms, shape_edges
 
@@ -33,9 +33,10 @@ class EdgeFinder:
         return [shape_edges(values, _BINS) for values in columns]
 
 
-def sideband_of(nominal: ScoreTable, names: Sequence[str], analysis: Analysis) -> Sideband:
+def sideband_of(
+    nominal: ScoreTable, discriminant: Discriminant, names: Sequence[str], analysis: Analysis
+) -> Sideband:
     """The widest that holds no more than the stated share of any group of signals."""
-    discriminant = SignalProbability()
     scores, ends = discriminant(nominal.outputs), []
     groups = np.unique([analysis.groups[name] for name in names], return_inverse=True)[1]
     for group in np.unique(groups[nominal.samples[nominal.labels]]):

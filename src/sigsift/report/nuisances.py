@@ -1,0 +1,103 @@
+"""The ranking of a fit's nuisances, and what a systematic does to each bin."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.figure import Figure
+
+from sigsift.report.style import (
+    BACKGROUND,
+    CLASSES,
+    NEUTRAL,
+    SIGNAL,
+    SMALL_AXES,
+    few_ticks,
+    fitting,
+    labelled,
+    plain,
+)
+
+RANKED = 15
+_SIDES = {"up": SIGNAL, "down": BACKGROUND}
+_LEGEND: dict[str, Any] = {"loc": "upper center", "fontsize": 9, "borderaxespad": 0}
+
+
+class Changes(NamedTuple):
+    """Each bin's relative change by side, and its relative statistical error."""
+
+    fitted: dict[str, np.ndarray]
+    raw: dict[str, np.ndarray]
+    error: np.ndarray
+
+
+def ranking_figure(
+    impacts: Mapping[str, Mapping[str, Any]], pulls: Mapping[str, Mapping[str, float]] | None
+) -> Figure:
+    """The first of `Metrics.fit`'s impacts, beside their `pulls` or else their constraints."""
+    names = list(impacts)[:RANKED]
+    height, rows = 1.45 + 0.24 * len(names), np.arange(len(names))
+    figure = Figure(figsize=(5.6, height))
+    with mpl.rc_context(SMALL_AXES):
+        left = figure.add_axes((0.38, 0.55 / height, 0.33, 1 - 1.3 / height))
+        right = figure.add_axes((0.74, 0.55 / height, 0.22, 1 - 1.3 / height))
+        for side, colour in _SIDES.items():
+            before = [impacts[name][f"prefit_{side}"] or 0 for name in names]
+            after = [impacts[name][side] for name in names]
+            left.barh(rows, before, 0.7, fill=False, ec=colour, lw=0.8, label=f"Pre-fit, {side}")
+            left.barh(rows, after, 0.7, color=colour, alpha=0.6, label=f"Post-fit, {side}")
+        right.axvspan(-1, 1, color="0.9")
+        reach = 2.0
+        for row, name in enumerate(names):
+            is_free = impacts[name]["prefit_up"] is None
+            expected = {"value": float(is_free), "error": impacts[name]["constraint"]}
+            if own := expected if pulls is None else pulls.get(name):
+                marker, reach = "ks" if is_free else "ko", max(reach, abs(own["value"]) + 0.5)
+                right.errorbar(own["value"], row, xerr=own["error"], fmt=marker, ms=3, lw=1)
+        for axes, title, end in (
+            (left, "Impact on μ", max(np.abs(left.get_xlim()))),
+            (right, "Constraint" if pulls is None else "Pull", reach),
+        ):
+            axes.axvline(0, color=NEUTRAL, lw=0.8)
+            axes.set(xlim=(-end, end), ylim=(len(names) - 0.5, -0.5), yticks=[])
+            few_ticks(axes.xaxis, -end, end)
+            labelled(axes, title, "")
+        texts = [plain(name, 44) for name in names]
+        left.set_yticks(rows, texts, size=fitting(texts, 9, 2))
+        right.set_yticks(rows, [""] * len(names))
+    figure.legend(ncols=2, bbox_to_anchor=(0.66, 1 - 0.3 / height), **_LEGEND)
+    return figure
+
+
+def variation_figure(title: str, widths: Mapping[str, int], classes: Sequence[Changes]) -> Figure:
+    """The background above the signal. `widths` has each channel's count of bins."""
+    figure, ends = Figure(figsize=(5.6, 4.2)), np.cumsum(list(widths.values()))
+    edges = np.arange(ends[-1] + 1)
+    with mpl.rc_context(SMALL_AXES):
+        for foot, (name, _), own in zip((0.48, 0.12), CLASSES, classes, strict=True):
+            axes = figure.add_axes((0.12, foot, 0.84, 0.33))
+            error = 100 * own.error
+            axes.stairs(error, edges, baseline=-error, fill=True, color="0.88", label="Stat. error")
+            for side, colour in _SIDES.items():
+                line = {"color": colour, "lw": 1.4, "label": side.capitalize()}
+                axes.stairs(100 * own.fitted[side], edges, baseline=None, **line)
+                if side in own.raw:
+                    axes.plot(edges[1:] - 0.5, 100 * own.raw[side], "o", color=colour, ms=2.5)
+            end = 115 * np.abs([*own.fitted.values(), *own.raw.values()]).max() or 1
+            axes.vlines(ends[:-1], -end, end, color="black", lw=0.8)
+            axes.set(xlim=(0, ends[-1]), ylim=(-end, end), xticks=[])
+            few_ticks(axes.yaxis, -end, end)
+            labelled(axes, "", f"{name}'s change [%]")
+        shares = np.array(list(widths.values())) / ends[-1]
+        texts = [plain(name, 24) for name in widths]
+        size = min(
+            fitting([text], 9, 4.5 * share) for text, share in zip(texts, shares, strict=True)
+        )
+        axes.set_xticks(ends - ends[-1] * shares / 2, texts, size=max(size, 5))
+        axes.tick_params("x", length=0)
+        labelled(axes, "Each channel's bins, in order", "Signal's change [%]")
+    handles = figure.axes[0].get_legend_handles_labels()
+    heading = {"title": plain(title, 60), "title_fontsize": 10}
+    figure.legend(*handles, ncols=3, bbox_to_anchor=(0.54, 0.925), **heading, **_LEGEND)
+    return figure
