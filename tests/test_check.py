@@ -98,5 +98,11 @@ def test_pseudo_data_and_discrete_features_are_let_pass(here):
     write_analysis(Path("in"))
     analysis = write_analysis(Path("in"), data=pd.read_parquet("in/top.parquet")[:600])
     assert any("pseudo-data" in text for text in check(analysis).warnings)
+    top, zjets = (pd.read_parquet(f"in/{name}.parquet") for name in ("top", "zjets"))
+    for data in (top.sample(9000, replace=True, random_state=0), pd.concat([top, zjets])):
+        data = data.assign(event=range(len(data)))
+        assert any(
+            "pseudo-data" in text for text in check(write_analysis(Path("in"), data=data)).warnings
+        )
     discrete = {"features": ["floor(3 * x)", "floor(3 * y)", "floor(m / 5)"], "id": ["Entry$"]}
     assert check(write_analysis(Path("in")), **discrete).warnings == []

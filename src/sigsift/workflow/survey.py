@@ -167,7 +167,8 @@ def _varied_collisions(source: Source) -> Iterator[str]:
 def blind_copies(source: Source, events: Events) -> list[str]:
     """Refuse a simulated sample that is a skim or a conversion of the data in the signal region.
 
-    Where only a lesser part of it is, the data may as well be pseudo-data, so this warns.
+    Pseudo-data are drawn from the simulation, and only get a warning. They hold a lesser part of a
+    sample, or hold its events repeatedly, or mix several backgrounds and leave none out.
     """
     collisions = list(filter(source.is_collisions, source.inputs))
     if not collisions:
@@ -178,12 +179,19 @@ def blind_copies(source: Source, events: Events) -> list[str]:
             probe = events.features[rows[:: len(rows) // 2000 + 1]]
             seen = Seen.of(events.marks[rows], events.ids[rows], probe, np.arange(len(probe)))
             checks[name] = len(rows), LeakCheck(seen, routes=False)
+    drawn = [events.marks[:0]]
     for item in collisions:
         for block in BlockReader(item, source.analysis, labelled=False, keyed=False, checked=False):
+            marks = fingerprints(block.features[block.passed])
+            drawn.append(marks[np.isin(marks, events.marks)])
             for _, check in checks.values():
                 check.add(block.features[block.passed], block.keys[block.passed])
     shares = {name: check.copies / count for name, (count, check) in checks.items()}
-    if copied := [repr(name) for name, share in shares.items() if share > 0.5]:
+    backgrounds = [events.sample_names[n] for n in np.unique(events.samples[events.labels == 0])]
+    is_mixed = len(backgrounds) > 1 and all(shares[name] for name in backgrounds)
+    repeats = len(np.unique(np.concatenate(drawn))) < 0.9 * sum(map(len, drawn))
+    copied = [repr(name) for name, share in shares.items() if share > 0.5]
+    if copied and not (is_mixed or repeats):
         raise InputError(
             f"The sample {listed(copied)} holds the very events of the collision data in the blind "
             "signal region. Give it and the data each a `select`, so that no event passes both."
