@@ -196,9 +196,10 @@ def blind_copies(source: Source, events: Events) -> list[str]:
             f"The sample {listed(copied)} holds the very events of the collision data in the blind "
             "signal region. Give it and the data each a `select`, so that no event passes both."
         )
+    if not (shared := [repr(name) for name, share in shares.items() if share]):
+        return []
     return [
-        f"Some events of the sample {name!r} are also collision data of the signal region. Unless "
-        "those are pseudo-data, they aren't blind: give both samples a `select` that keeps them apart."
-        for name, share in shares.items()
-        if share
+        f"Some events of the sample {listed(shared)} are also collision data of the signal region. "
+        "Real data are then not blind: give both samples a `select` that keeps them apart. As "
+        "pseudo-data they must keep their ids, or members that trained on them score them too well."
     ]
