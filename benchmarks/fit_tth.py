@@ -20,7 +20,7 @@ DATA = '[samples.data]\nfiles = "pseudo_data.parquet"\nrole = "data"\n'
 
 
 def pseudo_data(samples: dict, rng: np.random.Generator) -> ak.Array:
-    """Each simulated event, a Poisson number of times."""
+    """Each simulated event, a Poisson number of times. It keeps its id, and so its fold."""
     parts = []
     for name, sample in samples.items():
         pattern = Path(sample["files"])
@@ -32,7 +32,7 @@ def pseudo_data(samples: dict, rng: np.random.Generator) -> ak.Array:
         counts = rng.poisson(factor * scale * events.genWeight.to_numpy())
         parts.append(events[np.repeat(np.arange(len(events)), counts)])
     events = ak.without_field(ak.concatenate(parts), "genWeight")
-    return events
+    return ak.with_field(events, np.arange(len(events)), "draw")
 
 
 def main(search: Path, output: Path) -> None:
@@ -40,7 +40,6 @@ def main(search: Path, output: Path) -> None:
     text = text.replace("140000", str(LUMINOSITY))
     output.mkdir()
     events = pseudo_data(tomllib.loads(text)["samples"], np.random.default_rng(0))
-    events["event"] = np.arange(len(events))
     ak.to_parquet(events, output / "pseudo_data.parquet")
     (analysis := output / "analysis.toml").write_text(text + DATA)
     blind = sigsift.train(analysis, output / "blind")

@@ -94,9 +94,13 @@ def variation_figure(title: str, widths: Mapping[str, int], classes: Sequence[Ch
         size = min(
             fitting([text], 9, 4.5 * share) for text, share in zip(texts, shares, strict=True)
         )
-        axes.set_xticks(ends - ends[-1] * shares / 2, texts, size=max(size, 5))
+        is_tight = size < 7
+        if is_tight:
+            texts = [plain(name, 12) for name in widths]
+        style = {"size": 7, "rotation": 35, "ha": "right"} if is_tight else {"size": size}
+        axes.set_xticks(ends - ends[-1] * shares / 2, texts, **style)
         axes.tick_params("x", length=0)
-        labelled(axes, "Each channel's bins, in order", "Signal's change [%]")
+        labelled(axes, "" if is_tight else "Each channel's bins, in order", "Signal's change [%]")
     handles = figure.axes[0].get_legend_handles_labels()
     heading = {"title": plain(title, 60), "title_fontsize": 10}
     figure.legend(*handles, ncols=3, bbox_to_anchor=(0.54, 0.925), **heading, **_LEGEND)

@@ -166,6 +166,8 @@ def _ratio(axes: Axes, stack: Stack, edges: np.ndarray, centres: np.ndarray) -> 
         error = np.nan_to_num(stack.error / total)
         _steps(axes, 1 + error, edges, 1 - error, **_BAND)
     axes.axhline(1, color=NEUTRAL, lw=0.8)
+    for own in stack.signals:
+        _steps(axes, 1 + own.values / total, edges, None, fill=False, edgecolor=own.colour, lw=1)
     if stack.data is not None:
         _points(axes, centres, stack.data, total)
         beyond = stack.data > _RATIO_RANGE[1] * np.nan_to_num(total)

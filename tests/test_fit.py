@@ -1,0 +1,288 @@
+"""The fit of a run, against pyhf and cabinetry, and where it meets the other features."""
+
+import json
+import warnings
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+import pyhf
+import pytest
+import uproot
+from toy_analysis import SYSTEMATICS, assess, collisions, draw, train, write_analysis
+
+import sigsift
+from sigsift.errors import FitError
+
+REGIONS = '[regions]\ncontrol = "iso >= 1 && m < 100"\ncheck = "iso >= 1 && m >= 100"\n'
+FIT = '[fit]\nbins = 5\nvalidation = ["check"]\n'
+FIGURES = ("significance", "limit", "mu_error", "significance_held_out")
+
+
+def edited(analysis, name, *pairs):
+    text = analysis.read_text()
+    for old, new in pairs:
+        assert old in text
+        text = text.replace(old, new)
+    (path := analysis.with_name(f"{name}.toml")).write_text(text)
+    return path
+
+
+def sample_key(name, line):
+    return f'files = "{name}.parquet"\n', f'files = "{name}.parquet"\n{line}\n'
+
+
+@pytest.fixture(scope="module")
+def analysis(tmp_path_factory):
+    path = write_analysis(tmp_path_factory.mktemp("fit"), REGIONS + SYSTEMATICS + FIT)
+    return edited(path, "floating", sample_key("zjets", "floating = true"))
+
+
+@pytest.fixture(scope="module")
+def run(analysis):
+    return train(analysis, analysis.with_name("run"))
+
+
+@pytest.fixture
+def changed(run, analysis, tmp_path):
+    """Assess the run with some text of its analysis replaced."""
+
+    def assessed(*pairs, **options):
+        name = f"{tmp_path.name}-{len(list(tmp_path.iterdir()))}"
+        return assess(run, tmp_path / name, edited(analysis, name, *pairs), **options)
+
+    return assessed
+
+
+@pytest.fixture
+def quiet():
+    """pyhf and cabinetry warn of their own dependencies, and cabinetry swaps the optimiser."""
+    backend = pyhf.get_backend()
+    with warnings.catch_warnings(action="ignore"):
+        yield
+        pyhf.set_backend(*backend)
+
+
+def figures(run):
+    return run.metrics.fit["signal"]
+
+
+def exported(run, folder, **options):
+    run.export("pyhf", path := folder / f"{len(list(folder.iterdir()))}.json", **options)
+    return json.loads(path.read_text())
+
+
+def yields(document):
+    return {
+        (channel["name"], sample["name"]): np.array(sample["data"])
+        for channel in document["channels"]
+        for sample in channel["samples"]
+    }
+
+
+def asimov(model, strength):
+    values = model.config.suggested_init()
+    values[model.config.poi_index] = strength
+    return model.expected_data(values)
+
+
+def minuit():
+    pyhf.set_backend("numpy", pyhf.optimize.minuit_optimizer(tolerance=1e-4, strategy=1))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("weight", ["w", "w / 1000"])
+def test_pyhf_excludes_each_limit_of_the_band_at_95_percent(changed, tmp_path, quiet, weight):
+    run = changed(
+        sample_key("higgs", f'weight = "{weight}"'), ('weight = "w * 0.9"', "factor = 0.9")
+    )
+    model, found = pyhf.Workspace(exported(run, tmp_path)).model(), figures(run)
+    assert model.config.suggested_bounds()[model.config.poi_index][1] > found["limit_band"][-1]
+    assert found["limit"] == found["limit_band"][2]
+    minuit()
+    for place, limit in enumerate(found["limit_band"]):
+        below, above = (
+            pyhf.infer.hypotest(share * limit, asimov(model, 0), model, return_expected_set=True)[1]
+            for share in (0.99, 1.01)
+        )
+        assert below[place] > 0.05 > above[place]
+
+
+def test_cabinetry_finds_our_significance_and_impacts(run, tmp_path, quiet):
+    import cabinetry
+
+    model, found = pyhf.Workspace(exported(run, tmp_path)).model(), figures(run)
+    data = list(asimov(model, 1))
+    theirs = cabinetry.fit.significance(model, data).observed_significance
+    assert found["significance"] == pytest.approx(theirs, rel=0.005)
+    best = cabinetry.fit.fit(model, data, strategy=2, tolerance=1e-4)
+    assert found["mu_error"] == pytest.approx(best.uncertainty[model.config.poi_index], rel=0.02)
+    ranking = cabinetry.fit.ranking(model, data, fit_results=best, tolerance=1e-4)
+    for name in list(found["impacts"])[:4]:
+        place, ours = ranking.labels.index(name), found["impacts"][name]
+        assert ours["up"] == pytest.approx(ranking.postfit_up[place], rel=0.02)
+        assert ours["down"] == pytest.approx(ranking.postfit_down[place], rel=0.02)
+
+
+def test_the_workspace_is_the_one_that_was_fitted(run, tmp_path):
+    found, edges = yields(exported(run, tmp_path)), figures(run)["edges"]
+    assert set(edges) == {"signal region", "control"}
+    assert {channel for channel, _ in found} == set(edges)
+    assert (edges["signal region"][0], edges["signal region"][-1]) == (0, 1) and len(
+        edges["signal region"]
+    ) <= 6
+    for name, own in run.scores.groupby("sample", observed=True):
+        expected = np.histogram(own.score, edges["signal region"], weights=own.weight)[0]
+        np.testing.assert_allclose(found["signal region", name], expected, rtol=1e-6)
+
+
+def test_the_exports_options_keep_their_meaning(run, tmp_path):
+    assert len(yields(exported(run, tmp_path, bins=2))["signal region", "higgs"]) == 2
+    [passing] = yields(exported(run, tmp_path, bins=1))["signal region", "higgs"]
+    assert passing == pytest.approx(run.metrics.samples["higgs"]["selected_yield"])
+    bare = exported(run, tmp_path, uncertainties=False)
+    kinds = {m["type"] for c in bare["channels"] for s in c["samples"] for m in s["modifiers"]}
+    assert kinds == {"normfactor"}
+
+
+def test_the_histograms_and_the_card_hold_the_workspace(run, tmp_path):
+    found = yields(exported(run, tmp_path))
+    expected = {(channel.replace(" ", "_"), name): own for (channel, name), own in found.items()}
+    run.export("histograms", tmp_path / "combine")
+    card = (tmp_path / "combine/datacard.txt").read_text()
+    rows = [line.split() for line in card.splitlines()]
+    channels, (names, numbers) = (
+        [row[1:] for row in rows if row[0] == key] for key in ("bin", "process")
+    )
+    [rates] = [row[1:] for row in rows if row[0] == "rate"]
+    shapes = [row for row in rows if row[1:2] == ["shape"]]
+    assert shapes and "norm_zjets rateParam control zjets" in card and "autoMCStats" in card
+    with uproot.open(tmp_path / "combine/histograms.root") as file:
+        for place, key in enumerate(zip(channels[1], names, strict=True)):
+            values, edges = file["/".join(key)].to_numpy()
+            np.testing.assert_allclose(values, expected[key])
+            np.testing.assert_allclose(edges, figures(run)["edges"][key[0].replace("_", " ")])
+            assert float(rates[place]) == pytest.approx(values.sum())
+            assert (int(numbers[place]) <= 0) == (key[1] == "higgs")
+            for row in (row for row in shapes if row[2 + place] != "-"):
+                assert all(f"{'/'.join(key)}_{row[0]}{side}" in file for side in ("Up", "Down"))
+
+
+def test_blind_data_change_no_output(run, analysis, tmp_path):
+    assert figures(run)["observed"] is None and figures(run)["control_fit"]["pulls"]
+    data = collisions()
+    data.loc[data.iso < 1, "x"] += 2
+    path = write_analysis(tmp_path / "in", REGIONS + SYSTEMATICS + FIT, data)
+    other = train(
+        edited(path, "floating", sample_key("zjets", "floating = true")), tmp_path / "run"
+    )
+    assert figures(other) == figures(run)
+    assert exported(other, tmp_path) == exported(run, tmp_path)
+
+
+def test_unblinding_keeps_the_bins_and_finds_an_injected_signal(tmp_path, quiet):
+    data = pd.concat([collisions(), draw(180, 1.5, 12)], ignore_index=True)
+    blind = train(write_analysis(tmp_path / "in", REGIONS + FIT, data), tmp_path / "blind")
+    run = assess(blind, tmp_path / "seen", unblind=True)
+    found, seen = figures(run), figures(run)["observed"]
+    assert {key: found[key] for key in (*FIGURES, "edges")} == {
+        key: figures(blind)[key] for key in (*FIGURES, "edges")
+    }
+    low, high = seen["mu_interval"]
+    assert abs(seen["mu"] - 3) < high - low < 1.5
+    workspace = pyhf.Workspace(exported(run, tmp_path))
+    observed = workspace.data(model := workspace.model())
+    minuit()
+    assert pyhf.infer.mle.fit(observed, model)[model.config.poi_index] == pytest.approx(
+        seen["mu"], rel=0.005
+    )
+    assert pyhf.infer.hypotest(seen["limit"], observed, model) == pytest.approx(0.05, rel=0.02)
+
+
+def test_a_systematic_that_changes_nothing_moves_nothing(run, changed):
+    idle = '[systematics.idle]\nup = { columns = { x = "x * 1" } }\n[fit]'
+    found = figures(changed(("[fit]", idle)))
+    assert found["edges"] == figures(run)["edges"]
+    assert [found[key] for key in FIGURES] == pytest.approx([figures(run)[key] for key in FIGURES])
+
+
+def test_a_validation_region_has_no_say(run, changed):
+    found = figures(changed(('"iso >= 1 && m >= 100"', '"iso >= 1 && m >= 120"')))
+    assert {key: found[key] for key in (*FIGURES, "edges", "control_fit")} == {
+        key: figures(run)[key] for key in (*FIGURES, "edges", "control_fit")
+    }
+
+
+def test_categories_divide_the_signal_region(run, changed, tmp_path):
+    other = changed(("[fit]", '[fit]\ncategories = { low = "score < 0.5", rest = "m > 0" }'))
+    whole, parts = (yields(exported(own, tmp_path)) for own in (run, other))
+    for name in ("higgs", "top", "zjets"):
+        total = parts["low", name].sum() + parts["rest", name].sum()
+        assert total == pytest.approx(whole["signal region", name].sum())
+
+
+def test_the_users_edges_of_any_variable(changed, analysis, tmp_path):
+    run = changed(("bins = 5", 'variable = "m / 2"\nedges = [40, 50, 55, 70]'))
+    events = pd.read_parquet(analysis.with_name("top.parquet")).query("iso < 1")
+    expected = np.histogram(events.m / 2, [40, 50, 55, 70], weights=events.w)[0]
+    np.testing.assert_allclose(yields(exported(run, tmp_path))["signal region", "top"], expected)
+    assert figures(run)["significance_held_out"] == pytest.approx(figures(run)["significance"])
+    assert any("leave out" in text for text in run.metrics.warnings)
+
+
+@pytest.mark.parametrize("weight", [-1e-4, 1e-4])
+def test_a_negligible_sample_costs_no_bins(run, changed, analysis, weight):
+    draw(6, 0.5, 20).assign(w=weight, iso=0.5).to_parquet(
+        analysis.with_name(f"rare{weight}.parquet")
+    )
+    rare = f'[samples.rare]\nfiles = "rare{weight}.parquet"\nrole = "background"\n[fit]'
+    found = figures(changed(("[fit]", rare)))
+    assert len(found["edges"]["signal region"]) == len(figures(run)["edges"]["signal region"])
+    assert found["significance"] == pytest.approx(figures(run)["significance"], rel=0.02)
+
+
+def test_a_group_is_one_template(run, changed, tmp_path):
+    free = 'group = "all"\nfloating = true'
+    other = changed(("floating = true", free), sample_key("top", free))
+    apart, joined = (yields(exported(own, tmp_path)) for own in (run, other))
+    assert {name for _, name in joined} == {"higgs", "all"}
+    total = apart["signal region", "top"].sum() + apart["signal region", "zjets"].sum()
+    assert joined["signal region", "all"].sum() == pytest.approx(total)
+
+
+def test_signals_are_summed_or_separate(run, changed, analysis):
+    draw(1500, 1.5, 30).assign(w=0.08).to_parquet(analysis.with_name("heavy.parquet"))
+    heavy = (
+        "[fit]",
+        '[samples.heavy]\nfiles = "heavy.parquet"\nrole = "signal"\n[fit]',
+    )
+    summed = figures(changed(heavy))
+    apart = changed(heavy, ("[fit]", '[fit]\nsignals = "separate"')).metrics.fit
+    assert summed["signals"] == ["heavy", "higgs"] == list(apart)
+    assert apart["higgs"]["limit"] == pytest.approx(figures(run)["limit"])
+    assert apart["heavy"]["limit"] == pytest.approx(apart["higgs"]["limit"] / 2, rel=0.2)
+    assert summed["limit"] == pytest.approx(apart["higgs"]["limit"] / 3, rel=0.2)
+
+
+def test_a_fit_that_fails_gives_no_number(changed, tmp_path):
+    """One bin can't tell a signal from a free background."""
+    run = changed((REGIONS, ""), (FIT, "[fit]\nbins = 1\n"))
+    assert [figures(run)[key] for key in FIGURES] == [None] * 4
+    assert any("The fit gives no" in text for text in run.metrics.warnings)
+    with pytest.raises(FitError, match="can't be fitted"):
+        run.export("pyhf", tmp_path / "workspace.json")
+
+
+def test_fitting_leaves_jax_and_pyhf_as_they_were(run, changed, quiet):
+    pyhf.set_backend("numpy", precision="32b")
+    assert figures(changed()) == figures(run)
+    assert pyhf.get_backend()[0].precision == "32b" and not jax.config.jax_enable_x64
+
+
+def test_a_fit_can_be_asked_for_afterwards(here):
+    plain = train(write_analysis(Path("in")), "plain")
+    assert plain.metrics.fit == {}
+    later, at_once = assess(plain, "later", fit=True), train("in/analysis.toml", "once", fit=True)
+    assert figures(later) == figures(at_once) == figures(sigsift.load("later"))
+    assert figures(later)["significance"] > plain.metrics.ams_with_simulation_statistics
