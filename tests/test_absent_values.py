@@ -53,6 +53,34 @@ def test_a_process_column_names_the_samples(suffix, here):
     assert "'process' is 'diboson', which no sample names" in " ".join(run.metrics.warnings)
 
 
+def test_a_process_is_normalised_by_its_own_rows(here):
+    names = ["ttH", "tt", "wjets"]
+    parts = [draw(300 + n, n == 0, n).assign(process=name, w=n + 1) for n, name in enumerate(names)]
+    pd.concat(parts).to_parquet("all.parquet", index=False)
+
+    def analysis(total):
+        (path := Path("analysis.toml")).write_text(f"""
+            files = "all.parquet"
+            label = "process"
+            weight = "w"
+            luminosity = 10
+            samples.ttH = {{ role = "signal", cross_section = 3, sum_of_weights = "events" }}
+            [samples.rest]
+            role = "background"
+            select = "process != 'ttH'"
+            cross_section = 7
+            sum_of_weights = {total}
+        """)
+        return path
+
+    path = analysis("""{ events = true, select = "process != 'ttH'" }""")
+    yields = sigsift.read(path).groupby("sample", observed=True)["weight"].sum()
+    assert yields.to_dict() == pytest.approx({"ttH": 30, "rest": 70})
+    assert "no sample names" not in " ".join(check(path).warnings)
+    with pytest.raises(InputError, match="say which rows its sum of weights is over"):
+        check(analysis('"events"'))
+
+
 def test_a_column_that_divides_a_file_is_no_feature_and_data_are_scored_without_it(here):
     frame = pd.concat([draw(300, n, n).assign(isSignal=[0, 1, np.nan][n]) for n in range(3)])
     frame.to_parquet("mc.parquet", index=False)

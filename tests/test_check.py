@@ -51,7 +51,7 @@ def test_the_cut_flow_takes_one_condition_at_a_time(select, cuts, here):
     for step, cut in zip(steps, cuts, strict=True):
         top = top.query(cut)
         assert (step.events["top"], step.yields["top"]) == (len(top), top.w.sum())
-        assert step.cut in (cut, select)
+        assert step.cut == cut.replace(" or ", " || ").replace(" and ", " && ").replace("~", "!")
 
 
 def test_read_gives_what_a_training_sees(here):

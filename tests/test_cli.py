@@ -98,10 +98,14 @@ class TestEveryReader:
         refused(line, "bad.csv", "PRI_met")
 
     @pytest.mark.parametrize("cell", ["many", np.inf, -1e300])
-    def test_a_cell_that_is_no_usable_number(self, refused, frame, line, cell):
+    def test_a_cell_that_is_no_usable_number(self, refused, frame, line, cell, command, caplog):
         frame.loc[150, "PRI_met"] = cell
         frame.to_csv("bad.csv", index=False)
-        refused(line, "bad.csv", "PRI_met", "row 151")
+        if line.startswith("predict") and cell != "many":
+            assert command(line)[0] == 0
+            assert "bad.csv: the feature 'PRI_met' is infinite in 1 of the rows" in caplog.text
+        else:
+            refused(line, "bad.csv", "PRI_met", "row 151")
 
 
 @pytest.mark.parametrize(

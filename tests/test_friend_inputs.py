@@ -162,6 +162,28 @@ def test_a_friend_cannot_move_the_blind_region(files):
         sigsift.read(describe(top, background=own, more=more))
 
 
+@pytest.mark.parametrize("change", ["file", "content", "tree", "none"])
+def test_an_assessment_cannot_move_the_blind_region_by_a_friend(change, files):
+    inverted = EXTRA["new"] | {"c": 2 - EXTRA["new"]["c"]}
+    write_trees("extra/new.root", Friends=EXTRA["new"], Later=inverted)
+
+    def analysis(friend):
+        top = TOP + 'friends = "extra/{stem}.root"\nselect = "c > 1"\nregions.low = "c <= 1"'
+        data = f'[samples.data]\nrole = "data"\nfiles = "new.root"\nfriends = "{friend}"'
+        return describe(top, more=data)
+
+    run = train("run", analysis("extra/new.root:Friends"))
+    if change == "none":
+        shutil.copy("extra/new.root", "copy.root")
+        again = toy_analysis.assess(run, "again", analysis("copy.root:Friends"))
+        assert again.metrics.samples == run.metrics.samples
+        return
+    write_trees("extra/new.root" if change == "content" else "other.root", Friends=inverted)
+    friend = {"file": "other.root", "content": "extra/new.root", "tree": "extra/new.root:Later"}
+    with pytest.raises(InputError, match="blind by 'c', which now comes from another friend"):
+        toy_analysis.assess(run, "again", analysis(friend[change]))
+
+
 DRAWN = """
 void drawn() {
   TChain events("Events"), extra("Friends");

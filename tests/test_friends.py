@@ -370,9 +370,9 @@ def test_a_samples_name_stays_inside_the_folder(run):
 
 
 def test_a_failure_leaves_no_part_of_a_file_and_no_empty_folder(run):
-    write(bad=toy(50, 0, a=np.full(50, np.inf)))
+    write(bad=toy(50, 0, event=np.full(50, np.nan)))
     Path("out").mkdir()
-    with pytest.raises(InputError, match="finite in float32"):
+    with pytest.raises(InputError, match="bad.root.*event"):
         run.write_predictions(["new.root", "bad.root"], "out/{stem}/{tree}/f.root", jobs=1)
     assert [path.name for path in Path("out").iterdir()] == ["new"]
     assert len(read("out/new/Events/f.root")) == 200

@@ -22,16 +22,21 @@ class WeightSum(Section):
     """Numbered from 1, as in ROOT."""
     events: Literal[True] | str | None = None
     """An expression summed over all events, or true for their weight. Wrong for skimmed files."""
+    select: str | None = None
+    """The rows that `events` sums over, where a table holds several processes."""
 
     @pydantic.model_validator(mode="after")
     def _one_source(self) -> Self:
         given = [value is not None for value in (self.branch, self.histogram, self.events)]
         if sum(given) != 1 or (self.histogram is None) != (self.bin is None):
             raise ValueError("give one of `branch`, `events`, or `histogram` with `bin`")
+        if self.select and self.events is None:
+            raise ValueError("`select` goes with `events`")
         return self
 
 
-def _weight_sum(value: Any) -> Any:
+def weight_sum(value: Any) -> Any:
+    """A number or a `WeightSum`, from any of their spellings."""
     if isinstance(value, str):
         with suppress(ValueError):
             value = float(value)
@@ -46,7 +51,7 @@ def _weight_sum(value: Any) -> Any:
     return WeightSum.model_validate(value) if isinstance(value, dict) else value
 
 
-SumOfWeights = Annotated[Positive | WeightSum | None, BeforeValidator(_weight_sum)]
+SumOfWeights = Annotated[Positive | WeightSum | None, BeforeValidator(weight_sum)]
 
 
 class Sample(Section):

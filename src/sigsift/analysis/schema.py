@@ -5,7 +5,7 @@ from typing import Any, Self
 import pydantic
 
 from sigsift.analysis.physics import Vocabulary
-from sigsift.analysis.samples import Sample, Systematic
+from sigsift.analysis.samples import Sample, Systematic, WeightSum, weight_sum
 from sigsift.analysis.section import Positive, Section, Text, Texts
 from sigsift.errors import suggest
 
@@ -128,12 +128,21 @@ def _sharing(name: str, sample: Any, files: Any, label: Any) -> Any:
     if "select" not in keys:
         quote = "'" if '"' in name else '"'
         column = label if str(label).isidentifier() else f"`{label}`"
-        return sample | {"files": files, "select": f"{column} == {quote}{name}{quote}"}
-    if label and str(label).casefold() not in str(keys["select"]).casefold():
+        sample = sample | {"select": f"{column} == {quote}{name}{quote}"}
+    elif label and str(label).casefold() not in str(keys["select"]).casefold():
         raise ValueError(
             f"the `select` of {name!r} takes the place of its name, so it must test {label!r} too, "
             f'as in {label} == "{name}" && ...'
         )
+    total = weight_sum(keys.get("sum_of_weights"))
+    if isinstance(total, WeightSum) and total.events and not total.select:
+        if "select" in keys:
+            raise ValueError(
+                f"the sample {name!r} shares its table, so say which rows its sum of weights is over, "
+                'as in { events = true, select = "dsid == 410470" }, or select = "true" for all'
+            )
+        sample = {key: own for key, own in sample.items() if key.casefold() != "sum_of_weights"}
+        sample["sum_of_weights"] = total.changed(select=sample["select"])
     return sample | {"files": files}
 
 

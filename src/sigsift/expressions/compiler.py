@@ -29,7 +29,9 @@ class Table(NamedColumns, Protocol):
     """`tables.base.Table` says what each of these does."""
 
     rows: int | None
+    remark: str
 
+    def depth(self, column: str) -> int | None: ...
     def convert(self, values: Any, column: str, kind: Kind, start: int) -> Any: ...
 
 
@@ -143,7 +145,9 @@ class Compiler:
         if (plain := functions.plain_name(name)) in functions.CONSTANTS:
             return constant(functions.CONSTANTS[plain])
         hint = suggest(name, [*self.table.columns, *self.vocabulary.names])
-        error = AbsentColumnError(f"{self.table.name} has no column {name!r}. {hint}")
+        error = AbsentColumnError(
+            f"{self.table.name} has no column {name!r}. {self.table.remark}{hint}"
+        )
         error.name = name
         raise error
 

@@ -32,7 +32,9 @@ class Language:
         return Expression.of(text, compiler.parse(text), compiler)
 
     def _definition(self, text: str, local: Local | None) -> Value:
-        compiler = replace(self._compiler, undefined=True, guarded=True, local=local)
+        compiler = replace(
+            self._compiler, undefined=True, guarded=True, local=local, loop_names=False
+        )
         with _explained(text, compiler.table):
             return compiler.value(compiler.parse(text))
 

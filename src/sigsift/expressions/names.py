@@ -12,6 +12,7 @@ from sigsift.errors import InputError
 from sigsift.expressions import operations as ops
 from sigsift.expressions.formula import Formula, Use, apply
 from sigsift.expressions.particles import Particles, is_clear_of
+from sigsift.expressions.syntax import ExpressionError
 
 Value: TypeAlias = Formula | Particles
 Local: TypeAlias = Callable[[str, bool], Formula | None]  # a name, and whether it is known outside
@@ -47,6 +48,8 @@ class Names:
         self._open.append(key)
         try:
             yield
+        except ExpressionError as error:
+            raise InputError(f"{key} {error}.") from None
         finally:
             self._open.pop()
 

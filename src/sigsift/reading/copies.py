@@ -52,6 +52,8 @@ def copy_warnings(source: Source, events: Events) -> Iterator[str]:
             if one is other or _weight_of(one, source) != _weight_of(other, source):
                 continue
             names = one.table.name, other.table.name
+            if names[0] == names[1]:
+                names = f"the sample {one.sample!r}", f"the sample {other.sample!r}"
             if first % 2 == second % 2:
                 within.append((count, *names))
             else:

@@ -9,11 +9,15 @@ from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError, listed, suggest
 from sigsift.expressions.compiler import AbsentColumnError
 from sigsift.expressions.expression import Expression, Language
+from sigsift.expressions.formula import Scope
+from sigsift.expressions.operations import truth
 from sigsift.expressions.particles import Particles
 from sigsift.expressions.root_differences import SecondOpinion, has_range_in_form
+from sigsift.expressions.slips import slips
 from sigsift.reading.blocks import BlockReader
 from sigsift.reading.guards import TRUTH, suspicion
 from sigsift.reading.source import Input, Source
+from sigsift.tables.base import Table
 
 _SEEN, _OF_SAMPLE, _SELECTED = range(3)  # the rows in which an expression's value matters
 
@@ -47,6 +51,7 @@ def expression_warnings(source: Source, may_refuse: bool = True) -> list[str]:
     return [
         *_default_warnings(source, may_refuse),
         *_root_warnings(source),
+        *dict.fromkeys(_slips(source)),
         *_truth_warnings(source),
         *_process_warnings(source),
     ]
@@ -119,6 +124,15 @@ def _difference(opinion: SecondOpinion, counts: Counter[str]) -> str:
     return f"ROOT would give {text!r} another value, {where}. {advice}."
 
 
+def _slips(source: Source) -> Iterator[str]:
+    analysis = source.analysis
+    sides = (side for own in analysis.systematics.values() for side in own.sides.values())
+    replacing = {text for side in sides for text in side.columns.values()}
+    for item in source.inputs:
+        for own in _bound(Language(item.table, analysis), list(_texts(analysis, item))):
+            yield from slips(own.text, own.compiler, own.text in replacing)
+
+
 def _default_warnings(source: Source, may_refuse: bool) -> list[str]:
     """Of columns that `alt` replaces in whole files. One that no file has is taken for a typo."""
     analysis, lacking = source.analysis, defaultdict[str, list[str]](list)
@@ -148,9 +162,9 @@ def _truth_warnings(source: Source) -> list[str]:
     analysis, table = source.analysis, source.inputs[0].table
     words = sorted(filter(table.find, analysis.words_behind(analysis.select)))
     label = analysis.label and table.find(analysis.label)
-    if truth := [repr(w) for w in words if table.find(w) == label or suspicion(w) == TRUTH]:
+    if found := [repr(w) for w in words if table.find(w) == label or suspicion(w) == TRUTH]:
         return [
-            f"`select` reads {listed(truth)}, which looks like generator truth, so predict may "
+            f"`select` reads {listed(found)}, which looks like generator truth, so predict may "
             "score no event of collision data. Put that condition in the samples' own `select`."
         ]
     return []
@@ -167,13 +181,26 @@ def _process_warnings(source: Source) -> list[str]:
         selects = [sample.select for sample in samples if sample and sample.select]
         if len(items) < 2 or len(selects) < len(items):
             continue
-        tests = [own.uses("text") for own in map(Language(table, analysis).bind, selects)]
+        cuts = list(map(Language(table, analysis).bind, selects))
+        tests = [cut.uses("text") for cut in cuts]
         for column in set.intersection(*({use.name for use in uses} for uses in tests)):
-            chunks = table.filled_chunks({column: "text"})
-            values = {str(text) for chunk in chunks for text in np.unique(chunk.columns[column])}
-            if others := sorted(values - {use.text for uses in tests for use in uses}):
+            named = {use.text for uses in tests for use in uses}
+            if others := sorted(_untaken(table, column, cuts) - named):
                 warnings.append(
                     f"{name} has rows whose {column!r} is {listed(map(repr, others))}, which no "
                     "sample names. Add a sample for each, unless they are to be left out."
                 )
     return warnings
+
+
+def _untaken(table: Table, column: str, cuts: list[Expression]) -> set[str]:
+    """The texts in a column of which no row passes any of the cuts."""
+    every, taken = set[str](), set[str]()
+    wanted = {name: kind for cut in cuts for name, kind in cut.columns.items()}
+    for chunk in table.filled_chunks(wanted):
+        scope, texts = Scope(chunk.columns, chunk.size, chunk.start), chunk.columns[column]
+        if wanted[column] != "text":
+            texts = table.convert(texts, column, "text", chunk.start)
+        every.update(map(str, np.unique(texts)))
+        taken.update(str(text) for cut in cuts for text in np.unique(texts[truth(cut(scope))]))
+    return every - taken

@@ -11,6 +11,7 @@ from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError
 from sigsift.expressions.expression import Language
 from sigsift.expressions.formula import Scope
+from sigsift.expressions.operations import truth
 from sigsift.tables.base import Table
 from sigsift.tables.formats import format_of, open_table
 
@@ -48,8 +49,8 @@ def _sums(
     source: WeightSum, weight: str | None, tables: list[Table], words: Vocabulary
 ) -> Iterator[float]:
     if source.events is not None:
-        text = weight if source.events is True else source.events
-        yield from (total(table, text or "1", words) for table in tables)
+        text = (weight if source.events is True else source.events) or "1"
+        yield from (total(table, text, words, source.select) for table in tables)
         return
     from sigsift.tables.root_files import histogram_bin
 
@@ -66,11 +67,14 @@ def _sums(
             yield total(open_table(path, tree), branch)
 
 
-def total(table: Table, text: str, words: Vocabulary | None = None) -> float:
-    """The sum of an expression over all rows."""
-    expression = Language(table, words).bind(text)
+def total(
+    table: Table, text: str, words: Vocabulary | None = None, select: str | None = None
+) -> float:
+    """The sum of an expression over all rows, or those that pass `select`."""
+    language = Language(table, words)
+    value, cut = language.bind(text), language.bind(select or "1")
     if table.rows == 0:
         return 0.0
-    chunks = table.filled_chunks(expression.columns or table.any_column())
+    chunks = table.filled_chunks(cut.columns | value.columns or table.any_column())
     scopes = (Scope(chunk.columns, chunk.size, chunk.start) for chunk in chunks)
-    return float(sum(expression(scope).sum(dtype=float) for scope in scopes))
+    return float(sum(value(scope)[truth(cut(scope))].sum(dtype=float) for scope in scopes))

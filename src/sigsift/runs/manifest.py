@@ -15,7 +15,7 @@ from sigsift.analysis.toml_file import placed_in, within
 from sigsift.folds import Split
 from sigsift.inference.assessment import Criteria
 from sigsift.inference.metrics import FigureOfMerit
-from sigsift.reading.blinding import BlindFile, BlindRegion
+from sigsift.reading.blinding import BlindFile, BlindRegion, friend_tree
 from sigsift.stats.significance import Significance
 from sigsift.storage.remote import is_url
 from sigsift.tables.identity import is_sampled
@@ -136,7 +136,12 @@ class Manifest(Section):
         if self.settings.unblind or not self.analysis.data_samples:
             return earlier
         files = [
-            BlindFile(checksum=digest, tree=tree, select=sample.select)
+            BlindFile(
+                checksum=digest,
+                tree=tree,
+                select=sample.select,
+                friend_trees=list(map(friend_tree, sample.friends or self.analysis.friends)),
+            )
             for sample in self.analysis.data_samples.values()
             for pattern, tree in map(split_suffix, sample.files)
             for path, digest in self.inputs.items()
@@ -145,7 +150,10 @@ class Manifest(Section):
         whole = not any(map(is_sampled, self.inputs.values()))
         select = self.analysis.select
         words = self.analysis.behind(select, *(file.select for file in files))
-        own = BlindRegion(select=select, files=files, vocabulary=words, hashed_whole=whole)
+        inputs = sorted(self.inputs.values()) if any(file.friend_trees for file in files) else []
+        own = BlindRegion(
+            select=select, files=files, vocabulary=words, hashed_whole=whole, inputs=inputs
+        )
         return earlier if own in earlier else [*earlier, own]
 
     def placed_in(self, folder: Path) -> Self:

@@ -1,0 +1,67 @@
+"""Expressions that are valid, but seldom what their author means."""
+
+from collections.abc import Iterator
+
+from sigsift.expressions import functions, syntax
+from sigsift.expressions.compiler import Compiler
+from sigsift.expressions.syntax import Call, Chain, Choice, Index, Member, Name, Node, Prefix
+
+_FILE = "the file"
+_TESTS = (*syntax.COMPARISONS, "&&", "||", "and", "or", "!")
+_REDUCING = (*functions.REDUCTIONS, *functions.COUNTS, ".empty")
+
+
+def slips(text: str, compiler: Compiler, replaces_column: bool = False) -> Iterator[str]:
+    """A warning for each. With `replaces_column`, the value stands among the file's own lists."""
+    root = compiler.parse(text)
+    mixes = [_orders(root, compiler) | {_FILE}] if replaces_column else []
+    for node in syntax.walk(root):
+        match node:
+            case Call(name, (argument,)) if _is_count(name) and _is_test(argument):
+                yield (
+                    f"In {text!r}, {name.lstrip('.')} gives the length of the list, whichever "
+                    "items pass. To count those that do, write sum(...)."
+                )
+            case Index(base, index):
+                mixes.append(_orders(base, compiler) | _orders(index, compiler, is_index=True))
+            case _:
+                mixes.append(_orders(node, compiler))
+    if mixed := next((orders for orders in mixes if len(orders) > 1), None):
+        yield (
+            f"{text!r} pairs the items of {' and '.join(sorted(mixed))} by their place, but a collection "
+            "has its own selection and order. Make the column one of the collection's `fields`."
+        )
+
+
+def _is_count(name: str) -> bool:
+    return functions.plain_name(name) in functions.COUNTS and not name.endswith("$")
+
+
+def _is_test(node: Node) -> bool:
+    match syntax.bare(node):
+        case Chain(_, (operator, *_)) | Prefix(operator) if operator in _TESTS:
+            return True
+        case Chain(operands, ("&" | "|", *_)):
+            return all(map(_is_test, operands))
+    return False
+
+
+def _orders(node: Node, compiler: Compiler, is_index: bool = False) -> set[str]:
+    """Whose order a list's items are in, or those that an index counts: collections', the file's."""
+    words, node = compiler.vocabulary, syntax.bare(node)
+    match node:
+        case Name(text) if compiler.is_column(node):
+            return {_FILE} if compiler.table.depth(compiler.table.need(text)) else set()
+        case Name(text) if (head := text.partition(".")[0]) in words.define:
+            return _orders(compiler.parse(words.define[head].value), compiler, is_index)
+        case Name(text):
+            return {text.partition(".")[0]} & words.collections.keys()
+        case Call(name, arguments):
+            plain = functions.plain_name(name)
+            reduces = plain in _REDUCING and len(arguments) == 1
+            is_place = is_index and plain in ("argmin", "argmax")
+            if plain not in functions.FUNCTIONS or (reduces and not is_place):
+                return set()
+        case _ if not isinstance(node, Chain | Prefix | Choice | Member):
+            return set()
+    return set[str]().union(*(_orders(part, compiler) for part in syntax.children(node)))
