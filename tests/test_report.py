@@ -7,6 +7,7 @@ from unittest import mock
 import matplotlib
 import numpy as np
 import pytest
+from matplotlib import cbook
 from scipy import stats
 from toy_analysis import HOSTILE, REGIONS, TREES, draw, train, write_analysis
 
@@ -67,7 +68,8 @@ def test_a_name_stays_text_in_a_plot(name):
         figure = performance.roc_figure({name: (np.array([0.1, 1]), np.array([0.5, 1]))})
         render(figure, ["png", "pdf"])
     (text,) = figure.axes[0].get_legend().get_texts()
-    assert text.get_text().strip() == name and not text.get_parse_math()
+    assert not cbook.is_math_text(text.get_text())
+    assert text.get_text().strip().replace(r"\$", "$") == name  # as matplotlib draws it
 
 
 def test_the_report_is_rebuilt_from_a_moved_folder_alone(run, tmp_path):

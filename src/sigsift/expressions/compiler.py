@@ -4,6 +4,7 @@ Only the operators and functions that this package lists are ever applied. Nothi
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol
@@ -144,6 +145,8 @@ class Compiler:
             return constant(tree_formula.LOOP_NAMES.index(name))
         if (plain := functions.plain_name(name)) in functions.CONSTANTS:
             return constant(functions.CONSTANTS[plain])
+        with suppress(InputError):  # a job without events has any column
+            return self._column(self.table.need(name))
         hint = suggest(name, [*self.table.columns, *self.vocabulary.names])
         error = AbsentColumnError(
             f"{self.table.name} has no column {name!r}. {self.table.remark}{hint}"
