@@ -12,6 +12,8 @@ import pytest
 import sigsift
 from sigsift.analysis import limits, physics, samples
 from sigsift.analysis import schema as analysis
+from sigsift.analysis.fit import Fit
+from sigsift.analysis.plots import Plots
 from sigsift.analysis.settings import Settings
 from sigsift.errors import InputError
 from sigsift.expressions import functions
@@ -22,7 +24,7 @@ REFERENCE = (
     "".join(
         page.read_text()
         for page in sorted(DOCS.glob("*.md"))
-        if page.stem in ("analysis", "expressions", "objects", "samples")
+        if page.stem in ("analysis", "expressions", "fit", "objects", "report", "samples")
     )
     + "# End"
 )
@@ -165,6 +167,8 @@ SECTIONS = {
     "Systematics": samples.Systematic,
     "Variations": samples.Variation,
     "The model": Settings,
+    "The keys of a fit": Fit,
+    "Labels and axes": Plots,
 }
 
 

@@ -109,6 +109,7 @@ def test_pyhf_excludes_each_limit_of_the_band_at_95_percent(changed, tmp_path, q
         assert below[place] > 0.05 > above[place]
 
 
+@pytest.mark.slow
 def test_cabinetry_finds_our_significance_and_impacts(run, tmp_path, quiet):
     import cabinetry
 

@@ -7,6 +7,7 @@ from unittest import mock
 import matplotlib
 import numpy as np
 import pytest
+from matplotlib import cbook
 from scipy import stats
 from toy_analysis import HOSTILE, REGIONS, TREES, draw, train, write_analysis
 
@@ -45,7 +46,7 @@ def saved(run):
 
 
 def test_every_figure_is_shown_and_saved(run):
-    assert saved(run) == FIGURES | {"region-1", "region-2"}
+    assert saved(run) == FIGURES | {f"region-{n}{end}" for n in (1, 2) for end in ("", "-inputs-1")}
 
 
 def test_the_result_comes_first_and_what_reproduces_it_last(run):
@@ -67,7 +68,8 @@ def test_a_name_stays_text_in_a_plot(name):
         figure = performance.roc_figure({name: (np.array([0.1, 1]), np.array([0.5, 1]))})
         render(figure, ["png", "pdf"])
     (text,) = figure.axes[0].get_legend().get_texts()
-    assert text.get_text().strip() == name and not text.get_parse_math()
+    assert not cbook.is_math_text(text.get_text())
+    assert text.get_text().strip().replace(r"\$", "$") == name  # as matplotlib draws it
 
 
 def test_the_report_is_rebuilt_from_a_moved_folder_alone(run, tmp_path):
@@ -85,7 +87,10 @@ def test_a_federation_without_yields_gets_its_map_and_experts(tmp_path):
     frame = draw(600, 0, 0).assign(label=lambda f: (f.x + f.y > 0).astype(int))
     parameters = {"n_estimators": 3, "steps": 20, "trials": 2}
     run = train(frame, tmp_path, True, model="federation", parameters=parameters, label="label")
-    assert saved(run) == FIGURES - {"ams", "sculpting"} | {"map-clusters", "map-labels"}
+    assert saved(run) == FIGURES - {"ams", "sculpting", "bag-growth"} | {
+        "map-clusters",
+        "map-labels",
+    }
     assert "Purity" in (tmp_path / "report.html").read_text()
 
 
@@ -152,7 +157,9 @@ def test_diagnostics_read_only_a_sample_of_rows(tmp_path):
     events, held = prepared.dataset.events, prepared.problem.folds[0] == 0
     events = replace(events, features=(features := RowsOnly(events.features)))
     with mock.patch.multiple(inspect.__module__, _JUDGED_EVENTS=300, _SHOWN_EVENTS=400):
-        found = inspect(contents.members(run.folder), events, held, None)
+        found = inspect(
+            contents.members(run.folder), events, held, None, run.folder.manifest().analysis
+        )
     assert len(found.shapes) == 3 and features.largest == 400
 
 

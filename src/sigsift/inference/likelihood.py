@@ -64,11 +64,11 @@ class Likelihood:
         self.upper[self.strength] = np.inf
         self.is_fixed = np.array(config.suggested_fixed(), bool)
         self.widths = np.full(len(self.names), np.inf)  # of the constraints
-        self._constrained = np.zeros(0, int)
+        self.constrained = np.zeros(0, int)  # the parameter of each auxiliary datum
         for name in config.auxdata_order:
             places = np.arange(len(self.names))[config.par_slice(name)]
             self.widths[places] = config.param_set(name).width()
-            self._constrained = np.append(self._constrained, places)
+            self.constrained = np.append(self.constrained, places)
         self._bins = config.nmaindata
         self._plan_slopes(document)
         self._batched = workspace.model(batch_size=self._batch, validate=False)
@@ -108,7 +108,7 @@ class Likelihood:
     def least_cost(self, data: np.ndarray) -> float:
         """Of the saturated model, which expects exactly the data."""
         values, counts = self.nominal.copy(), data[: self._bins]
-        values[self._constrained] = data[self._bins :]
+        values[self.constrained] = data[self._bins :]
         own = pyhf.tensorlib.poisson_logpdf(counts, counts).sum()
         return -2 * float(own + self.model.constraint_logpdf(data[self._bins :], values))
 
@@ -164,7 +164,7 @@ class Likelihood:
         """And what it is expected to take off -2 ln L."""
         (yields, slopes), counts = self.slopes(values), data[: self._bins]
         centres, precisions = self.nominal.copy(), self.widths**-2
-        centres[self._constrained] = data[self._bins :]
+        centres[self.constrained] = data[self._bins :]
         gradient = slopes @ (1 - counts / yields) + (values - centres) * precisions
         weights = np.maximum(counts, 0.1 * yields) / yields**2  # an empty bin has no curvature
         curvature = slopes * weights @ slopes.T + np.diag(precisions)

@@ -77,11 +77,12 @@ def channel(
     uncertainties: bool,
     background_uncertainty: float,
     floating: Mapping[str, str],
+    pools_statistics: bool = False,
 ) -> tuple[Document, Document]:
     """One region's channel and observation. Without data, it observes signal plus background.
 
-    `floating` has the group of each sample whose normalisation is free. The signal's statistics have
-    factors of their own, or they would dilute the background's in the purest bins.
+    `floating` has the group of each sample whose normalisation is free. Unless it `pools_statistics`,
+    the signal's have factors of their own, since they dilute the background's in the purest bins.
     """
 
     def binned(values: np.ndarray) -> np.ndarray:
@@ -106,7 +107,8 @@ def channel(
             [(STRENGTH, "normfactor", None)] if is_signal else []
         )
         if uncertainties:
-            statistics = _parameter("signal_staterror" if is_signal else "staterror", name)
+            is_apart = is_signal and not pools_statistics
+            statistics = _parameter("signal_staterror" if is_apart else "staterror", name)
             modifiers.append((statistics, "staterror", errors[number].tolist()))
             if sample in floating:
                 modifiers.append((_parameter("norm", floating[sample]), "normfactor", None))

@@ -139,7 +139,7 @@ def _of_equal_shares(folder: RunFolder, metrics: Metrics, bins: int, uncertainti
             continue
         edges[name] = [*region.edges[starts].tolist(), 1.0]
         specs[name] = workspace.channel(
-            name, region, samples, starts, uncertainties, share, floating
+            name, region, samples, starts, uncertainties, share, floating, pools_statistics=True
         )
         binned = np.add.reduceat(region.sums, starts, axis=1)
         warnings += workspace.negative_warnings(name, binned, samples)
