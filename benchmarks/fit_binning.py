@@ -3,7 +3,7 @@
     python benchmarks/fit_binning.py RUN [RUN ...]
 
 The figure is the fit's expected significance, with the simulation's statistics and 5% on the
-background, as a mean over 20 splits.
+background, as a mean over 200 splits.
 """
 
 import sys
@@ -16,7 +16,7 @@ from sigsift.inference.likelihood import Likelihood, in_numpy
 from sigsift.inference.templates import Template
 from sigsift.stats.histograms import covaried
 
-SPLITS, BINS, UNCERTAINTY, Z = 20, 10, 0.05, 5
+SPLITS, BINS, UNCERTAINTY, Z = 200, 10, 0.05, 5
 
 
 def template(events, inner):
@@ -83,8 +83,9 @@ def compare(events):
             found[name].append(significance(judge, inner[np.array(rule(fine)[1:], int) - 1]))
     equal = np.array(found["Equal shares of signal"])
     for name, values in found.items():
-        ratio, spread = np.mean(values) / equal.mean(), np.std(values - equal) / equal.mean()
-        print(f"{name:32} {np.mean(values):.3f}, {ratio:.3f} of equal shares (spread {spread:.3f})")
+        ratios = values / equal.mean()
+        error = np.std(values - equal) / equal.mean() / SPLITS**0.5
+        print(f"{name:32} {np.mean(values):.3f}, {ratios.mean():.3f} ± {error:.3f} of equal shares")
 
 
 if __name__ == "__main__":

@@ -17,9 +17,9 @@ import sigsift
 from sigsift.inference.likelihood import Likelihood, in_numpy
 from sigsift.inference.limits import Profile
 
-RUNS, FRESH, EXPERIMENTS = 20, 3, 2000
+RUNS, FRESH, EXPERIMENTS = 30, 2, 2000
 # Each sample's events, mean and yield.
-SAMPLES = {"signal": (20_000, 1.2, 200), "top": (30_000, 0, 20_000), "z": (15_000, -0.4, 20_000)}
+SAMPLES = {"signal": (20_000, 1.2, 100), "top": (30_000, 0, 3000), "z": (15_000, -0.4, 3000)}
 ANALYSIS = """
 id = "event"
 weight = "w"
@@ -31,7 +31,7 @@ samples.top = {{ files = "top.parquet", role = "background" }}
 samples.z = {{ files = "z.parquet", role = "background", floating = true }}
 systematics.top = {{ samples = "top", up = {{ factor = 1.1 }} }}
 systematics.slope = {{ up = {{ factor = "1 + 0.03 * tanh(x)" }} }}
-model = {{ name = "xgboost", folds = 5, parameters = {{ n_estimators = 40, max_depth = 3 }} }}
+model = {{ name = "xgboost", resamples = 100, set = {{ n_estimators = 40, max_depth = 3 }} }}
 [fit]
 {edges}
 """

@@ -3,6 +3,7 @@
 In the Gaussian limit the information on the strength is the least, over the nuisances θ, of
 Σ (s - θ·Δ)² / (s/3 + b + Σw²) + θ², where Δ are a bin's shifts. At a given θ that is a sum over
 bins, so the best edges can be found exactly. Edges and θ are then improved in turns.
+The background is smoothed first, or the edges would be spent on fencing in its noise.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,7 +16,8 @@ from sigsift.stats.cuts import MIN_EFFECTIVE_EVENTS
 
 _SIGNAL_STEPS, _BACKGROUND_STEPS = 200, 20
 _TURNS = 4
-_LEAST_GAIN = 0.002  # of the information, for one more bin
+_BANDWIDTH = 0.03  # in arcsin √quantile, which stretches both tails
+_LEAST_GAIN = 0.0005  # of the information, for one more bin
 
 Starts = list[int]  # each bin's first fine bin
 
@@ -45,21 +47,33 @@ class FineBins:
     is_sparse: np.ndarray  # templates too thin to have a say in whether a bin is known well enough
 
     @cached_property
+    def _smoother(self) -> np.ndarray:
+        """A kernel average of a yield's density. Values that many events share stay apart."""
+        parts = ((self.signal.clip(0), _SIGNAL_STEPS), (self.sums.sum(0).clip(0), _BACKGROUND_STEPS))
+        widths = 1e-9 + sum(steps * own / (own.sum() or 1) for own, steps in parts)
+        places = np.arcsin(np.sqrt((np.cumsum(widths) - widths / 2) / np.sum(widths)))
+        kernel = np.exp(-0.5 * ((places[:, None] - places) / _BANDWIDTH) ** 2)
+        return kernel * (widths / (kernel @ widths))
+
+    @cached_property
     def _variances(self) -> np.ndarray:
         """Of the bin from fine bin i up to j, at [i, j]; infinite where that isn't usable."""
-        background, squares = _spans(self.sums.sum(0)), _blocks(self.covariances.sum(0))
+        background = _spans(self.sums.sum(0))
         judges = ~self.is_sparse | self.is_sparse.all()
         known, noise = _spans(self.sums[judges].sum(0)), _blocks(self.covariances[judges].sum(0))
         usable = (background > 0) & (known > 0) & (known**2 >= MIN_EFFECTIVE_EVENTS * noise)
         usable = np.triu(usable & (noise > 0), 1)
         usable[0, -1] = background[0, -1] > 0
-        return np.where(usable, _spans(self.signal).clip(0) / 3 + background + squares, np.inf)
+        parts = (self.sums.sum(0), self.covariances.sum((0, 1)))
+        smooth = sum(_spans(own @ self._smoother).clip(0) for own in parts)
+        variances = _spans(self.signal).clip(0) / 3 + smooth
+        return np.where(usable & (variances > 0), variances, np.inf)
 
     def binned(self, starts: Starts) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The signal, the shifts and the variance."""
         variances = self._variances[starts, [*starts[1:], len(self.signal)]]
-        signal, shifts = (np.add.reduceat(v, starts, axis=-1) for v in (self.signal, self.shifts))
-        return signal, shifts, variances
+        shifts = np.add.reduceat(self.shifts @ self._smoother, starts, axis=-1)
+        return np.add.reduceat(self.signal, starts), shifts, variances
 
     def even(self, most: int) -> Starts:
         """Usable bins with about equal shares of the background, for a channel that is only shown."""
@@ -73,7 +87,7 @@ class FineBins:
 
     def best(self, nuisances: np.ndarray, most: int, price: float) -> Starts:
         """At most so many bins, each of which must gain more than its `price`."""
-        gains = _spans(self.signal - nuisances @ self.shifts) ** 2 / self._variances
+        gains = _spans(self.signal - nuisances @ self.shifts @ self._smoother) ** 2 / self._variances
         gains[np.isinf(self._variances)] = -np.inf
         totals, earlier = [gains[0]], [np.zeros(len(gains), int)]
         for _ in range(1, most):

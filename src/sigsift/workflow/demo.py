@@ -1,4 +1,4 @@
-"""Simulate, train and report, offline."""
+"""Simulate, train, fit and report, offline."""
 
 import itertools
 from pathlib import Path
@@ -9,7 +9,9 @@ from sigsift.tables.writers import write_table
 from sigsift.workflow.run import Run, load
 from sigsift.workflow.training import train
 
-_EVENTS = 15_000
+_EVENTS = 60_000
+# A tenth of the challenge's. At all of its luminosity, a fit would be limited by the simulation.
+_YIELDS = (69.2, 41_100)
 
 
 def demo(output: Path | None = None) -> Run:
@@ -18,5 +20,5 @@ def demo(output: Path | None = None) -> Run:
     output = output or next(name for name in names if not name.exists())
     with scratch_folder() as folder:
         write_table(events := folder / "toy-events.parquet", simulate(_EVENTS))
-        train(events, output)
+        train(events, output, yields=_YIELDS, fit=True)
     return load(output)
