@@ -22,9 +22,8 @@ from sigsift.reading.template import write_template
 DOCS = Path(__file__).parents[1] / "docs"
 REFERENCE = (
     "".join(
-        page.read_text()
-        for page in sorted(DOCS.glob("*.md"))
-        if page.stem in ("analysis", "expressions", "fit", "objects", "report", "samples")
+        (DOCS / f"{name}.md").read_text()
+        for name in ("analysis", "expressions", "objects", "samples", "fit", "report")
     )
     + "# End"
 )

@@ -47,7 +47,11 @@ def test_a_regions_inputs_are_its_events(run):
 
 
 def test_a_sideband_shows_the_lowest_scores_and_no_others(run, tmp_path):
-    found, signal, data = agreements(run)["signal region"], run.scores.query("label"), collisions()
+    found, signal, data = (
+        agreements(run)["signal region"],
+        run.scores.query("label == 1"),
+        collisions(),
+    )
     assert 0.05 < signal.weight[signal.score < found.below].sum() / signal.weight.sum() <= 0.1
     scores = run.predict(data).score
     assert found.score.data.sum() == found.inputs[0].data.sum() == (scores < found.below).sum() > 0

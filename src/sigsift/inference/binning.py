@@ -49,7 +49,10 @@ class FineBins:
     @cached_property
     def _smoother(self) -> np.ndarray:
         """A kernel average of a yield's density. Values that many events share stay apart."""
-        parts = ((self.signal.clip(0), _SIGNAL_STEPS), (self.sums.sum(0).clip(0), _BACKGROUND_STEPS))
+        parts = (
+            (self.signal.clip(0), _SIGNAL_STEPS),
+            (self.sums.sum(0).clip(0), _BACKGROUND_STEPS),
+        )
         widths = 1e-9 + sum(steps * own / (own.sum() or 1) for own, steps in parts)
         places = np.arcsin(np.sqrt((np.cumsum(widths) - widths / 2) / np.sum(widths)))
         kernel = np.exp(-0.5 * ((places[:, None] - places) / _BANDWIDTH) ** 2)
@@ -87,7 +90,9 @@ class FineBins:
 
     def best(self, nuisances: np.ndarray, most: int, price: float) -> Starts:
         """At most so many bins, each of which must gain more than its `price`."""
-        gains = _spans(self.signal - nuisances @ self.shifts @ self._smoother) ** 2 / self._variances
+        gains = (
+            _spans(self.signal - nuisances @ self.shifts @ self._smoother) ** 2 / self._variances
+        )
         gains[np.isinf(self._variances)] = -np.inf
         totals, earlier = [gains[0]], [np.zeros(len(gains), int)]
         for _ in range(1, most):
