@@ -14,6 +14,7 @@ from toy_analysis import SYSTEMATICS, assess, collisions, draw, train, write_ana
 
 import sigsift
 from sigsift.errors import FitError
+from sigsift.inference.smoothing import smoothed, smoothed_together
 
 REGIONS = '[regions]\ncontrol = "iso >= 1 && m < 100"\ncheck = "iso >= 1 && m >= 100"\n'
 FIT = '[fit]\nbins = 5\nvalidation = ["check"]\n'
@@ -199,6 +200,8 @@ def test_unblinding_keeps_the_bins_and_finds_an_injected_signal(tmp_path, quiet)
         seen["mu"], rel=0.005
     )
     assert pyhf.infer.hypotest(seen["limit"], observed, model) == pytest.approx(0.05, rel=0.02)
+    expected = pyhf.infer.hypotest(seen["limit_band"][2], observed, model, return_expected=True)[1]
+    assert expected == pytest.approx(0.05, rel=0.02)
 
 
 def test_a_systematic_that_changes_nothing_moves_nothing(run, changed):
@@ -287,3 +290,50 @@ def test_a_fit_can_be_asked_for_afterwards(here):
     later, at_once = assess(plain, "later", fit=True), train("in/analysis.toml", "once", fit=True)
     assert figures(later) == figures(at_once) == figures(sigsift.load("later"))
     assert figures(later)["significance"] > plain.metrics.ams_with_simulation_statistics
+
+
+def test_a_shift_survives_being_split_among_many_templates(rng):
+    nominal = np.full((12, 5), 100.0)
+    change = nominal * np.linspace(-0.03, 0.03, 5)
+    noise = np.full((12, 5), 16.0)
+    assert smoothed(nominal[0], nominal[0] + change[0], noise[0], nominal[0])[1] == "pruned"
+    found, _ = smoothed_together(nominal, nominal + change, noise, nominal)
+    np.testing.assert_allclose(found, nominal + change)
+    found, treatments = smoothed_together(nominal, nominal + change / 10, noise, nominal)
+    assert set(treatments) == {"pruned"} and (found == nominal).all()
+
+
+def test_an_event_on_an_edge_is_in_the_bin_above(changed, analysis, tmp_path):
+    variable = 'variable = "m > 100 ? 0.9 : 0.7"\nedges = [0.7, 0.9, 1]'
+    found = yields(exported(changed(("bins = 5", variable)), tmp_path))["signal region", "top"]
+    events = pd.read_parquet(analysis.with_name("top.parquet")).query("iso < 1")
+    np.testing.assert_allclose(found, events.groupby(events.m > 100).w.sum())
+
+
+def test_a_separate_signal_without_events_is_named(run, changed):
+    none = '[samples.none]\nfiles = "higgs.parquet"\nrole = "signal"\nselect = "iso > 1"\n'
+    other = changed(("[fit]", f'{none}train = false\n[fit]\nsignals = "separate"'))
+    assert other.metrics.fit["higgs"]["limit"] == pytest.approx(figures(run)["limit"])
+    assert list(other.metrics.fit) == ["higgs"]
+    assert any("'none' has no events in the signal" in text for text in other.metrics.warnings)
+
+
+def test_a_limit_that_rests_on_a_bound_says_so(run, changed):
+    fit = '[fit]\nvariable = "iso"\nedges = [0, 0.5, 1]\n'
+    other = changed((REGIONS, ""), (FIT, fit))
+    assert any("rests on norm_zjets" in text for text in other.metrics.warnings)
+    assert not any("limit rests on" in text for text in run.metrics.warnings)
+
+
+def test_a_systematic_may_move_the_fits_variable_alone(here):
+    tables = '[systematics.shift]\nup = { columns = { m = "m + 3" } }\n[fit]\nvariable = "m"\n'
+    run = train(write_analysis(Path("in"), tables), "run", features=["x"])
+    assert "alpha_shift" in figures(run)["impacts"]
+    assert not any("changes no" in text for text in run.metrics.warnings)
+
+
+def test_unblinding_names_what_was_not_seen_blind(changed, caplog):
+    changed(unblind=True)
+    assert "assessed blind" not in caplog.text
+    changed(sample_key("top", "scale = 3"), unblind=True)
+    assert "wasn't assessed blind before unblinding: samples.top.scale" in caplog.text

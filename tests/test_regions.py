@@ -12,7 +12,8 @@ from toy_analysis import REGIONS, SYSTEMATICS, assess, collisions, draw, train, 
 import sigsift
 from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.errors import InputError
-from sigsift.report.performance import region_figure
+from sigsift.report.stacks import Series, Stack, stack_figure
+from sigsift.report.style import styled
 from sigsift.runs import contents
 from sigsift.stats.histograms import PLOT_EDGES, merged
 from sigsift.storage.atomic import checksum
@@ -108,9 +109,11 @@ def test_data_drawn_like_the_background_agree_with_it(varied):
 
 
 def test_the_ratio_is_data_over_background():
-    sums, is_signal = np.array([[9.0, 9], [3, 1], [1, 1]]), np.array([True, False, False])
-    edges, data = np.array([0, 0.5, 1]), np.array([2.0, 3])
-    figure = region_figure(edges, sums, sums, ["s", "a", "b"], is_signal, data, "CR")
+    a, b, signal = (Series("x", np.array(own), "red") for own in ([3.0, 1], [1.0, 1], [9.0, 9]))
+    with styled():
+        figure = stack_figure(
+            Stack(np.array([0, 0.5, 1]), [a, b], [signal], data=np.array([2.0, 3]))
+        )
     assert list(figure.axes[1].containers[0].lines[0].get_ydata()) == [0.5, 1.5]
 
 

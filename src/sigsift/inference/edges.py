@@ -30,8 +30,14 @@ class Bins:
 
     def __call__(self, rows: Rows) -> np.ndarray:
         """Each row's bin, or -1."""
-        places = np.searchsorted(self.edges[1:-1], rows.values, "right")
-        is_outside = (rows.values < self.edges[0]) | (rows.values > self.edges[-1])
+        edges, values = self.edges, rows.values
+        if (
+            self.is_bounded
+        ):  # variables are stored in float32, and 0.7 must still be on the edge 0.7
+            with np.errstate(over="ignore"):
+                edges, values = edges.astype(np.float32), values.astype(np.float32)
+        places = np.searchsorted(edges[1:-1], values, "right")
+        is_outside = (values < edges[0]) | (values > edges[-1])
         return np.where(is_outside & self.is_bounded, -1, places)
 
 

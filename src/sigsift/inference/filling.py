@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 
 from sigsift.inference.channels import Channels, Rows
 from sigsift.inference.edges import Bins, FoldBins
-from sigsift.inference.smoothing import Treatment, smoothed
+from sigsift.inference.smoothing import Treatment, smoothed_together
 from sigsift.inference.tables import COLLISIONS, Reading
 from sigsift.inference.templates import Template
 from sigsift.stats.candidates import event_numbers
@@ -24,8 +25,8 @@ class Filled:
 
     templates: dict[str, Template]
     raw: dict[str, Variations] = field(default_factory=dict)
-    # By systematic, each channel and template that lost some of a variation.
-    treated: dict[tuple[str, Treatment], dict[str, list[str]]] = field(default_factory=dict)
+    # By systematic and side, each channel and template that lost some of a variation.
+    treated: dict[tuple[str, str, Treatment], dict[str, list[str]]] = field(default_factory=dict)
 
 
 def fill(channels: Channels, binnings: Sequence[Binning]) -> list[Filled]:
@@ -89,14 +90,13 @@ def _add_variation(
         into.raw.setdefault(name, {}).setdefault(systematic, {})[side] = template.sums + (
             after - before
         )
-        for number, title in enumerate(channels.templates if channels.model.fit.smooth else ()):
-            after[number], treatment = smoothed(
-                before[number], after[number], noise[number], variances[number]
-            )
-            if treatment != "kept":
-                into.treated.setdefault((systematic, treatment), {}).setdefault(name, []).append(
-                    title
-                )
+        for own in (channels.is_signal, ~channels.is_signal) if channels.model.fit.smooth else ():
+            parts = before[own], after[own], noise[own], variances[own]
+            after[own], treatments = smoothed_together(*parts)
+            for title, treatment in zip(compress(channels.templates, own), treatments, strict=True):
+                if treatment != "kept":
+                    places = into.treated.setdefault((systematic, side, treatment), {})
+                    places.setdefault(name, []).append(title)
         template.variations.setdefault(systematic, {})[side] = template.sums + (after - before)
 
 

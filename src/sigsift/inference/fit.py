@@ -1,7 +1,7 @@
 """One hypothesis, from its channels to its bins, its workspace and its figures."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from sigsift.inference.templates import Template
 from sigsift.stats.cuts import MIN_EFFECTIVE_EVENTS
 
 _OVERSTATED = 0.05
+_SMOOTHING_GAIN = 0.1
 _LOST = 0.01  # of a class's yield in the signal region
 _FIGURES = ("significance", "limit", "limit_band", "mu_error", "significance_held_out")
 
@@ -79,6 +80,8 @@ def fit_hypothesis(channels: Channels, approved: FitResult | None = None) -> Fit
         figures |= _expected(
             fitter, likelihood, likelihood_of(specs_of(channels, held_out.templates), used)
         )
+        if filled.treated and figures["significance"]:
+            _check_smoothing(fitter, channels, filled, figures)
         fitted_to, estimate = _to_data(fitter, channels, filled, specs, likelihood, figures)
         whole = likelihood_of(specs, list(bins)) if fit.validation else likelihood
         prefit = _predictions(whole, None, channels.templates)
@@ -111,6 +114,7 @@ def _expected(fitter: Fitter, likelihood: Likelihood, held_out: Likelihood) -> d
             "the others. Quote the latter, or use fewer bins or more simulation."
         )
     fitter.warnings += fitting.constraint_warnings(fitting.constraints(likelihood))
+    fitter.warnings += fitting.bound_warnings(likelihood, band[2]) if band else []
     fitter.warnings += fitting.cut_off_warnings(impacts)
     return {
         "significance": quoted,
@@ -120,6 +124,23 @@ def _expected(fitter: Fitter, likelihood: Likelihood, held_out: Likelihood) -> d
         "significance_held_out": crossed,
         "impacts": {name: asdict(impact) for name, impact in impacts.items()},
     }
+
+
+def _check_smoothing(
+    fitter: Fitter, channels: Channels, filled: Filled, figures: dict[str, Any]
+) -> None:
+    """A real effect can hide in the noise of each of many channels."""
+    raw = {
+        name: replace(own, variations=filled.raw[name]) for name, own in filled.templates.items()
+    }
+    likelihood = likelihood_of(specs_of(channels, raw), list(figures["edges"]))
+    rough = fitter.attempt("unsmoothed significance", lambda: fitting.expected(likelihood).root(0))
+    if rough is not None and figures["significance"] > (1 + _SMOOTHING_GAIN) * rough:
+        fitter.warnings.append(
+            f"Smoothing the systematics raises the fit's significance from {rough:.3g} to "
+            f"{figures['significance']:.3g}. Check in their figures that only noise was removed, "
+            "or set smooth = false."
+        )
 
 
 def _to_data(
@@ -164,11 +185,11 @@ def _notes(filled: Filled) -> Iterator[str]:
     variations = next(iter(filled.templates.values())).variations
     for name in (name for name, sides in variations.items() if "down" not in sides):
         yield f"{name!r} is symmetrised: its down mirrors its up."
-    for (name, treatment), places in filled.treated.items():
+    for (name, side, treatment), places in filled.treated.items():
         where = "; ".join(
             f"{', '.join(dict.fromkeys(own))} in {channel}" for channel, own in places.items()
         )
-        yield f"{name!r} is {treatment} for {where}."
+        yield f"{name!r}, {side}, is {treatment} for {where}."
 
 
 def template_warnings(channels: Channels, filled: Filled) -> Iterator[str]:

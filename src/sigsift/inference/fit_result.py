@@ -67,7 +67,8 @@ def fit_sentences(fits: dict[str, dict[str, Any]]) -> list[str]:
             lines.append(
                 f"Observed: a strength of {seen['mu']:.3g} (68%: {_number(low)} to {_number(high)}), "
                 f"a significance of {_number(seen['significance'])}, and a limit of "
-                f"{_number(seen['limit'])}."
+                f"{_number(seen['limit'])} ({_number(seen['limit_band'] and seen['limit_band'][2])} "
+                "expected of the fitted background)."
             )
     if len(fits) > 1:
         lines.append(

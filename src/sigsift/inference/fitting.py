@@ -30,6 +30,7 @@ class Observed:
     mu_interval: list[float] | None = None
     significance: float | None = None
     limit: float | None = None
+    limit_band: list[float] | None = None  # expected of the background as the data have it
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,9 @@ class Fitter:
                 self.attempt("interval of the strength", profile.interval),
                 self.attempt("observed significance", lambda: profile.root(0)),
                 self.attempt("observed limit", lambda: limits.observed_limit(profile)),
+                self.attempt(
+                    "post-fit band", lambda: limits.expected_limits(likelihood, profile.at(0).values)
+                ),
             )  # fmt: skip
         return found, Estimate(likelihood.names, best.values, covariance)
 
@@ -115,6 +119,17 @@ def constraint_warnings(found: Mapping[str, float]) -> list[str]:
         "variation having exactly the shape declared; split it up, or use fewer bins."
         for name, left in found.items()
         if left < _STRONGLY_CONSTRAINED
+    ]
+
+
+def bound_warnings(likelihood: Likelihood, limit: float) -> list[str]:
+    """Of nuisances that the fit at the expected `limit` takes to a bound."""
+    values = Profile.of_asimov(likelihood, likelihood.at_strength(0)).at(limit).values
+    at_bound = ((values <= likelihood.lower) | (values >= likelihood.upper)) & ~likelihood.is_fixed
+    return [
+        f"The limit rests on {likelihood.names[place]} reaching its bound of {values[place]:g}, "
+        "where the asymptotic formulae fail. Add a control region or bins that measure it."
+        for place in np.flatnonzero(at_bound)
     ]
 
 

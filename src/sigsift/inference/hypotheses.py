@@ -54,16 +54,29 @@ def assess_hypotheses(
         return assess(scoring, tables, inspection, criteria, approved)
     from sigsift.inference.fit import fit_hypothesis  # pyhf is slow to import
 
+    judged = tables.get(Reading(VALIDATION)) or tables[NOMINAL]
+    present = {scoring.sample_names[number] for number in np.unique(judged.samples)}
+    names = [name for name in model.hypotheses if present & set(model.signal_samples(name))]
     results: list[Result] = []
-    for name in model.hypotheses:
+    for name in names:
         own = _Without(tables, np.isin(scoring.sample_names, model.left_out(name)))
         results.append(assess(scoring, own, inspection, criteria, None if results else approved))
     first, metrics, fits = results[0], results[0].metrics, {}
-    if len(results) > 1:
+    metrics.warnings += [
+        f"The signal {name!r} has no events in the signal region, so it has no fit."
+        for name in model.hypotheses
+        if name not in names
+    ]
+    if judged.reading != NOMINAL:
+        metrics.warnings.append(
+            "The fit uses the out-of-fold scores of the training events. The validation events "
+            "serve the single cut only."
+        )
+    if len(model.hypotheses) > 1:
         _list_every_sample(first, scoring, tables)
         every = agreements(scoring, tables, first.discriminant)
         first = replace(first, assessment=replace(first.assessment, agreements=every))
-    for name, result in zip(model.hypotheses, results, strict=True):
+    for name, result in zip(names, results, strict=True):
         channels = Channels(model, name, scoring, tables, first.discriminant)
         fitted = fit_hypothesis(channels, approved.fits.get(name) if approved else None)
         counting = {"cut": result.metrics.cut, "ams": result.metrics.ams}

@@ -91,12 +91,13 @@ def _crossing(rising: Callable[[float], float], guess: float) -> float:
     raise FitError("no signal strength is excluded. An uncertainty may take the signal to zero")
 
 
-def expected_limits(likelihood: Likelihood) -> list[float]:
-    """CLs limits with q̃μ on the nominal background's Asimov data, from -2σ to +2σ.
+def expected_limits(likelihood: Likelihood, background: np.ndarray | None = None) -> list[float]:
+    """CLs limits with q̃μ on Asimov data, from -2σ to +2σ. By default the `background` is nominal.
 
     In the band N, CLs is Φ(-N - √q) / Φ(-N).
     """
-    profile = Profile.of_asimov(likelihood, likelihood.at_strength(0))
+    truth = likelihood.at_strength(0) if background is None else background
+    profile = Profile.of_asimov(likelihood, truth)
     limits, slope = [], profile.error()
     for wanted in stats.norm.isf(_LEVEL * stats.norm.cdf(_BAND)) + _BAND:
         limits.append(_crossing(lambda mu, root=wanted: profile.root(mu) - root, slope * wanted))  # type: ignore[misc]

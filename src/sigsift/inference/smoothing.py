@@ -44,5 +44,26 @@ def smoothed(
     return result, "kept" if np.allclose(result, varied, rtol=1e-3, atol=0) else "smoothed"
 
 
+def smoothed_together(
+    nominal: np.ndarray, varied: np.ndarray, noise: np.ndarray, variances: np.ndarray
+) -> tuple[np.ndarray, list[Treatment]]:
+    """Each template of a class. What they lose comes back as far as its sum stands out."""
+    pairs = list(map(smoothed, nominal, varied, noise, variances))
+    result, treatments = np.array([own for own, _ in pairs]), [own for _, own in pairs]
+    is_changed = np.array(treatments) != "kept"
+    if is_changed.sum() < 2:
+        return result, treatments
+    shares = nominal[is_changed].clip(0)
+    whole, lost = shares.sum(0), (varied - result)[is_changed].sum(0)
+    errors = noise[is_changed].sum(0), variances[is_changed].sum(0)
+    restored, treatment = smoothed(whole, whole + lost, *errors)
+    if treatment == "pruned":
+        return result, treatments
+    result[is_changed] += shares * (
+        np.divide(restored, whole, out=1 + 0 * whole, where=whole > 0) - 1
+    )
+    return result, ["smoothed" if own else "kept" for own in is_changed]
+
+
 def _stands_out(pulls: np.ndarray, degrees: int) -> bool:
     return bool(degrees and stats.chi2.sf(pulls @ pulls, degrees) < _CHANCE)

@@ -1,5 +1,6 @@
 """What `assess` is asked to change in a run, and whether its members allow that."""
 
+import logging
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,9 @@ from sigsift.errors import InputError
 from sigsift.runs.manifest import Manifest, Selection, Stated, differences
 from sigsift.workflow.options import Options, overridden, read_stated, sorted_options
 
+logger = logging.getLogger(__name__)
+
+_NORMALISING_KEYS = {"weight", "scale", "cross_section", "floating"}
 _LEARNED_KEYS = {"features", "ignore", "objects", "missing", "id", "label", "signal"}
 _OWN_TO_A_FILE = {"files", "samples", "luminosity", "regions", "systematics"}  # never options
 _WHERE_IT_RAN = {"device", "stream"}
@@ -103,3 +107,11 @@ def check_approved(parent: Manifest, revision: Revision, is_validated: bool) -> 
             f"--unblind keeps the run's selection, cut and bins, but {'; '.join(changes[:6])}. "
             "Assess that change blind first, and then unblind the new run."
         )
+    keys = {"fit", "regions", "systematics", "luminosity", "weight", "yields"}
+    stated = parent.stated.analysis if parent.stated else parent.analysis
+    before, after = (own.model_dump(include=keys) for own in (parent.analysis, revision.analysis))
+    for name in stated.samples.keys() & revision.analysis.samples.keys():
+        for found, own in ((before, stated), (after, revision.analysis)):
+            found[f"samples.{name}"] = own.samples[name].model_dump(include=_NORMALISING_KEYS)
+    if changes := list(differences(before, after)):
+        logger.warning("This wasn't assessed blind before unblinding: %s.", "; ".join(changes[:6]))

@@ -13,6 +13,7 @@ from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.ensembles.seen import LeakCheck, Seen
 from sigsift.errors import InputError, listed
 from sigsift.events import Events
+from sigsift.expressions.scores import stored_parts
 from sigsift.inference.tables import COLLISIONS, NOMINAL, SIMULATION, Reading
 from sigsift.reading.blocks import BlockReader
 from sigsift.reading.duplicates import check_duplicates
@@ -99,6 +100,9 @@ def survey(
                 finders[reading].add(part)
             if not reading.variation:
                 parts.append(part.without_features())
+        if source.analysis.systematics and reading.events == SIMULATION:
+            fitted = reader.values(stored_parts(source.analysis.fit)).values()
+            digests[reading] = hash((digests[reading], *(own.tobytes() for own in fitted)))
         if reading.variation:
             continue
         events = Events.joined(parts)
@@ -145,7 +149,7 @@ def _overlaps(rows: Mapping[str, np.ndarray]) -> Iterator[str]:
         if earlier := [repr(n) for n in list(rows)[:number] if np.isin(own, rows[n]).any()]:
             yield (
                 f"The region {name!r} overlaps {listed(earlier)}. A workspace counts an event only "
-                "in the first region that it passes."
+                "in the first region that it passes, with any validation regions last."
             )
 
 

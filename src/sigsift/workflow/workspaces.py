@@ -75,6 +75,10 @@ def workspace_of(
         f"{f' for {name}' if len(metrics.fit) > 1 else ''}. Its expected significance is "
         f"{significance:.3f}.{'' if metrics.fit else _single_cut(metrics, uncertainties)}"
     )
+    if regions and folder.manifest().analysis.data_samples:
+        description += (
+            " That is on Asimov data; a fit to the workspace's collision data may differ."
+        )
     warnings += fitting.constraint_warnings(constraints)
     return Workspace(document, edges, significance, constraints, warnings, description)
 
