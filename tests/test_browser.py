@@ -45,7 +45,7 @@ def folder(tmp_path_factory):
 
 
 @pytest.mark.parametrize("width", [1366, 375])
-@pytest.mark.parametrize(("name", "figures"), [("report.html", 13), ("compare.html", 2)])
+@pytest.mark.parametrize(("name", "figures"), [("report.html", 14), ("compare.html", 2)])
 def test_a_page_is_whole_quiet_and_offline(browser, folder, name, figures, width):
     page, complaints, requests = browser.new_page(viewport={"width": width, "height": 800}), [], []
     page.on("console", lambda message: complaints.append(message.text))

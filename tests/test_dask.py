@@ -100,14 +100,14 @@ def test_a_cluster_trains_and_predicts_as_this_machine_does(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("stream", "name"), [(False, "fit_cluster"), (True, "fit_partition")])
-def test_experts_are_tasks_and_events_travel_once(stream, name, client, tmp_path):
+@pytest.mark.parametrize("stream", [False, True])
+def test_experts_are_tasks_and_events_travel_once(stream, client, tmp_path):
     frame, before = pd.DataFrame(next(simulate(20_000))), finished(client)
     client.register_plugin(scale(), name="scale")
     train(frame, tmp_path / "local", stream=stream, **FEDERATION)
     train(frame, tmp_path / "remote", stream=stream, scheduler=client, **FEDERATION)
     assert_array_equal(held_out(tmp_path / "remote"), held_out(tmp_path / "local"))
-    assert (finished(client) - before)[name] == 3 * 4
+    assert (finished(client) - before)["fit_cluster"] == 3 * 4
     sent = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.plugins["scale"].sizes)
     # Once more for each member would make three times the features.
     assert (
