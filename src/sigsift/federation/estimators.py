@@ -161,6 +161,7 @@ class _Federation(MetaEstimatorMixin, Estimator):
         seed, routers = resolve_seed(self.random_state), self._routers()
         weights = checked_weights(sample_weight, len(X), signed=isinstance(X, DiskRows))
         if isinstance(X, DiskRows):  # each part scales the weights that it loads
+            y = y.astype(np.min_scalar_type(self.classes_count)) if self.classes_count else y
             events = TrainingSet(X, y, weights.astype(np.float32), checked_groups(groups, len(X)))
         else:
             events = TrainingSet(
@@ -204,7 +205,7 @@ class _Federation(MetaEstimatorMixin, Estimator):
             shares = nearness(self.router_.distances(chunk), self.border)
             for number in numbers:
                 own = np.flatnonzero(shares[:, number])
-                rows[number].append(place.start + own)
+                rows[number].append((place.start + own).astype(np.min_scalar_type(len(X))))
                 weights[number].append(events.weights[place][own] * shares[own, number])
         return [_Cluster(n, np.concatenate(rows[n]), np.concatenate(weights[n])) for n in numbers]
 

@@ -73,6 +73,7 @@ def _load(
 ) -> TrainingSet:
     """Signed weights become positive only here, since that takes the features."""
     part = events.part(rows)
-    classes = part.y if classifies else np.zeros(len(rows))
+    y = part.y.astype(int) if classifies else part.y  # classes wait in the smallest type
+    classes = y if classifies else np.zeros(len(rows))
     positive = unsigned(np.asarray(part.X), classes, weights.astype(np.float32), seed, part.groups)
-    return TrainingSet(part.X, part.y, unit_mean(positive), part.groups)
+    return TrainingSet(part.X, y, unit_mean(positive), part.groups)

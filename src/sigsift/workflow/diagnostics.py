@@ -220,7 +220,8 @@ def _blended_boosting(
         if isinstance(part.estimators[0], TreesClassifier):
             samples = (events[:_REPLAYED_EVENTS] for events in (own, unseen))
             own, unseen = (
-                replace(s, features=part.transformer.transform(s.features)) for s in samples
+                replace(s, features=np.asarray(part.transformer.transform(s.features)))
+                for s in samples
             )
             return _boosting_curve(part.estimators[0], own, unseen, classes)
     return {}
