@@ -17,7 +17,7 @@ import pytest
 
 import sigsift
 from sigsift.analysis.limits import MEMORY_VARIABLE, memory_limit
-from sigsift.cleanup import on_termination, scratch_folder
+from sigsift.cleanup import on_termination, scratch_folder, uninterrupted
 from sigsift.tasks import progress, resources
 from sigsift.tasks.runners import LocalRunner, gather, job_count
 
@@ -184,6 +184,32 @@ def test_a_signal_in_a_write_leaves_the_old_file(number, tmp_path):
     (tmp_path / "out.csv").write_text("old")
     stop(["-c", WRITING], tmp_path, ".partial-*", number)
     assert (tmp_path / "out.csv").read_text() == "old"
+
+
+IN_A_DESTRUCTOR = """
+import time
+from sigsift.cleanup import scratch_folder
+class Slow:
+    def __del__(self):
+        open("began", "w").close(), time.sleep(600)
+with scratch_folder():
+    Slow()
+    time.sleep(600)
+"""
+
+
+def test_a_signal_waits_for_a_block_that_cannot_take_it():
+    steps = []
+    previous = signal.signal(signal.SIGTERM, lambda *_: steps.append("signal"))
+    with uninterrupted():
+        signal.raise_signal(signal.SIGTERM)
+        steps.append("block")
+    signal.signal(signal.SIGTERM, previous)
+    assert steps == ["block", "signal"]
+
+
+def test_a_signal_in_a_destructor_still_stops_the_work(tmp_path):
+    assert stop(["-c", IN_A_DESTRUCTOR], tmp_path, "began") == ""
 
 
 @pytest.mark.parametrize("group", [False, True])

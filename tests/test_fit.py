@@ -118,7 +118,7 @@ def test_cabinetry_finds_our_significance_and_impacts(run, tmp_path, quiet):
     data = list(asimov(model, 1))
     theirs = cabinetry.fit.significance(model, data).observed_significance
     assert found["significance"] == pytest.approx(theirs, rel=0.005)
-    best = cabinetry.fit.fit(model, data, strategy=2, tolerance=1e-4)
+    best = cabinetry.fit.fit(model, data)
     assert found["mu_error"] == pytest.approx(best.uncertainty[model.config.poi_index], rel=0.02)
     ranking = cabinetry.fit.ranking(model, data, fit_results=best, tolerance=1e-4)
     for name in list(found["impacts"])[:4]:

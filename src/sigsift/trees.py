@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from sigsift.cleanup import uninterrupted
 from sigsift.errors import check_choice
 from sigsift.estimator import Classifier, Estimator, Seed, resolve_seed
 from sigsift.stats.splits import checked_groups, held_out_share
@@ -82,10 +83,11 @@ class _Trees(Estimator):
         def matrix(
             rows: np.ndarray | slice, reference: xgboost.DMatrix | None = None
         ) -> xgboost.DMatrix:
-            return xgboost.QuantileDMatrix(
-                X[rows], y[rows], weight=weights[rows], base_margin=start[rows], ref=reference,
-                max_bin=self.max_bin, nthread=1,
-            )  # fmt: skip
+            with uninterrupted():  # XGBoost fetches the rows by a callback
+                return xgboost.QuantileDMatrix(
+                    X[rows], y[rows], weight=weights[rows], base_margin=start[rows], ref=reference,
+                    max_bin=self.max_bin, nthread=1,
+                )  # fmt: skip
 
         own = matrix(~held if held.any() else slice(None))
         history: xgboost.callback.TrainingCallback.EvalsLog = {}
