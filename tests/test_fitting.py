@@ -142,7 +142,7 @@ def test_what_takes_no_weights_gets_drawn_events_and_one_warning(wrap, events, c
     X, y, _ = events
     CVBaggingClassifier(wrap(LOGISTIC), folds=2).fit(*events)
     assert not caplog.messages
-    bag = CVBaggingClassifier(wrap(KNeighborsClassifier()), folds=2, balance=False)
+    bag = CVBaggingClassifier(wrap(KNeighborsClassifier()), folds=2, balance=False, random_state=0)
     bag.fit(X, y, np.where(y, 1, 0.05))
     assert bag.oof_proba_[:, 1].mean() > 0.85
     (message,) = caplog.messages
