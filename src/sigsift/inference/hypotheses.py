@@ -73,7 +73,7 @@ def assess_hypotheses(
             "serve the single cut only."
         )
     if len(model.hypotheses) > 1:
-        _list_every_sample(first, scoring, tables)
+        _list_every_sample(first, scoring, judged)
         every = agreements(scoring, tables, first.discriminant)
         first = replace(first, assessment=replace(first.assessment, agreements=every))
     for name, result in zip(names, results, strict=True):
@@ -86,9 +86,9 @@ def assess_hypotheses(
     return replace(first, fits=fits)
 
 
-def _list_every_sample(result: Result, scoring: Scoring, tables: Tables) -> None:
+def _list_every_sample(result: Result, scoring: Scoring, table: ScoreTable) -> None:
     """The other hypotheses' signals have yields at this cut too, but it isn't meant for them."""
-    table, metrics = tables.get(Reading(VALIDATION)) or tables[NOMINAL], result.metrics
+    metrics = result.metrics
     events, cut = table.scored(result.discriminant(table.outputs)), result.assessment.cut
     absent = {name: row for name, row in metrics.samples.items() if not row["events"]}
     metrics.warnings = [w for w in metrics.warnings if w not in thin_sample_warnings(absent)]

@@ -133,8 +133,6 @@ def read_dataset(
     doubts = list(varied_warnings(varied, source, events, trained, factors, spill_to))
     found = survey(source, readers, events, factors)
     variables = _sculpted(source, events)
-    for reader in readers.values():  # so that a fault shows before any training
-        reader.values(stored_parts(source.analysis.fit))
     doubts = [*unclear, *found.warnings, *doubts]
     warnings = _warnings(source, events, trained, doubts, keyed, is_new)
     logger.info(

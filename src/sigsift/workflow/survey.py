@@ -100,9 +100,9 @@ def survey(
                 finders[reading].add(part)
             if not reading.variation:
                 parts.append(part.without_features())
-        if source.analysis.systematics and reading.events == SIMULATION:
-            fitted = reader.values(stored_parts(source.analysis.fit)).values()
-            digests[reading] = hash((digests[reading], *(own.tobytes() for own in fitted)))
+        # Of every reading, so that a fault in the fit's variables shows before any training.
+        fitted = reader.values(stored_parts(source.analysis.fit)).values()
+        digests[reading] = hash((digests[reading], *(own.tobytes() for own in fitted)))
         if reading.variation:
             continue
         events = Events.joined(parts)
