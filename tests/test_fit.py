@@ -310,11 +310,12 @@ def test_an_event_on_an_edge_is_in_the_bin_above(changed, analysis, tmp_path):
     np.testing.assert_allclose(found, events.groupby(events.m > 100).w.sum())
 
 
-def test_a_separate_signal_without_events_is_named(run, changed):
+def test_a_separate_signal_without_events_is_named(run, changed, analysis):
     none = '[samples.none]\nfiles = "higgs.parquet"\nrole = "signal"\nselect = "iso > 1"\n'
     other = changed(("[fit]", f'{none}train = false\n[fit]\nsignals = "separate"'))
     assert other.metrics.fit["higgs"]["limit"] == pytest.approx(figures(run)["limit"])
     assert list(other.metrics.fit) == ["higgs"]
+    assert other.evaluate(analysis).signal == pytest.approx(run.evaluate(analysis).signal)
     assert any("'none' has no events in the signal" in text for text in other.metrics.warnings)
 
 

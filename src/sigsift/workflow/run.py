@@ -146,7 +146,7 @@ class Run:
         """Judge the model on labelled events, at its frozen cut."""
         events = self.read_labelled(data, rescale)
         if model := self._manifest.criteria.fit:  # the cut is the first hypothesis's
-            others = model.left_out(next(iter(model.hypotheses)))
+            others = model.left_out(next(iter(self.metrics.fit)))
             events = events.without_samples(others) if others else events
         merit = FigureOfMerit(
             self._manifest.significance, resamples or self.settings.resamples, rescale
