@@ -1,18 +1,26 @@
-"""`auto` beside XGBoost, LightGBM and scikit-learn's histogram boosting, on the same folds.
+"""`auto` beside its peers, on the same folds.
 
-In each fold a peer has as long to tune, with Optuna on a fifth of its training part, as
-`auto` took there. It then trains on the whole part. Needs `pip install lightgbm`.
+python benchmarks/auto_peers.py DATA [--peers NAME ...]
+
+DATA is a HiggsML file, or the generated search's folder for ttH against top pairs. In each fold
+a boosting library has as long to tune, with Optuna on a fifth of its training part, as `auto`
+took there. It then trains on the whole part. TMVA and TabM have fixed settings.
+Needs `pip install lightgbm tabm`, and ROOT's `root` on the path.
 """
 
 import argparse
 import math
+import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 import optuna
+import search_events
 from auto_events import OBJECTS, figures, read
 from joblib import Parallel, delayed
 from lightgbm import LGBMClassifier
+from other_peers import tabm_scores, tmva_scores
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
 from threadpoolctl import threadpool_limits
@@ -25,6 +33,8 @@ from sigsift.stats.weights import balanced
 from sigsift.tasks.runners import job_count
 from sigsift.trees import TreesClassifier
 
+PEERS = ("XGBoost", "LightGBM", "scikit-learn", "TMVA", "TabM")
+FIXED = {"TMVA": tmva_scores, "TabM": tabm_scores}
 FIRST_GUESS = {"trees": 200, "length": 9.0, "depth": 6, "columns": 0.4, "leaf": 10, "l2": 3.0}
 
 
@@ -61,6 +71,9 @@ def tuned_scores(name, data, held, seconds):
     X, y, weights = (array[~held] for array in data)
     weights, inner = balanced(weights, y), held_out_share(y, 0.2, 0)
 
+    if name in FIXED:
+        return FIXED[name](X, y, weights, data[0][held]), 1
+
     def loss(trial):
         model = peer(name, trial).fit(X[~inner], y[~inner], sample_weight=weights[~inner])
         return log_loss(y[inner], model.predict_proba(X[inner]), sample_weight=weights[inner])
@@ -74,10 +87,23 @@ def tuned_scores(name, data, held, seconds):
         return model.predict_proba(data[0][held])[:, 1], len(study.trials)
 
 
+def events_of(path):
+    if not Path(path).is_dir():
+        return read(path), OBJECTS
+    with tempfile.TemporaryDirectory() as scratch:
+        X, y, weights = search_events.read(
+            search_events.analysis(f"{scratch}/a.toml", path, {"tth": ""})
+        )
+    return (X.to_numpy(np.float32), y, weights), search_events.positions(X)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
-    data = _, y, weights = read(parser.parse_args().data)
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
+    given = parser.parse_args()
+    data, objects = events_of(given.data)
+    _, y, weights = data
     print("| Model | AUC | Log loss | AUC less auto's | Seconds | Trials a fold |")
 
     def bagged(name, estimator, reference=None):
@@ -89,11 +115,11 @@ def main():
         )
         return bag, seconds
 
-    auto, took = bagged("auto", AutoClassifier(OBJECTS))
+    auto, took = bagged("auto", AutoClassifier(objects))
     budget = took / math.ceil(auto.folds / job_count(-1))  # of one member; they train in rounds
     ours, folds = auto.oof_proba_[:, 1], auto.folds_[0]
     bagged("XGBoost, plain", TreesClassifier(), ours)
-    for name in ("XGBoost", "LightGBM", "scikit-learn"):
+    for name in given.peers:
         start, scores = time.perf_counter(), np.empty(len(y))
         results = Parallel(-1)(
             delayed(tuned_scores)(name, data, folds == fold, budget) for fold in range(auto.folds)
@@ -102,7 +128,7 @@ def main():
         for fold, (values, _) in enumerate(results):
             scores[folds == fold] = values
         cells = figures(y, weights, scores, ours)
-        print(f"| {name}, tuned | {cells} | {seconds:.0f} | {trials:.0f} |", flush=True)
+        print(f"| {name} | {cells} | {seconds:.0f} | {trials:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ _HOMES = {
     "NetworkClassifier": "networks.estimators",
     "NetworkRegressor": "networks.estimators",
     "ObjectFeatures": "features.objects",
+    "PairNetworkClassifier": "networks.pairs",
     "SigsiftError": "errors",
     "TreesClassifier": "trees",
     "TreesRegressor": "trees",

@@ -81,6 +81,11 @@ class FourVector(Section):
         mass = {"mass": text} if (text := self.mass or self.energy) else {}
         return [name for name, text in (mass | self.fields).items() if not _is_number(text)]
 
+    @property
+    def has_mass(self) -> bool:
+        """Whether a model takes its mass."""
+        return "mass" in self.further_inputs
+
     def texts(self, words: set[str]) -> list[str]:
         """The expressions that decide the particles, and those of the fields among `words`."""
         return [*self.components.values(), *(t for n, t in self.fields.items() if n in words)]
@@ -133,6 +138,7 @@ class Slot(NamedTuple):
     eta: str | None
     phi: str
     further: tuple[str, ...]
+    has_mass: bool  # as the first of those
 
     @property
     def features(self) -> list[str]:
@@ -218,7 +224,7 @@ class Vocabulary(Section):
                     item = f"{name}[{place}]"
                     eta = f"{item}.eta" if own.has_eta else None
                     further = tuple(f"{item}.{field}" for field in own.further_inputs)
-                    slots[item] = Slot(f"{item}.pt", eta, f"{item}.phi", further)
+                    slots[item] = Slot(f"{item}.pt", eta, f"{item}.phi", further, own.has_mass)
         return slots
 
     def title(self, text: str) -> tuple[str | None, str | None]:
@@ -260,4 +266,4 @@ def _object_slot(name: str, own: PhysicsObject) -> Slot:
         return own.components.get(field) or f"({quoted}).{field}"
 
     eta = text("eta") if own.has_eta else None
-    return Slot(text("pt"), eta, text("phi"), tuple(map(text, own.further_inputs)))
+    return Slot(text("pt"), eta, text("phi"), tuple(map(text, own.further_inputs)), own.has_mass)

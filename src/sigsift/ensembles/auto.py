@@ -1,6 +1,6 @@
 """The default model: networks and boosted trees, sized to the events and blended."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,10 @@ from sigsift.errors import check_choice
 from sigsift.estimator import Classifier, Seed, in_chunks, resolve_seed
 from sigsift.features.conditioning import Conditioner
 from sigsift.features.objects import ObjectFeatures
+from sigsift.features.pairs import kind_of
 from sigsift.networks.guided import GuidedNetworkClassifier
+from sigsift.networks.pairs import PairNetworkClassifier
+from sigsift.networks.sizes import Sizes
 from sigsift.stats.splits import checked_groups
 from sigsift.stats.weights import checked_weights, unit_mean
 from sigsift.storage.objects import storable
@@ -22,8 +25,8 @@ from sigsift.trees import TreesClassifier
 
 # Copies of each ingredient, and a factor on the length of each training.
 EFFORTS = {"quick": (1, 0.6), "standard": (2, 1.0), "best": (8, 1.2)}
-_REFERENCE_EVENTS = 18_000  # where the recipe was measured
-_LARGE = 4  # times that; larger models vary less by chance, so half as many copies do
+_FEW_EVENTS = 5000  # on fewer, a plain network overfits the pairs' features
+_MANY_EVENTS = 72_000  # larger models vary less by chance, so half as many copies do
 _SCORED_AT_ONCE = 25_000
 
 
@@ -34,8 +37,8 @@ class AutoClassifier(ClassifierMixin, Classifier):
 
     Parameters
     ----------
-    objects : particles as `ObjectFeatures` takes them. They bring momenta, pairwise masses
-        and angles, and the detector's symmetries. Without them, it is a general tabular model.
+    objects : particles as `PairNetworkClassifier` takes them. They bring that network, pairwise
+        masses and angles, and the detector's symmetries. Without them, it is a general tabular model.
     effort : "quick", "standard" or "best".
     epochs : of each network; by default chosen from the number of events.
     device : where the networks train, "cpu" or "gpu".
@@ -81,53 +84,48 @@ class AutoClassifier(ClassifierMixin, Classifier):
 
     def recipe(self, events: int) -> list[Ingredient]:
         """The ingredients for this many training events."""
+        sizes, objects = Sizes(events), self.objects or {}
         copies, length = EFFORTS[self.effort]
-        size = events / _REFERENCE_EVENTS
-        if size > _LARGE:
+        if events > _MANY_EVENTS:
             copies = -(-copies // 2)
-        planes, axial = ObjectFeatures(self.objects, cartesian=True).symmetry
-        network = _network(size, length).set_params(symmetry=(planes, axial), device=self.device)
+        trees = Ingredient("trees", ObjectFeatures(objects), _trees(sizes, length), copies, 0.3)
+        features = ObjectFeatures(objects, cartesian=True, pairs=events > _FEW_EVENTS)
+        planes, axial = features.symmetry
+        network = _network(sizes, length).set_params(symmetry=(planes, axial), device=self.device)
         network.epochs = self.epochs or network.epochs
-        # Networks with and without the pairs are about as good, but err differently.
-        paired, plain = (
-            make_pipeline(
-                ObjectFeatures(self.objects, cartesian=True, pairs=pairs),
-                Conditioner(2 * planes + axial),
-            )
-            for pairs in (True, False)
-        )
-        return [
-            Ingredient("networks", paired, network, copies, 0.33),
-            Ingredient("networks without pairs", plain, network, copies, 0.33),
-            Ingredient("trees", ObjectFeatures(self.objects), _trees(size, length), copies, 0.34),
-        ]
+        conditioned = make_pipeline(features, Conditioner(2 * planes + axial))
+        if len(objects) < 2:
+            return [Ingredient("networks", conditioned, network, 2 * copies, 0.6), trees]
+
+        pairs = PairNetworkClassifier(objects, device=self.device)
+        pairs.epochs = self.epochs or round(length * pairs.sized(events)["epochs"])
+        paired = Ingredient("pair networks", None, pairs, 3 * copies // 2, 0.4)
+        if len(set(map(kind_of, objects))) < len(objects):
+            # A plain network learns each place in a collection apart, and adds nothing there.
+            return [replace(paired, share=0.9), replace(trees, share=0.1)]
+        return [paired, Ingredient("networks", conditioned, network, copies, 0.3), trees]
 
 
-def _grown(reference: float, size: float, power: float, least: float, most: float) -> float:
-    """A setting as a bounded power of the number of events."""
-    return min(max(reference * size**power, least), most)
-
-
-def _network(size: float, length: float) -> GuidedNetworkClassifier:
+def _network(sizes: Sizes, length: float) -> GuidedNetworkClassifier:
     return GuidedNetworkClassifier(
-        hidden=(16 * round(_grown(4, size, 0.15, 4, 16)),) * 3,
-        dropout=_grown(0.13, size, -0.4, 0.02, 0.2),
-        l1=_grown(1.2e-4, size, -0.75, 0, 1e-3),
+        hidden=(16 * round(sizes.grown(4, 0.15, 4, 16)),) * 3,
+        dropout=sizes.grown(0.13, -0.4, 0.02, 0.2),
+        l1=sizes.grown(1.2e-4, -0.75, 0, 1e-3),
         weight_decay=0.05,
         learning_rate=0.006,
-        epochs=round(length * _grown(30, size, -0.25, 8, 60)),
-        batch_size=2 ** round(np.log2(_grown(256, size, 0.3, 32, 1024))),
+        epochs=round(length * sizes.grown(30, -0.25, 8, 60)),
+        batch_size=2 ** round(np.log2(sizes.grown(256, 0.3, 32, 1024))),
     )
 
 
-def _trees(size: float, length: float) -> TreesClassifier:
-    rounds = round(length * _grown(200, size, 0.15, 100, 600))
+def _trees(sizes: Sizes, length: float) -> TreesClassifier:
+    rounds = round(length * sizes.grown(200, 0.15, 100, 600))
     return TreesClassifier(
         n_estimators=rounds,
-        learning_rate=min(0.3, _grown(9, size, 0.4, 5, 60) / rounds),
-        max_depth=round(_grown(6, size, 0.07, 4, 9)),
+        learning_rate=min(0.3, sizes.grown(9, 0.4, 5, 60) / rounds),
+        max_depth=round(sizes.grown(6, 0.07, 4, 9)),
         subsample=0.6,
         colsample_bynode=0.25,
-        min_child_weight=_grown(5, size, 0.6, 1, 100),
-        max_bin=128 if size > _LARGE else 64,
+        min_child_weight=sizes.grown(5, 0.6, 1, 100),
+        max_bin=128 if sizes.events > _MANY_EVENTS else 64,
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 from sklearn.base import BaseEstimator
 
 from sigsift.estimator import Matrix, child_seed, default_config, fit_weighted, fresh, probabilities
@@ -16,15 +16,16 @@ from sigsift.tasks import progress
 
 LEAST_PROBABILITY = 1e-7
 _SLICES = 20
-_PRIOR_DEVIATION = 0.08  # of each blend weight, about its expected value
+_PRIOR_DEVIATION = 0.06  # of each blend weight, about its expected value
+_WINNER_ODDS = 0.05  # that a given ingredient is better alone than the expected blend
 
 
 @dataclass(frozen=True)
 class Ingredient:
-    """`count` copies of `estimator`, which share the output of one transformer."""
+    """`count` copies of `estimator`, which share the output of one transformer, if any."""
 
     name: str
-    transformer: BaseEstimator
+    transformer: BaseEstimator | None
     estimator: BaseEstimator
     count: int
     share: float  # the blend weight expected of it
@@ -36,7 +37,7 @@ class Part:
     """A fitted ingredient with its blend weight."""
 
     name: str
-    transformer: BaseEstimator
+    transformer: BaseEstimator | None
     estimators: list[BaseEstimator]
     weight: float
     least_probability: float
@@ -58,20 +59,20 @@ def fit_blend(
     seed: int,
     groups: np.ndarray | None = None,
 ) -> list[Part]:
-    """Copy number n of each ingredient leaves out the n-th twentieth of the events.
+    """Copy number n of each ingredient leaves out the n-th twentieth of the events, if all have one.
 
-    The twentieths that every ingredient has left out give honest outputs to learn the weights
-    on, and yet each event trains all of an ingredient's copies but one.
+    Those twentieths give honest outputs to learn the weights on, and yet each event trains
+    all of an ingredient's copies but one.
     """
     classes, total = int(y.max()) + 1, sum(item.count for item in ingredients)
     slices = _slices(y, weights, seed, np.arange(len(y)) if groups is None else groups)
     held = np.zeros((len(ingredients), len(y), classes), np.float32)
-    fitted, done = [], 0
+    fitted, done, judged = [], 0, min(_SLICES, *(item.count for item in ingredients))
     for number, item in enumerate(ingredients):
-        transformer = fresh(item.transformer, seed)
-        inputs, estimators = transformer.fit_transform(X), []
+        transformer = item.transformer and fresh(item.transformer, seed)
+        inputs, estimators = transformer.fit_transform(X) if transformer else X, []
         for copy in range(item.count):
-            own = slices != copy % _SLICES
+            own = (slices != copy) | (copy >= judged)
             estimator = fresh(item.estimator, child_seed(seed, item.name, copy))
             with progress.portion(done / total, (done + 1) / total):
                 fit_weighted(estimator, inputs[own], y[own], weights[own], groups_of(groups, own))
@@ -82,7 +83,7 @@ def fit_blend(
                     estimator, inputs[~own], classes, LEAST_PROBABILITY
                 )
         fitted.append((item.name, transformer, estimators))
-    shared = (slices >= 0) & (slices < min(item.count for item in ingredients))
+    shared = (slices >= 0) & (slices < judged)
     expected = np.array([item.share for item in ingredients])
     learned = blend_weights(held[:, shared], y[shared], weights[shared], expected / expected.sum())
     return [
@@ -104,10 +105,11 @@ def _slices(y: np.ndarray, weights: np.ndarray, seed: int, groups: np.ndarray) -
 def blend_weights(
     margins: np.ndarray, y: np.ndarray, weights: np.ndarray, expected: np.ndarray
 ) -> np.ndarray:
-    """Non-negative weights on margins of shape (parts, events, classes), by maximum posterior.
+    """Non-negative weights on margins of shape (parts, events, classes).
 
-    Their sum is free, which calibrates the blend. The prior holds them near `expected`
-    where the events are too few to know better.
+    Their sum is free, which calibrates the blend. The prior is a mixture: most likely they are
+    near `expected`, or else one part wins alone. Each case has its most probable weights, and
+    these are averaged by the cases' posterior odds. So few events leave them as expected.
     """
     if not weights.any():
         return expected
@@ -115,14 +117,17 @@ def blend_weights(
     evidence = weights * (weights.sum(dtype=float) / np.square(weights, dtype=float).sum())
     rows, margins = np.arange(len(y)), margins.astype(float)
 
-    def cost(blend: np.ndarray) -> tuple[float, np.ndarray]:
+    def cost(blend: np.ndarray, centre: np.ndarray) -> tuple[float, np.ndarray]:
         logs = log_softmax(np.tensordot(blend, margins, 1), axis=1)
-        pull = (blend - expected) / _PRIOR_DEVIATION
+        pull = (blend - centre) / _PRIOR_DEVIATION
         slopes = (margins * np.exp(logs)).sum(2) - margins[:, rows, y]
         value = pull @ pull / 2 - evidence @ logs[rows, y]
         return value, pull / _PRIOR_DEVIATION + slopes @ evidence
 
-    return minimize(cost, expected, jac=True, bounds=[(0, None)] * len(expected)).x
+    bounds, centres = [(0, None)] * len(expected), [expected, *np.eye(len(expected))]
+    cases = [minimize(cost, centre, (centre,), jac=True, bounds=bounds) for centre in centres]
+    priors = np.log([1, *[_WINNER_ODDS] * len(expected)])
+    return softmax(priors - [case.fun for case in cases]) @ [case.x for case in cases]
 
 
 @default_config
@@ -130,7 +135,7 @@ def blended_margins(parts: Sequence[Part], X: Matrix, classes: int) -> np.ndarra
     """Of shape (events, classes); their softmax is the blend's probabilities."""
     total = np.zeros((len(X), classes))
     for part in parts:
-        inputs = part.transformer.transform(X)
+        inputs = part.transformer.transform(X) if part.transformer else X
         for estimator in part.estimators:
             logs = log_probabilities(estimator, inputs, classes, part.least_probability)
             total += part.weight / len(part.estimators) * logs

@@ -18,6 +18,7 @@ from sigsift.federation.estimators import FederationClassifier
 from sigsift.federation.resampling import ResampledClassifier
 from sigsift.kinematics import Array, or_zero
 from sigsift.networks.estimators import NetworkClassifier
+from sigsift.networks.pairs import PairNetworkClassifier
 from sigsift.trees import TreesClassifier
 
 if TYPE_CHECKING:
@@ -65,6 +66,11 @@ def _scaler(scaler: WeightedScaler, x: Array) -> Array:
 def _network(network: NetworkClassifier, x: Array) -> Array:
     inputs = or_zero(x) if network.scaler_ is None else traced(network.scaler_, x)
     return _softmax(network.mean_sums(inputs).astype(np.float64))
+
+
+@traced.register
+def _pair_network(network: PairNetworkClassifier, x: Array) -> Array:
+    return _softmax(network.sums(network.features_.arranged(x, traced)).astype(np.float64))
 
 
 @traced.register
@@ -119,7 +125,7 @@ def _resampled(classifier: ResampledClassifier, x: Array) -> Array:
 def _auto(auto: AutoClassifier, x: Array) -> Array:
     total: Array = 0.0
     for part in auto.parts_:
-        inputs = traced(part.transformer, x)
+        inputs = traced(part.transformer, x) if part.transformer else x
         for estimator in part.estimators:
             logs = np.log(np.maximum(traced(estimator, inputs), part.least_probability))
             total = total + part.weight / len(part.estimators) * logs

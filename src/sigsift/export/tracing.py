@@ -98,11 +98,12 @@ class Value(NDArrayOperatorsMixin):
         return self.graph.node("Transpose", [self], self.example.T)
 
     def __getitem__(self, index: Any) -> "Value":
-        """Only `[:, columns]` and `[:, None]`."""
+        """Only `[:, None]`, `[:, columns]` and `[..., columns]`."""
         if index[1] is None:
             return self.graph.node("Unsqueeze", [self, np.array([1])], self.example[index])
-        columns = np.arange(self.shape[1])[index[1]]
-        return self.graph.node("Gather", [self, columns], self.example[index], axis=1)
+        axis = len(self.shape) - 1 if index[0] is ... else 1
+        columns = np.arange(self.shape[axis])[index[1]]
+        return self.graph.node("Gather", [self, columns], self.example[index], axis=axis)
 
     def __array_ufunc__(
         self, function: np.ufunc, method: str, *inputs: Array, **options: object
@@ -154,6 +155,8 @@ class Value(NDArrayOperatorsMixin):
                 example,
                 axis=options["axis"],
             )
+        if name == "transpose":
+            return node("Transpose", [self], example, perm=list(arguments[1]))
         if name == "reshape":
             return node("Reshape", [self, np.array(arguments[1])], example)
         if name in ("argmin", "argmax"):

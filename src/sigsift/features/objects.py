@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from sigsift import kinematics as kin
 from sigsift.errors import InputError, suggest
@@ -28,7 +29,8 @@ class ObjectFeatures(Derivation):
     Parameters
     ----------
     objects : a name for each object, with its (pT, η, φ) columns by position or, in a data
-        frame, by name. Missing energy has None for η. List the most important first.
+        frame, by name. Missing energy has None for η. List the most important first. Any
+        further columns of an object pass through.
     cartesian : put each object's momentum first, for a network that rotates and reflects
         it in training; `symmetry` names those columns. Without it, no output changes under
         a rotation about the beam or a reflection, which suits trees.
@@ -44,33 +46,15 @@ class ObjectFeatures(Derivation):
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Find the objects' columns; nothing is learned."""
         self._fit_inputs(X)
-        declared: kin.Objects = self.objects or {}
-        for name, columns in declared.items():
-            if len(columns) != 3 or columns[0] is None or columns[2] is None:
-                raise InputError(
-                    f"The object {name!r} needs (pT, η or None, φ), but has {columns!r}."
-                )
-        self.objects_ = {
-            name: tuple(map(self._position, columns)) for name, columns in declared.items()
-        }
+        self.objects_ = {name: own[:3] for name, own in located(self.objects, self).items()}
         self.max_paired_ = MAX_PAIRED
         return self
-
-    def _position(self, column: int | str | None) -> int | None:
-        names = list(getattr(self, "feature_names_in_", ()))
-        if column is None or column in range(self.n_features_in_):
-            return column  # type: ignore[return-value]
-        if column not in names:
-            raise InputError(
-                f"There is no column {column!r}. {suggest(str(column), names or range(self.n_features_in_))}"
-            )
-        return names.index(column)
 
     @property
     def symmetry(self) -> tuple[int, int]:
         """How many (x, y) pairs the outputs start with, and how many columns odd in z follow."""
         declared = list((self.objects or {}).values()) if self.cartesian else []
-        return len(declared), 2 * sum(eta is not None for _, eta, _ in declared)
+        return len(declared), 2 * sum(eta is not None for _, eta, *_ in declared)
 
     def derive(self, columns: list[Array]) -> dict[str, Array]:
         names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(len(columns))])
@@ -83,6 +67,24 @@ class ObjectFeatures(Derivation):
             if i not in angles
         }
         return result | (_pairs(particles, self.max_paired_) if self.pairs else {})
+
+
+def located(objects: kin.Objects | None, fitted: BaseEstimator) -> dict[str, tuple[Any, ...]]:
+    """The objects with their columns by position, among those that an estimator was given."""
+    names, places = list(getattr(fitted, "feature_names_in_", ())), range(fitted.n_features_in_)
+
+    def position(column: int | str | None) -> int | None:
+        if column is None or column in places:
+            return column  # type: ignore[return-value]
+        if column not in names:
+            hint = suggest(str(column), names or places)
+            raise InputError(f"There is no column {column!r}. {hint}")
+        return names.index(column)
+
+    for name, columns in (objects or {}).items():
+        if len(columns) < 3 or columns[0] is None or columns[2] is None:
+            raise InputError(f"The object {name!r} needs (pT, η or None, φ), but has {columns!r}.")
+    return {name: tuple(map(position, columns)) for name, columns in (objects or {}).items()}
 
 
 def _momenta(particles: dict[str, kin.Particle]) -> dict[str, Array]:

@@ -129,6 +129,7 @@ def assess(
     if approved:
         metrics.cut = approved.metrics.cut
     metrics.importance = inspection.ranking()
+    metrics.router_stability = inspection.federation.stability if inspection.federation else {}
     metrics.sets = _kaggle_sets(scoring, tables, discriminant, criteria.merit, metrics.cut)
 
     edges, bins = fine_edges(events, choice.cut), {}

@@ -1,6 +1,6 @@
 """What the learn stage finds out about the members and their events, in small arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,7 @@ class FederationSummary:
     points: np.ndarray | None = None
     clusters: np.ndarray | None = None
     labels: np.ndarray | None = None
+    stability: dict[str, Any] = field(default_factory=dict)  # as the metrics hold it
 
 
 @storable("Inspection")

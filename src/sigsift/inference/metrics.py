@@ -48,6 +48,7 @@ class Metrics:
     cross_selected: bool = False
     shape_factors: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
     fit: dict[str, dict[str, Any]] = field(default_factory=dict)
+    router_stability: dict[str, Any] = field(default_factory=dict)
 
     def as_dict(self) -> dict[str, Any]:
         """Plain values, with None for what is undefined."""
@@ -87,6 +88,12 @@ class Metrics:
         )
         if own := [f"{row[n]:.1%} of {n}" for n, row in self.confusion.items() if n in row]:
             lines.append(f"A group's own output is the largest for {', '.join(own)}.")
+        if stability := self.router_stability:
+            lines.append(
+                f"The members have {min(stability['experts'])} to {max(stability['experts'])} "
+                f"experts. Their clusters agree with an adjusted Rand index of "
+                f"{stability['adjusted_rand']:.2f}, where 1 is equal and 0 is chance."
+            )
         for name, sides in self.systematics.items():
             for side, row in sides.items():
                 changes = (

@@ -38,16 +38,25 @@ class GuidedNetworkClassifier(NetworkClassifier):
         X, y = self._fit_inputs(X, y)
         codes, classes = self._encode(y), len(self.classes_)
         weights = unit_mean(checked_weights(sample_weight, len(X)))
-        targets, used = np.eye(classes, dtype=np.float32)[codes], weights > 0
-        bands = weight_bands(weights[used], codes[used], _BANDS)
-        if self.guidance and len(np.unique(bands)) > len(np.unique(codes[used])):
-            # Empty bands keep their outputs, so that all members of a bag have one shape.
-            second = np.zeros((len(X), classes * _BANDS), np.float32)
-            second[used, bands] = self.guidance * balanced(np.ones(len(bands)), codes[used])
-            targets = np.hstack([targets * weights[:, None], second])
-            weights = targets.sum(1)
-            targets[used] /= weights[used, None]
+        targets, weights = guided_targets(codes, weights, self.guidance)
         self._train(X, targets, weights, groups, classifies=True)
         self.layers_[-1] = self.layers_[-1][:, :classes].copy()
         self.network_ = replace(self.network_, outputs=classes)
         return self
+
+
+def guided_targets(
+    codes: np.ndarray, weights: np.ndarray, guidance: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Targets over the classes and then any bands, and the events' weights in both tasks."""
+    classes = codes.max() + 1
+    targets, used = np.eye(classes, dtype=np.float32)[codes], weights > 0
+    bands = weight_bands(weights[used], codes[used], _BANDS)
+    if guidance and len(np.unique(bands)) > len(np.unique(codes[used])):
+        # Empty bands keep their outputs, so that all members of a bag have one shape.
+        second = np.zeros((len(codes), classes * _BANDS), np.float32)
+        second[used, bands] = guidance * balanced(np.ones(len(bands)), codes[used])
+        targets = np.hstack([targets * weights[:, None], second])
+        weights = targets.sum(1)
+        targets[used] /= weights[used, None]
+    return targets, weights

@@ -73,12 +73,19 @@ def _loss(
         kept = draws(keys, values.shape[1] // width) >= drop_threshold(rate)
         return jnp.where(jnp.repeat(kept, width, axis=1), values * (1 / (1 - rate)), 0)
 
+    def smear(values: jax.Array, deviation: float) -> jax.Array:
+        slots, _, columns = values.shape
+        own = np.arange(slots, dtype=np.uint32)[:, None] * np.uint32(len(data.inputs))
+        keys = mix(data.keys[-1] + np.uint32(columns) + batch.astype(np.uint32) + own)
+        uniform = draws(keys.ravel(), columns).reshape(values.shape).astype(np.float32) / 2.0**32
+        return values + deviation * 12**0.5 * (uniform - 0.5)
+
     inputs, targets = data.inputs[batch], data.targets[batch]
     if any(network.symmetry):
         inputs = randomly_moved(
             inputs, network.symmetry, mix(data.keys[-1] + batch.astype(np.uint32)), jnp
         )
-    sums = forward(network, layers, inputs, jnp, drop)
+    sums = forward(network, layers, inputs, jnp, drop, smear)
     losses = -targets * jax.nn.log_softmax(sums) if network.softmax else (sums - targets) ** 2 / 2
     return jnp.sum(losses.sum(1) * weights) / method.batch_size
 

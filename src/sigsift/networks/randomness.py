@@ -34,7 +34,7 @@ def epoch_plan(seed: int, epoch: int, events: int, streams: int) -> tuple[np.nda
     """The order of the events in one epoch, and `streams` keys.
 
     Event `i` has the key `mix(keys[stream] + i)`. Stream `n` drops the inputs of layer
-    `n`, and the last stream picks the event's rotation and reflections.
+    `n`, and the last stream picks the event's rotation and reflections, or its noise.
     """
     generator = np.random.default_rng([seed, 1, epoch])
     keys = generator.integers(2**32, size=streams, dtype=np.uint32)

@@ -14,6 +14,10 @@ from sigsift.storage.objects import storable
 
 ACTIVATIONS = ("lwta", "maxout", "relu", "silu")
 
+Layers = Sequence[tuple[Array, Array]]  # weights and biases
+# In training, adds noise of deviation 1 times the number given to (slots, events, columns).
+Smear = Callable[[Array, float], Array]
+
 
 @storable("Network")
 @dataclass(frozen=True)
@@ -51,6 +55,12 @@ class Network:
         """Whether the sparse kernel can run it."""
         return self.activation == "lwta" and self.block_size == 3 and not self.dense
 
+    def summarise(
+        self, layers: Layers, x: Array, xp: ModuleType, smear: Smear
+    ) -> tuple[Layers, Array]:
+        """The plain layers and their inputs, after whatever a subclass puts before them."""
+        return layers, x
+
 
 def initial_layers(
     network: Network, seed: int, deviation: float | None, connections: int | None
@@ -80,12 +90,14 @@ def split_bias(layers: Sequence[Array]) -> list[tuple[Array, Array]]:
 
 def forward(
     network: Network,
-    layers: Sequence[tuple[Array, Array]],
+    layers: Layers,
     x: Array,
     xp: ModuleType = np,
     drop: Callable[[int, Array], Array] = lambda layer, values: values,
+    smear: Smear = lambda values, deviation: values,
 ) -> Array:
     """The output layer's sums, in NumPy, in JAX or traced for an export."""
+    layers, x = network.summarise(layers, x, xp, smear)
     x = drop(0, x)
     for number, (weights, bias) in enumerate(layers[:-1], 1):
         active = drop(number, _activate(network, x @ weights + bias, xp))

@@ -2,7 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import pairwise
+from itertools import combinations, pairwise
+from typing import Any
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -28,7 +29,7 @@ _JUDGED_EVENTS = 20_000
 _SHOWN_EVENTS = 100_000
 _SHUFFLED_ROWS = 33_000  # events times features, for the importance; more in a large run
 _CORRELATED = 60  # features
-_MAPPED_EVENTS = 6000
+_MAPPED_EVENTS, _COMPARED_ROUTERS = 6000, 10
 _REPLAYED_EVENTS, _REPLAYED_STEPS = 5000, 30
 
 
@@ -66,7 +67,7 @@ def inspect(
             for label in (False, True)
         ],
         importance=_importance(first, unseen, columns, classes),
-        federation=_federation(first, unseen.features, scored[1]) if is_federation else None,
+        federation=_federation(members, unseen.features, scored[1]) if is_federation else None,
         shuffled=shuffled,
         boosting=_blended_boosting(first, own, unseen, classes),
     )
@@ -231,9 +232,23 @@ def _has_both_classes(events: Events) -> bool:
     return len(np.unique(events.labels[events.weights != 0])) == 2
 
 
-def _federation(
-    federation: FederationClassifier, features: np.ndarray, scored: Scored
-) -> FederationSummary:
+def _stability(members: list[Member], features: np.ndarray) -> dict[str, Any]:
+    """Hubert and Arabie's adjusted Rand index is 1 for equal clusters, and 0 for unrelated ones."""
+    from sklearn.metrics import adjusted_rand_score
+
+    routers = [member.estimator.router_ for member in members[:_COMPARED_ROUTERS]]
+    clusters = [router.predict(features[:_MAPPED_EVENTS]) for router in routers]
+    if not (indices := [adjusted_rand_score(a, b) for a, b in combinations(clusters, 2)]):
+        return {}
+    return {
+        "experts": [len(member.estimator.experts_) for member in members],
+        "adjusted_rand": float(np.mean(indices)),
+        "least_adjusted_rand": float(min(indices)),
+    }
+
+
+def _federation(members: list[Member], features: np.ndarray, scored: Scored) -> FederationSummary:
+    federation = members[0].estimator
     router = federation.router_
     clusters = router.predict(features)
     experts = []
@@ -242,6 +257,7 @@ def _federation(
         auc = own.auc() if min(own.yields(np.ones(len(own.labels), bool))) > 0 else None
         experts.append(ExpertSummary(expert.events, expert.purity, expert.seconds, auc))
     summary = FederationSummary(experts, federation.router_seconds_, federation.search_)
+    summary = replace(summary, stability=_stability(members, features))
     if not isinstance(router, UMAPRouter):
         return summary
     shown = slice(_MAPPED_EVENTS)

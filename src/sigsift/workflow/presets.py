@@ -22,6 +22,7 @@ from sigsift.federation.resampling import (
 from sigsift.federation.routers import CategoryRouter, UMAPRouter
 from sigsift.kinematics import HIGGSML_FEATURES
 from sigsift.networks.estimators import NetworkClassifier
+from sigsift.networks.pairs import PairNetworkClassifier
 from sigsift.trees import TreesClassifier
 from sigsift.workflow.classes import class_roles
 from sigsift.workflow.parameters import Parameters
@@ -69,13 +70,28 @@ def _melis(request: Request, prefix: str = "") -> Any:
     return make_pipeline(MelisFeatures(), network) if higgsml else network
 
 
+def _objects(analysis: Analysis) -> dict[str, tuple[int | None, ...]] | None:
+    """The particles among the features, as the estimators take them."""
+    objects = {}
+    for name, slot in analysis.slots.items():
+        further = slot.further if slot.has_mass or not slot.further else (None, *slot.further)
+        texts = (slot.pt, slot.eta, slot.phi, *further)
+        objects[name] = tuple(analysis.features.index(text) if text else None for text in texts)
+    return objects or None
+
+
 def _auto(request: Request) -> Any:
-    position = request.analysis.features.index
-    objects = {
-        name: (position(item.pt), position(item.eta) if item.eta else None, position(item.phi))
-        for name, item in request.analysis.slots.items()
-    }
-    return request.parameters.apply(AutoClassifier(objects or None, device=request.device))
+    auto = AutoClassifier(_objects(request.analysis), device=request.device)
+    return request.parameters.apply(auto)
+
+
+def _pairs(request: Request, prefix: str = "") -> Any:
+    if len(objects := _objects(request.analysis) or {}) < 2:
+        raise InputError(
+            f"The pair network needs at least two particles, but the analysis has {len(objects)}. "
+            "Declare [objects], or [collections] with keep, or use another model."
+        )
+    return request.parameters.apply(PairNetworkClassifier(objects, device=request.device), prefix)
 
 
 def _xgboost(request: Request, prefix: str = "") -> Any:
@@ -99,7 +115,7 @@ def _mlp(request: Request, prefix: str = "") -> Any:
     return request.parameters.apply(network, prefix)
 
 
-_EXPERTS = {"xgboost": _xgboost, "mlp": _mlp, "melis": _melis}
+_EXPERTS = {"xgboost": _xgboost, "mlp": _mlp, "melis": _melis, "pairs": _pairs}
 _RESAMPLERS: dict[str, tuple[Any, ...]] = {
     "none": (),
     "rwo": (RWOSampler,),
@@ -149,6 +165,7 @@ def _per_category(request: Request) -> Any:
 
 PRESETS: dict[str, Callable[[Request], Any]] = {
     "auto": _auto,
+    "pairs": _pairs,
     "melis": _melis,
     "federation": _federation,
     "per-category": _per_category,
