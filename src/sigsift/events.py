@@ -32,19 +32,24 @@ class Events:
     totals: np.ndarray  # of background and signal, before the selection and any class factor
     sample_names: tuple[str, ...]
     identified: bool = False  # by columns, so that rows which share an id are one event
+    variable: np.ndarray | None = None  # to decorrelate from
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
-        arrays: dict[str, Any] = {name: getattr(self, name)[rows] for name in _ARRAYS}
+        arrays: dict[str, Any] = {name: getattr(self, name)[rows] for name in self._arrays}
         return replace(self, **arrays)
+
+    @property
+    def _arrays(self) -> tuple[str, ...]:
+        return _ARRAYS if self.variable is None else (*_ARRAYS, "variable")
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """The parts, one after another."""
         arrays: dict[str, Any] = {
-            n: np.concatenate([getattr(p, n) for p in parts]) for n in _ARRAYS
+            n: np.concatenate([getattr(p, n) for p in parts]) for n in parts[0]._arrays
         }
         return replace(parts[0], totals=sum((p.totals for p in parts), np.zeros(2)), **arrays)
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, FiniteFloat
 
 from sigsift.analysis.section import Positive, Section, Text, Texts, not_boolean
 
@@ -83,6 +83,8 @@ class Sample(Section):
     """Samples of a group are one class, one template and one colour. By default its own name."""
     floating: bool = False
     """Whether the fit frees the normalisation of its group."""
+    parameters: dict[str, Annotated[FiniteFloat, BeforeValidator(not_boolean)]] = {}
+    """A signal's one or two, such as its mass. Each distinct set of values is a hypothesis."""
 
     def scaled_like(self, other: "Sample") -> Self:
         """With the other's scale and cross-section."""
@@ -98,6 +100,10 @@ class Sample(Section):
             )
         if self.floating and self.role != "background":
             raise ValueError("only a background can be floating; the signal's strength always is")
+        if self.parameters and self.role != "signal":
+            raise ValueError("only a signal has parameters; the background is scored at each value")
+        if len(self.parameters) > 2:
+            raise ValueError(f"give one or two parameters, not {len(self.parameters)}")
         if self.cross_section and self.sum_of_weights is None:
             raise ValueError(
                 "a cross_section needs sum_of_weights, from before any skim: a number, a branch such as "

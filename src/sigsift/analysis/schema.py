@@ -6,6 +6,7 @@ import pydantic
 from pydantic import BeforeValidator, Field
 
 from sigsift.analysis.fit import Fit, asked_for
+from sigsift.analysis.hypotheses import Hypothesis, check_parameters, hypotheses_of, parameters_of
 from sigsift.analysis.physics import Vocabulary
 from sigsift.analysis.plots import Plots
 from sigsift.analysis.samples import Sample, Systematic, WeightSum, weight_sum
@@ -54,6 +55,8 @@ class Analysis(Vocabulary):
     """How figures are labelled."""
     sculpt: str | None = None
     """An expression, such as a mass, whose shape the report shows before and after the cut."""
+    decorrelate: str | None = Field(default=None, min_length=1)
+    """An expression whose shape in the background survives any cut on the score."""
     fit: Annotated[Fit | None, BeforeValidator(asked_for)] = None
     """A binned fit and a limit, beside the single cut."""
 
@@ -62,6 +65,21 @@ class Analysis(Vocabulary):
         """Each simulated sample's group, in the samples' order."""
         own = {name: s.group or name for name, s in self.samples.items() if s.role != "data"}
         return own if self.samples else dict(zip(CLASS_NAMES, CLASS_NAMES, strict=True))
+
+    @property
+    def parameters(self) -> list[str]:
+        """The names of the signals' parameters."""
+        return parameters_of(self.samples)
+
+    @property
+    def hypotheses(self) -> dict[str, Hypothesis]:
+        """Those of the signals' parameters."""
+        return hypotheses_of(self.samples)
+
+    @property
+    def model_inputs(self) -> list[str]:
+        """The expressions that decide a score."""
+        return [*self.features, *filter(None, [self.decorrelate])]
 
     @property
     def control_regions(self) -> dict[str, str]:
@@ -120,6 +138,12 @@ class Analysis(Vocabulary):
                 raise ValueError(
                     f"the cross_section of {name!r} needs a `luminosity` above the first table"
                 )
+        check_parameters(self.samples)
+        if self.parameters and self.yields:
+            raise ValueError(
+                "`yields` has one signal, but `parameters` make several hypotheses. Normalise each "
+                "sample by its scale or cross_section"
+            )
         if self.regions and not self.select:
             raise ValueError(
                 "control regions need `select`, or the signal region would hold every event"

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, FiniteFloat
 
-from sigsift.analysis.section import Section
+from sigsift.analysis.section import Section, Texts
 from sigsift.stats.bootstrap import RESAMPLES
 from sigsift.stats.cuts import CutRule
 
@@ -31,6 +31,8 @@ class Settings(Section):
     """The model's own parameters, as `--set` gives them."""
     classes: Literal["binary", "groups"] = "binary"
     """Signal against background, or one output for each group of samples."""
+    robust_to: Texts = []
+    """Systematics, given which the score should measure the signal best."""
     folds: int | None = Field(None, ge=1, le=100)
     """By default 5, and 2 for `melis`. A single fold needs validation events."""
     repeats: int | None = Field(None, ge=1, le=100)

@@ -37,17 +37,17 @@ def read_analysis(name: str | Path) -> tuple[Analysis, dict[str, Any]]:
     model: Any = next((values.pop(key) for key in list(values) if key.casefold() == "model"), {})
     if not isinstance(model, str | dict):
         raise InputError(f"{path}: model must be a name or a table, but is {model!r}.")
+    table = {"name": model} if isinstance(model, str) else model
+    table = {key.casefold(): value for key, value in table.items()}
+    if "decorrelate" in table:  # the readers need it, so the analysis holds it
+        if "decorrelate" in map(str.casefold, values):
+            raise InputError(f"{path} gives decorrelate twice. Keep the one in [model].")
+        values["decorrelate"] = table.pop("decorrelate")
     analysis = Analysis.checked(values, str(path))
     if not (analysis.files or analysis.samples):
         raise InputError(
             f"{path} names no events. Give `files` and `label`, or a [samples.NAME] table for each process."
         )
-
-    table = (
-        {"name": model}
-        if isinstance(model, str)
-        else {key.casefold(): value for key, value in model.items()}
-    )
     return placed_in(path.parent, analysis), table
 
 

@@ -8,6 +8,7 @@ import typer
 
 import sigsift
 from sigsift.cli.shared import DataArgument, Jobs, Json, Resamples, RunArgument, Scheduler, show
+from sigsift.cli.training import parse_pairs
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +33,14 @@ def predict(
         bool, typer.Option("--variations", help="Repeat the columns under each systematic.")
     ] = False,
     kaggle: Annotated[bool, typer.Option("--kaggle", help="Write a HiggsML submission.")] = False,
+    at: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--at",
+            metavar="NAME=VALUE",
+            help="Score a scan at this value; once for each parameter.",
+        ),
+    ] = None,
     jobs: Jobs = -1,
     scheduler: Scheduler = None,
     as_json: Json = False,
@@ -45,6 +54,7 @@ def predict(
         weights=weights,
         variations=variations,
         kaggle=kaggle,
+        at=parse_pairs(at and ",".join(at).split(","), "--at", "mass=850"),
         jobs=jobs,
         scheduler=scheduler,
     )

@@ -22,7 +22,7 @@ def train(
         str | None,
         option(
             MODEL,
-            "auto (the default), melis, federation, per-category, xgboost or mlp.",
+            "auto (the default), pairs, melis, federation, per-category, xgboost or mlp.",
             metavar="NAME",
         ),
     ] = None,
@@ -36,6 +36,9 @@ def train(
         str | None, option(MODEL, "stratified (HiggsML's default) or event-id.", metavar="NAME")
     ] = None,
     seed: Annotated[int | None, option(MODEL, "By default 0.")] = None,
+    decorrelate: Annotated[
+        str | None, option(MODEL, "Keep the background's shape in this.", metavar="EXPR")
+    ] = None,
     cut: given.Cut = None,
     validation: given.Validation = None,
     background_uncertainty: given.BackgroundUncertainty = None,
@@ -126,11 +129,13 @@ def assess(
     show_run(sigsift.load(run).assess(**options), as_json)
 
 
-def parse_pairs(pairs: list[str] | None) -> dict[str, str] | None:
+def parse_pairs(
+    pairs: list[str] | None, flag: str = "--set", example: str = "epochs=30"
+) -> dict[str, Any] | None:
     """`KEY=VALUE` options as a mapping."""
     for pair in pairs or ():
         if "=" not in pair:
-            raise InputError(f"--set takes KEY=VALUE, such as epochs=30, but got {pair!r}.")
+            raise InputError(f"{flag} takes KEY=VALUE, such as {example}, but got {pair!r}.")
     return (
         {k.strip(): v.strip() for k, _, v in (pair.partition("=") for pair in pairs)}
         if pairs

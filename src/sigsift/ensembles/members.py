@@ -7,7 +7,7 @@ import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +15,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from threadpoolctl import threadpool_limits
 
+from sigsift.ensembles.parametrised import Parametrised
+from sigsift.ensembles.varied import WithSlopes
 from sigsift.errors import InputError, listed
 from sigsift.estimator import Matrix, child_seed, fit_weighted, fresh, outputs, take
 from sigsift.folds import Split
@@ -50,6 +52,10 @@ class Problem:
     checkpoints: Path | None = None
     groups: np.ndarray | None = field(default=None, kw_only=True)  # equal for an event's rows
     most_loaded: int | None = field(default=None, kw_only=True)  # at once, of an X on disk
+    # Further tasks of each member, whose outputs follow its own: see `WithSlopes`.
+    slopes: tuple["Problem", ...] = field(default=(), kw_only=True)
+    # A class that the first member is also trained without, to see how well a scan interpolates.
+    probed: int | None = field(default=None, kw_only=True)
 
     def check(self) -> None:
         """Refuse folds that leave a member without one of two classes, and warn of resampling."""
@@ -99,7 +105,7 @@ def set_up(
 
 def _drop_seconds(state: State) -> State:
     """Version 1 held the time that its training took."""
-    return {name: value for name, value in state.items() if name != "seconds"}
+    return {name: value for name, value in state.items() if name != "seconds"} | {"probed": None}
 
 
 @storable("Member", upgrades=[_drop_seconds])
@@ -110,6 +116,7 @@ class Member:
     estimator: BaseEstimator
     held_out: np.ndarray
     own: np.ndarray | None
+    probed: np.ndarray | None = None  # `held_out` at the probed point, if trained without it
 
 
 def local_runner(estimator: BaseEstimator, jobs: int | None) -> Runner:
@@ -129,20 +136,41 @@ def local_runner(estimator: BaseEstimator, jobs: int | None) -> Runner:
 
 def fit_member(problem: Problem, number: int) -> Member:
     """Train one member. All that it learns comes from its own training part."""
-    seed, held = (
-        child_seed(problem.split.seed, number),
-        problem.split.held_out(problem.folds, number),
-    )
-    X, y, groups = _rows(problem.X, ~held), problem.y[~held], groups_of(problem.groups, ~held)
+    seed, tasks = child_seed(problem.split.seed, number), [problem, *problem.slopes]
+    held, fitted = problem.split.held_out(problem.folds, number), []
+    for place, task in enumerate(tasks):
+        with progress.portion(0.97 * place / len(tasks), 0.97 * (place + 1) / len(tasks)):
+            task = replace(task, checkpoints=problem.checkpoints)
+            fitted.append(
+                _fitted(task, number, child_seed(seed, place) if place else seed, not place)
+            )
+    estimator = WithSlopes(fitted[0], fitted[1:]) if problem.slopes else fitted[0]
+    width = output_count(estimator, problem.classes)
+    held_out = member_outputs(estimator, _rows(problem.X, held), width)
+    own = member_outputs(estimator, _rows(problem.X, ~held), width) if problem.score_own else None
+    if number or problem.probed is None:
+        return Member(estimator, held_out, own)
+    without = replace(problem, weights=problem.weights * (problem.y != problem.probed))
+    with progress.portion(0.97, 1):
+        other = _fitted(without, number, seed, False)
+    other = other.at([other.points[problem.probed - 1]])
+    return Member(estimator, held_out, own, member_outputs(other, _rows(problem.X, held), 2))
+
+
+def _fitted(problem: Problem, number: int, seed: int, is_main: bool) -> BaseEstimator:
+    own = ~problem.split.held_out(problem.folds, number)
+    X, y, groups = _rows(problem.X, own), problem.y[own], groups_of(problem.groups, own)
     if isinstance(X, DiskRows):
-        weights, more = _signed_weights(problem, ~held), {"most_loaded": problem.most_loaded}
+        weights, more = _signed_weights(problem, own), {"most_loaded": problem.most_loaded}
     else:
-        weights, more = training_weights(X, y, problem.weights[~held], problem, seed, groups), {}
-    with progress.portion(0, 0.97), as_member_of_run(problem, number, X):
-        estimator = fit_weighted(fresh(problem.estimator, seed), X, y, weights, groups, **more)
-    held_out = member_outputs(estimator, _rows(problem.X, held), problem.classes)
-    own = member_outputs(estimator, X, problem.classes) if problem.score_own else None
-    return Member(estimator, held_out, own)
+        weights, more = training_weights(X, y, problem.weights[own], problem, seed, groups), {}
+    with as_member_of_run(problem, number, X if is_main else None):
+        return fit_weighted(fresh(problem.estimator, seed), X, y, weights, groups, **more)
+
+
+def output_count(estimator: BaseEstimator, classes: int | None) -> int | None:
+    """A member has one for each class, unless it says otherwise."""
+    return len(estimator.classes_) if isinstance(estimator, Parametrised | WithSlopes) else classes
 
 
 def as_member_of_run(
@@ -226,6 +254,7 @@ def bag_outputs(
     jobs: int | None = None,
 ) -> np.ndarray:
     """The mean of all members or, given `folds`, of those that leave each event out."""
+    classes = output_count(estimators[0], classes)
     total = np.zeros((len(X), classes or 1))
 
     def add(start: int) -> None:

@@ -9,6 +9,8 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from sigsift.ensembles.auto import AutoClassifier
+from sigsift.ensembles.parametrised import Parametrised
+from sigsift.ensembles.varied import WithSlopes
 from sigsift.errors import InputError
 from sigsift.estimator import Derivation
 from sigsift.export.tracing import Value
@@ -130,6 +132,19 @@ def _auto(auto: AutoClassifier, x: Array) -> Array:
             logs = np.log(np.maximum(traced(estimator, inputs), part.least_probability))
             total = total + part.weight / len(part.estimators) * logs
     return _softmax(total)
+
+
+@traced.register
+def _parametrised(scan: Parametrised, x: Array) -> Array:
+    """The parameters are the last columns."""
+    width = scan.n_features_in_
+    return traced(scan.estimator_, scan.features_(x[:, :width], x[:, width:]))
+
+
+@traced.register
+def _with_slopes(joint: WithSlopes, x: Array) -> Array:
+    shares = [traced(own, x)[:, 1:] for own in joint.slopes]
+    return np.concatenate([traced(joint.estimator, x), *shares], axis=1)
 
 
 def _expert(expert: experts.Expert, x: Array, classes: int, *start: Array) -> Array:

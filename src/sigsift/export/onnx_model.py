@@ -21,20 +21,26 @@ _EXAMPLE_ROWS = 2
 def build(
     estimators: Sequence[Any],
     split: Split,
-    discriminant: Callable[[np.ndarray], np.ndarray],
+    discriminant: Callable[..., np.ndarray],
     width: int,
     id_columns: int,
     missing: float | None,
     metadata: Mapping[str, str],
     with_outputs: bool = False,
+    has_variable: bool = False,
+    parameters: int = 0,
 ) -> bytes:
     """The serialised model. With a split by id, it averages the members that left the event out."""
     graph = Graph()
-    inputs = [helper.make_tensor_value_info("events", TensorProto.FLOAT, ["rows", width])]
-    x: Any = Value(graph, "events", np.ones((_EXAMPLE_ROWS, width), np.float32))
+    total_width = width + has_variable + parameters
+    inputs = [helper.make_tensor_value_info("events", TensorProto.FLOAT, ["rows", total_width])]
+    events: Any = Value(graph, "events", np.ones((_EXAMPLE_ROWS, total_width), np.float32))
+    x = events[:, : width + has_variable] if parameters else events
     if missing is not None:
         x = np.where(x == np.float32(missing), np.nan, x)
-    outputs = [traced(member, x).astype(np.float32).astype(np.float64) for member in estimators]
+    x, variable = (x[:, :width], x[:, width]) if has_variable else (x, None)
+    taken = np.concatenate([x, events[:, -parameters:]], axis=1) if parameters else x
+    outputs = [traced(member, taken).astype(np.float32).astype(np.float64) for member in estimators]
 
     if split.routes:
         if id_columns:
@@ -51,7 +57,7 @@ def build(
             outputs[number] = np.where(folds[:, None] == number % split.folds, own, 0.0)
     total: Any = sum(outputs)
     mean = (total / (split.repeats if split.routes else len(outputs))).astype(np.float32)
-    score: Any = discriminant(mean)
+    score: Any = discriminant(mean, variable)
 
     graph.append("Identity", [score.name], "score")
     results = [helper.make_tensor_value_info("score", TensorProto.FLOAT, ["rows"])]

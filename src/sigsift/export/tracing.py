@@ -155,6 +155,11 @@ class Value(NDArrayOperatorsMixin):
                 example,
                 axis=options["axis"],
             )
+        if name == "searchsorted":  # from the right, in constant knots
+            knots, values = arguments
+            return np.sum((values[:, None] >= np.append(knots, np.nan)).astype(np.int64), axis=1)
+        if name == "take_along_axis":  # of a constant vector
+            return node("Gather", arguments, example, axis=0)
         if name == "transpose":
             return node("Transpose", [self], example, perm=list(arguments[1]))
         if name == "reshape":

@@ -81,7 +81,7 @@ class _Filler:
         # As in the templates: variations are of the training files, and can't stand beside these.
         if Reading(VALIDATION) in readings and not varied and self.below is None:
             table = self.tables[Reading(VALIDATION)]
-        edges = score_edges(self.discriminant(table.outputs), table.labels, below=self.below)
+        edges = score_edges(table.scores(self.discriminant), table.labels, below=self.below)
         nominal = [self._scores(table, edges), *inputs]
 
         shifts: list[dict[tuple[str, str], np.ndarray]] = [{} for _ in nominal]
@@ -103,7 +103,7 @@ class _Filler:
         return Spectrum(own.edges, own.sums, variance, data.sums.sum(0) if data else None)
 
     def _scores(self, table: ScoreTable, edges: np.ndarray) -> Histogram:
-        scores = self.discriminant(table.outputs)
+        scores = table.scores(self.discriminant)
         if self.below is not None:
             scores = np.where(scores < self.below, scores, np.nan)
         count = max(len(self.scoring.sample_names), int(table.samples.max(initial=0)) + 1)

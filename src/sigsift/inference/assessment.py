@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from sigsift.analysis.hypotheses import ONE_SIGNAL, Hypothesis
 from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.inference.agreement import Agreement, agreements
 from sigsift.inference.channels import FitModel
 from sigsift.inference.classes import confusion
-from sigsift.inference.discriminants import Discriminant
+from sigsift.inference.discriminants import AtPoint, Discriminant, SignalProbability, SignalShare
 from sigsift.inference.fit_result import FitResult
 from sigsift.inference.inspection import Inspection
 from sigsift.inference.metrics import FigureOfMerit, Metrics, measure
@@ -29,6 +30,7 @@ from sigsift.stats.growth import growth
 from sigsift.stats.histograms import Shapes
 from sigsift.stats.overtraining import efficiency
 from sigsift.stats.scored import Scored
+from sigsift.stats.sculpting import sculpting as measure_sculpting
 from sigsift.stats.splits import stratified_folds
 from sigsift.stats.weights import weight_bands
 from sigsift.storage.objects import storable
@@ -56,6 +58,27 @@ class Criteria:
     cut: cuts.CutRule | float | None
     seed: int
     fit: FitModel | None = None
+    scan: dict[str, Hypothesis] = field(default_factory=dict)
+    decorrelated: str | None = None
+    sculpted: tuple[str, ...] = ()  # the variables whose sculpting is measured
+    robust_to: tuple[str, ...] = ()
+
+    @property
+    def signals(self) -> dict[str, list[str]]:
+        """The samples of each hypothesis; none are listed for a single one without a fit."""
+        if self.fit:
+            return {name: self.fit.signal_samples(name) for name in self.fit.hypotheses}
+        return {name: own.samples for name, own in self.scan.items()} or {ONE_SIGNAL: []}
+
+    def left_out(self, hypothesis: str) -> list[str]:
+        """The signal samples of the other hypotheses."""
+        return [
+            own for name, samples in self.signals.items() if name != hypothesis for own in samples
+        ]
+
+    def discriminant_of(self, hypothesis: str, first: Discriminant) -> Discriminant:
+        """Only in a scan does each have its own."""
+        return AtPoint(list(self.scan).index(hypothesis)) if self.scan else first
 
 
 @storable("Sculpting")
@@ -119,7 +142,7 @@ def assess(
     discriminant = approved.discriminant if approved else scoring.discriminant
     nominal = tables[NOMINAL]
     table = tables.get(Reading(VALIDATION), nominal)
-    events, folds = table.scored(discriminant(table.outputs)), nominal.folds[0]
+    events, folds = table.scored(table.scores(discriminant)), nominal.folds[0]
     if table is not nominal:
         strata = weight_bands(table.weights, table.samples)
         folds = stratified_folds(strata, _VALIDATION_FOLDS, 0, criteria.seed, table.groups)
@@ -147,9 +170,16 @@ def assess(
         metrics.systematics = systematics_table(regions[SIGNAL_REGION], choice.cut, significance)
         selected = cuts.passes(events.scores, choice.cut) if selected is None else selected
         sculpting = _sculpting(nominal, discriminant, choice.cut)
+    scored = nominal.scored(nominal.scores(discriminant))
+    metrics.sculpting = {
+        text: measure_sculpting(scored, nominal.variables[text], choice.cut)
+        for text in criteria.sculpted
+    }
+    # The training events' scores are known on the plain scale only.
+    plain_cut = choice.cut if isinstance(discriminant, SignalProbability | SignalShare) else None
     assessment = Assessment(
         events, table.ids, scoring.sample_names, choice.cut, selected, regions, channels, bins,
-        [_efficiencies(inspection, label, choice.cut) for label in (False, True)], sculpting,
+        [_efficiencies(inspection, label, plain_cut) for label in (False, True)], sculpting,
         agreements(scoring, tables, discriminant),
     )  # fmt: skip
     return Result(discriminant, assessment, metrics)
@@ -205,14 +235,17 @@ def _metrics(
             {"members": min(table.by_members), "auc": metrics.auc, "ams": metrics.ams}
         ]
     elif table.by_members:
-        scores = {count: discriminant(outputs) for count, outputs in table.by_members.items()}
+        scores = {
+            count: discriminant(outputs, table.variable)
+            for count, outputs in table.by_members.items()
+        }
         significance = None if criteria.cut is None else criteria.merit.significance
         metrics.bag_growth = growth(events, scores, table.folds[0], significance)
 
     if table.whole_bag is not None and isinstance(criteria.cut, str):
         # All members together spread their scores less than the few that left an event out.
         fraction = metrics.selected_fraction or 0.0
-        metrics.cut = cuts.cut_at_fraction(discriminant(table.whole_bag), fraction)
+        metrics.cut = cuts.cut_at_fraction(discriminant(table.whole_bag, table.variable), fraction)
     return metrics
 
 
@@ -228,7 +261,7 @@ def _kaggle_sets(
     for reading in scoring.readings:
         if cut is not None and reading.events not in (SIMULATION, COLLISIONS, SIDEBAND, VALIDATION):
             table = tables[reading]
-            events = table.scored(discriminant(table.outputs))
+            events = table.scored(table.scores(discriminant))
             values = measure(events, scoring.sample_names, "", False, merit, cut).as_dict()
             sets[reading.events] = {key: values[key] for key in keys}
     return sets
@@ -248,7 +281,7 @@ def _filled(
             channels.fill(reading, judged)
         elif reading.events in (SIMULATION, COLLISIONS):
             table = tables[reading]
-            events = table.scored(discriminant(table.outputs))
+            events = table.scored(table.scores(discriminant))
             regions.fill(reading, events)
             channels.fill(reading, events[table.is_first])
     return regions, channels
@@ -266,8 +299,8 @@ def _efficiencies(
 def _sculpting(table: ScoreTable, discriminant: Discriminant, cut: float) -> Sculpting | None:
     if not table.variables:
         return None
-    ((name, values),) = table.variables.items()
-    passed = table.weights * cuts.passes(discriminant(table.outputs), cut)
+    name, values = next(iter(table.variables.items()))
+    passed = table.weights * cuts.passes(table.scores(discriminant), cut)
     before, after = (
         Shapes.of(values, w, table.labels, table.groups) for w in (table.weights, passed)
     )

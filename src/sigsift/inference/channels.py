@@ -8,14 +8,13 @@ from typing import Self
 import numpy as np
 
 from sigsift.analysis.fit import Fit
+from sigsift.analysis.hypotheses import ONE_SIGNAL
 from sigsift.analysis.schema import SIGNAL_REGION, Analysis
 from sigsift.expressions.operations import truth
 from sigsift.expressions.scores import evaluate
 from sigsift.inference.discriminants import Discriminant
 from sigsift.inference.tables import COLLISIONS, SIMULATION, Reading, ScoreTable, Scoring
 from sigsift.stats.fingerprints import mixed
-
-ONE_SIGNAL = "signal"
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class FitModel:
 
     fit: Fit
     groups: dict[str, str]  # of each simulated sample
-    signals: list[str]  # groups
+    hypotheses: dict[str, list[str]]  # the signal groups of each
     floating: list[str]  # groups
     background_uncertainty: float
 
@@ -37,14 +36,20 @@ class FitModel:
         signals = [g for n, g in groups.items() if (samples[n].role if samples else n) == "signal"]
         floating = [group for name, group in groups.items() if samples and samples[name].floating]
         signals, floating = (list(dict.fromkeys(own)) for own in (signals, floating))
-        return cls(analysis.fit, groups, signals, floating, background_uncertainty)
+        hypotheses = {group: [group] for group in signals}
+        if scan := analysis.hypotheses:
+            hypotheses = {
+                n: list(dict.fromkeys(map(groups.__getitem__, own.samples)))
+                for n, own in scan.items()
+            }
+        elif analysis.fit.signals == "summed" or len(signals) == 1:
+            hypotheses = {ONE_SIGNAL: signals}
+        return cls(analysis.fit, groups, hypotheses, floating, background_uncertainty)
 
     @property
-    def hypotheses(self) -> dict[str, list[str]]:
-        """The signal groups of each."""
-        if self.fit.signals == "summed" or len(self.signals) == 1:
-            return {ONE_SIGNAL: self.signals}
-        return {group: [group] for group in self.signals}
+    def signals(self) -> list[str]:
+        """The groups of all hypotheses."""
+        return [group for own in self.hypotheses.values() for group in own]
 
     def signal_samples(self, hypothesis: str) -> list[str]:
         """Those that its strength scales."""
@@ -107,7 +112,7 @@ class Channels:
     def of(self, reading: Reading) -> dict[str, Rows]:
         """By channel, without the rows whose variable is undefined or that no category takes."""
         table, fit = self.tables[reading], self.model.fit
-        scores = self.discriminant(table.outputs)
+        scores = table.scores(self.discriminant)
         templates = np.zeros(len(scores), int)
         if reading.events == SIMULATION:
             groups = (self.model.groups[name] for name in self.scoring.sample_names)

@@ -21,6 +21,7 @@ class Classes:
     is_signal: tuple[bool, ...] = (False, True)
     shares: tuple[float, ...] = (1.0, 1.0)  # of the signal's trained yield, or of the background's
     are_groups: bool = False
+    slopes_of_signal: tuple[bool, ...] = ()  # for each further output, which `robust_to` adds
 
     @property
     def shown(self) -> tuple[str, ...]:

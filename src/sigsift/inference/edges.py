@@ -11,6 +11,8 @@ from sigsift.errors import listed
 from sigsift.inference import binning
 from sigsift.inference.binning import FineBins
 from sigsift.inference.channels import Channels, Rows
+from sigsift.inference.discriminants import Efficient
+from sigsift.inference.tables import Reading
 from sigsift.stats.candidates import variance
 from sigsift.stats.cuts import MIN_EFFECTIVE_EVENTS
 from sigsift.stats.histograms import covaried
@@ -107,12 +109,12 @@ class EdgeChooser:
     def _nuisances(self) -> list[tuple[float, dict[str, np.ndarray]]]:
         """Each one's precision, and its share of each template's yield, by channel.
 
-        Shapes stay out, since in fine bins their noise would be chosen too.
+        Shapes stay out, since in fine bins their noise would be chosen too, but see `_shapes`.
         """
         channels, count = self.channels, len(self.channels.templates)
         model, shares = channels.model, dict[str, dict[str, list[np.ndarray]]]()
         for reading in channels.readings:
-            if reading.variation and not reading.shape_only:
+            if reading.variation and not (reading.shape_only or self._shapes):
                 name, side = reading.variation
                 for channel, rows in channels.of(reading).items():
                     varied, nominal = (
@@ -136,6 +138,38 @@ class EdgeChooser:
             found.append((0.0, dict.fromkeys(self._rows, np.isin(channels.templates, group) * 1.0)))
         return found
 
+    @cached_property
+    def _shapes(self) -> list[dict[str, list[Rows]]]:
+        """For each systematic and channel, rows that add up to its change of the background.
+
+        Only for an efficient score, whose bins must also serve to measure the nuisances.
+        """
+        channels, sides = self.channels, dict[str, list[Reading]]()
+        for reading in channels.readings if isinstance(channels.discriminant, Efficient) else ():
+            if reading.variation:
+                sides.setdefault(reading.variation[0], []).append(reading)
+        found = []
+        for readings in sides.values():
+            found.append(changes := dict[str, list[Rows]]())
+            count = len({reading.variation for reading in readings})
+            for reading in readings:
+                factor = (1 if "up" in (reading.variation or ())[1:] else -1) / count
+                for name, rows in channels.of(reading).items():
+                    after, before = (
+                        own[channels.is_varied(reading, own) & ~channels.is_signal[own.templates]]
+                        for own in (rows, channels.nominal[name])
+                    )
+                    kept = (
+                        before.weights.sum() / (after.weights.sum() or 1)
+                        if reading.shape_only
+                        else 1
+                    )
+                    for own, scale in ((after, factor * kept), (before, -factor)):
+                        changes.setdefault(name, []).append(
+                            replace(own, weights=scale * own.weights)
+                        )
+        return found
+
     def sparse(self, channel: str) -> np.ndarray:
         """For each template, whether it is negative or nearly empty here."""
         rows, count = self._rows[channel], len(self.channels.templates)
@@ -157,16 +191,22 @@ class EdgeChooser:
         )
         backgrounds = scale * sums[~is_signal]
         shares = np.reshape([own[name] for _, own in self._nuisances], (-1, len(is_signal)))
+        shapes = np.zeros((len(self._shapes), len(edges) - 1))
+        for shape, changes in zip(shapes, self._shapes, strict=True):
+            for own in changes.get(name, ()):
+                places = np.searchsorted(edges[1:-1], own.values, "right")
+                shape += np.bincount(places, own.weights * (own.folds != without_fold), len(shape))
         return FineBins(
             scale * sums[is_signal].sum(0), backgrounds, scale * covariances[~is_signal],
-            shares[:, ~is_signal] @ backgrounds, self.sparse(name)[~is_signal],
+            np.vstack([shares[:, ~is_signal] @ backgrounds, scale * shapes]), self.sparse(name)[~is_signal],
         )  # fmt: skip
 
     def _choose(
         self, fine: Mapping[str, FineBins], counts: Mapping[str, int] | None = None
     ) -> dict[str, list[int]]:
         """A validation region has no say in the others' bins."""
-        fit, precisions = self.channels.model.fit, np.array([own for own, _ in self._nuisances])
+        fit = self.channels.model.fit
+        precisions = np.array([own for own, _ in self._nuisances] + [1.0] * len(self._shapes))
         most = counts or {name: len(fit.edges_of(name) or ()) or fit.bins for name in fine}
         used = {name: own for name, own in fine.items() if name not in fit.validation}
         return binning.choose(used, most, precisions, counts is not None) if used else {}

@@ -100,6 +100,18 @@ def fit_hypothesis(channels: Channels, approved: FitResult | None = None) -> Fit
     )
 
 
+def strength_errors(channels: Channels) -> list[float | None]:
+    """The expected error of the signal strength: with the fit's bins, and with held-out ones."""
+    chooser, fitter = EdgeChooser(channels), Fitter()
+    bins = chooser.on_all_events({})
+    if not (used := [name for name in bins if name not in channels.model.fit.validation]):
+        return [None, None]
+    with in_numpy():
+        filled = fill(channels, [bins, chooser.held_out(bins)])
+        found = (likelihood_of(specs_of(channels, own.templates), used) for own in filled)
+        return [fitter.attempt("error", fitting.expected(own).error) for own in found]
+
+
 def _expected(fitter: Fitter, likelihood: Likelihood, held_out: Likelihood) -> dict[str, Any]:
     profile = fitting.expected(likelihood)
     if (error := fitter.attempt("result", profile.error)) is None:

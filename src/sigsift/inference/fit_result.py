@@ -70,10 +70,6 @@ def fit_sentences(fits: dict[str, dict[str, Any]]) -> list[str]:
                 f"{_number(seen['limit'])} ({_number(seen['limit_band'] and seen['limit_band'][2])} "
                 "expected of the fitted background)."
             )
-    if len(fits) > 1:
-        lines.append(
-            f"The signals are separate hypotheses. The figures below are of {next(iter(fits))}."
-        )
     return lines
 
 

@@ -2,14 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from sigsift.analysis.hypotheses import ONE_SIGNAL
 from sigsift.inference.agreement import agreements
 from sigsift.inference.assessment import Criteria, Result, Tables, assess
 from sigsift.inference.channels import Channels
+from sigsift.inference.decorrelation import decorrelated, sculpting_warnings
+from sigsift.inference.discriminants import Discriminant
 from sigsift.inference.inspection import Inspection
 from sigsift.inference.metrics import sample_table, thin_sample_warnings, without_nan
+from sigsift.inference.robustness import efficient
+from sigsift.inference.scan import scan_of, scan_warnings
 from sigsift.inference.tables import (
     COLLISIONS,
     NOMINAL,
@@ -20,6 +26,8 @@ from sigsift.inference.tables import (
     Scoring,
 )
 from sigsift.stats.cuts import passes
+
+_LEAST_GAIN = 0.01  # of the strength's error, for which the plain score is given up
 
 
 @dataclass(frozen=True)
@@ -49,47 +57,90 @@ def assess_hypotheses(
     criteria: Criteria,
     approved: Result | None = None,
 ) -> Result:
-    """The first hypothesis's result, with every one's fit."""
-    if (model := criteria.fit) is None:
-        return assess(scoring, tables, inspection, criteria, approved)
-    from sigsift.inference.fit import fit_hypothesis  # pyhf is slow to import
-
+    """The first hypothesis's result, with every one's figures and fit."""
     judged = tables.get(Reading(VALIDATION)) or tables[NOMINAL]
     present = {scoring.sample_names[number] for number in np.unique(judged.samples)}
-    names = [name for name in model.hypotheses if present & set(model.signal_samples(name))]
-    results: list[Result] = []
+    names = [name for name, own in criteria.signals.items() if present & set(own) or not own]
+    if approved:
+        shared, robustness = approved.discriminant, approved.metrics.robustness
+    else:
+        shared, robustness = _discriminant(scoring, tables, criteria)
+    results: dict[str, Result] = {}
     for name in names:
-        own = _Without(tables, np.isin(scoring.sample_names, model.left_out(name)))
-        results.append(assess(scoring, own, inspection, criteria, None if results else approved))
-    first, metrics, fits = results[0], results[0].metrics, {}
+        own = _Without(tables, np.isin(scoring.sample_names, criteria.left_out(name)))
+        scored = replace(scoring, discriminant=criteria.discriminant_of(name, shared))
+        results[name] = assess(scored, own, inspection, criteria, None if results else approved)
+
+    first = results[names[0]]
+    metrics, fits = first.metrics, {}
+    metrics.robustness = robustness
     metrics.warnings += [
-        f"The signal {name!r} has no events in the signal region, so it has no fit."
-        for name in model.hypotheses
+        f"The signal {name!r} has no events in the signal region, so it has no "
+        f"{'fit' if criteria.fit else 'figures'}."
+        for name in criteria.signals
         if name not in names
     ]
-    if judged.reading != NOMINAL:
+    if criteria.fit and judged.reading != NOMINAL:
         metrics.warnings.append(
             "The fit uses the out-of-fold scores of the training events. The validation events "
             "serve the single cut only."
         )
-    if len(model.hypotheses) > 1:
+    if len(criteria.signals) > 1:
         _list_every_sample(first, scoring, judged)
         every = agreements(scoring, tables, first.discriminant)
         first = replace(first, assessment=replace(first.assessment, agreements=every))
-    for name, result in zip(names, results, strict=True):
-        channels = Channels(model, name, scoring, tables, first.discriminant)
-        fitted = fit_hypothesis(channels, approved.fits.get(name) if approved else None)
-        counting = {"cut": result.metrics.cut, "ams": result.metrics.ams}
-        fits[name], metrics.fit[name] = fitted.result, without_nan(fitted.figures | counting)
+    for name, result in results.items():
+        warnings = list(sculpting_warnings(result.metrics.sculpting, criteria.decorrelated))
+        if criteria.fit:
+            from sigsift.inference.fit import fit_hypothesis  # pyhf is slow to import
+
+            channels = Channels(criteria.fit, name, scoring, tables, result.discriminant)
+            fitted = fit_hypothesis(channels, approved.fits.get(name) if approved else None)
+            counting = {"cut": result.metrics.cut, "ams": result.metrics.ams}
+            fits[name], metrics.fit[name] = fitted.result, without_nan(fitted.figures | counting)
+            warnings += fitted.warnings
         title = f"For {name}: " if len(results) > 1 else ""
-        metrics.warnings += [title + warning for warning in dict.fromkeys(fitted.warnings)]
+        metrics.warnings += [title + warning for warning in dict.fromkeys(warnings)]
+    if criteria.scan:
+        figures = {name: result.metrics for name, result in results.items()}
+        metrics.scan = scan_of(
+            criteria.scan, figures, metrics.fit, scoring.trained_points, inspection.interpolation
+        )
+        metrics.warnings += scan_warnings(metrics.scan)
     return replace(first, fits=fits)
+
+
+def _discriminant(
+    scoring: Scoring, tables: Tables, criteria: Criteria
+) -> tuple[Discriminant, dict[str, Any]]:
+    """The score to use, and what `robust_to` gained."""
+    plain, model = scoring.discriminant, criteria.fit
+    if criteria.decorrelated:
+        return decorrelated(plain, tables[NOMINAL]), {}
+    if not (criteria.robust_to and model):
+        return plain, {}
+    from sigsift.inference.fit import strength_errors
+
+    robust = efficient(scoring, tables, model)
+    (error, held_out), (plain_error, plain_held_out) = (
+        strength_errors(Channels(model, ONE_SIGNAL, scoring, tables, own))
+        for own in (robust, plain)
+    )
+    is_used = bool(held_out and held_out < (1 - _LEAST_GAIN) * (plain_held_out or np.inf))
+    return robust if is_used else plain, {
+        "systematics": list(criteria.robust_to),
+        "used": is_used,
+        "mu_error": error,
+        "mu_error_held_out": held_out,
+        "plain_mu_error": plain_error,
+        "plain_mu_error_held_out": plain_held_out,
+    }
 
 
 def _list_every_sample(result: Result, scoring: Scoring, table: ScoreTable) -> None:
     """The other hypotheses' signals have yields at this cut too, but it isn't meant for them."""
     metrics = result.metrics
-    events, cut = table.scored(result.discriminant(table.outputs)), result.assessment.cut
+    events, cut = table.scored(table.scores(result.discriminant)), result.assessment.cut
     absent = {name: row for name, row in metrics.samples.items() if not row["events"]}
     metrics.warnings = [w for w in metrics.warnings if w not in thin_sample_warnings(absent)]
     passed = None if cut is None else passes(events.scores, cut)

@@ -59,6 +59,7 @@ class Inspection:
     federation: FederationSummary | None
     shuffled: dict[str, list[str]]  # the features of each object, or a feature by itself
     boosting: dict[str, np.ndarray]  # the losses of a blend's first trees, by round
+    interpolation: dict[str, Any] = field(default_factory=dict)  # of a scan, as the metrics hold it
 
     def ranking(self) -> dict[str, dict[str, Any]]:
         """The importance as the metrics hold it, the greatest first."""

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from sigsift.analysis.hypotheses import ONE_SIGNAL
 from sigsift.inference.fit_result import fit_sentences
+from sigsift.inference.scan import scan_sentences
 from sigsift.stats.bootstrap import ams_interval
 from sigsift.stats.cuts import MIN_EFFECTIVE_EVENTS, passes
 from sigsift.stats.scored import Scored
@@ -48,7 +50,16 @@ class Metrics:
     cross_selected: bool = False
     shape_factors: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
     fit: dict[str, dict[str, Any]] = field(default_factory=dict)
+    scan: dict[str, Any] = field(default_factory=dict)
+    sculpting: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    robustness: dict[str, Any] = field(default_factory=dict)
     router_stability: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def cuts(self) -> dict[str, float | None]:
+        """Of each hypothesis."""
+        rows = self.fit or self.scan.get("hypotheses", {})
+        return {name: row["cut"] for name, row in rows.items()} or {ONE_SIGNAL: self.cut}
 
     def as_dict(self) -> dict[str, Any]:
         """Plain values, with None for what is undefined."""
@@ -57,7 +68,13 @@ class Metrics:
     def sentences(self) -> list[str]:
         """The result in words, the most important first."""
         lines = [SIMULATED] if self.simulated else []
+        lines += scan_sentences(self.scan) if self.scan else ()
         lines += fit_sentences(self.fit)
+        if len(names := self.cuts) > 1:
+            lines.append(
+                f"The signals are separate hypotheses. The figures below are of {next(iter(names))}."
+            )
+        lines += [_robustness(self.robustness)] if self.robustness else []
         if self.cut is not None:
             bias = "; the raw peak, biased upward on these events" if self.biased else ""
             lines.append(
@@ -88,6 +105,12 @@ class Metrics:
         )
         if own := [f"{row[n]:.1%} of {n}" for n, row in self.confusion.items() if n in row]:
             lines.append(f"A group's own output is the largest for {', '.join(own)}.")
+        for text, (row, *_) in filter(lambda pair: pair[1], self.sculpting.items()):
+            lines.append(
+                f"Sculpting of {text}, where {100 * row['background_kept']:.2g}% of the background passes: χ² is "
+                f"{row['chi2_per_dof']:.2f} a degree of freedom, and the Jensen-Shannon divergence "
+                f"{row['jensen_shannon']:.2g} bits. Chance alone gives 1 and {row['floor']:.2g}."
+            )
         if stability := self.router_stability:
             lines.append(
                 f"The members have {min(stability['experts'])} to {max(stability['experts'])} "
@@ -109,6 +132,20 @@ class Metrics:
 
     def __repr__(self) -> str:
         return "\n".join(self.sentences())
+
+
+def _robustness(found: dict[str, Any]) -> str:
+    own, plain, held, plain_held = (
+        "unknown" if (value := found[key]) is None else f"{value:.3g}"
+        for key in ("mu_error", "plain_mu_error", "mu_error_held_out", "plain_mu_error_held_out")
+    )
+    outcome = (
+        "The run uses it." if found["used"] else "That is no gain, so the run uses the plain score."
+    )
+    return (
+        f"A score robust to {', '.join(found['systematics'])} gives the strength an error of {own}, "
+        f"against {plain} for the plain score; with held-out bins, {held} against {plain_held}. {outcome}"
+    )
 
 
 def _change(value: float | None) -> str:

@@ -64,6 +64,7 @@ class ScoreTable:
     whole_bag: np.ndarray | None = None  # the outputs of `predict`, where it ignores the folds
     inputs: list[Histogram] = field(default_factory=list)  # as far as collision data are shown
     sideband: Sideband | None = None  # of the table that holds its collision data
+    variable: np.ndarray | None = None  # to decorrelate from
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         def taken(values: Any) -> Any:
@@ -73,6 +74,10 @@ class ScoreTable:
 
         own = {key: taken(values) for key, values in vars(self).items() if key != "folds"}
         return replace(self, folds=self.folds[:, rows], **own)
+
+    def scores(self, discriminant: Discriminant) -> np.ndarray:
+        """Of each row."""
+        return discriminant(self.outputs, self.variable)
 
     def scored(self, scores: np.ndarray) -> Scored:
         """The rows with a score each."""
@@ -92,3 +97,5 @@ class Scoring:
     classes: tuple[str, ...] = CLASS_NAMES  # the group of each column of a table's outputs
     discriminant: Discriminant = field(default_factory=SignalProbability)  # as the classes give it
     true_classes: dict[str, str] = field(default_factory=dict)  # by sample; none if binary
+    slopes_of_signal: tuple[bool, ...] = ()  # for each output that `robust_to` adds
+    trained_points: list[tuple[float, ...]] = field(default_factory=list)  # of a scan

@@ -36,6 +36,7 @@ class Block:
     numbers: np.ndarray  # like `rows`, but counting no row that is blind or empty
     cuts_passed: np.ndarray  # of a cut flow: how many in a row; -1 outside the sample
     infinite: np.ndarray  # for each feature, the selected rows in which that was made undefined
+    variable: np.ndarray | None = None  # to decorrelate from
 
 
 class BlockReader:
@@ -69,6 +70,8 @@ class BlockReader:
         self._wanted: dict[str, Kind] = {}
         self._analysis, self.language = analysis, Language(item.table, analysis)
         self._features = [self._bind(text, undefined=True) for text in analysis.features]
+        text = analysis.decorrelate
+        self._variable = self._bind(text, undefined=True) if text else None
         self._select = self._bind_all(region or analysis.select)
         self._own_select = self._bind_all(sample.select if sample else None)
         left_out = [analysis.cut(analysis.select), *vetoes] if region else []
@@ -185,6 +188,7 @@ class BlockReader:
         return Block(
             none, features, none > 0, dict.fromkeys(self._ids, none), none, none.astype(str),
             none * 1.0, none.astype(np.uint64), none, none, np.zeros(len(self._features), int),
+            none.astype(np.float32) if self._variable else None,
         )  # fmt: skip
 
     def _kept(self, scope: Scope) -> np.ndarray:
@@ -239,6 +243,7 @@ class BlockReader:
             {name: values[rows] for name, values in id_columns.items()}, keys[rows],
             None if labels is None else labels[rows], weights[rows],
             marks[rows], numbers[rows], cuts_passed[rows], infinite,
+            self._finite(self._variable, scope)[rows] if self._variable else None,
         )  # fmt: skip
 
     def _evaluate(self, scope: Scope, out: np.ndarray | None) -> np.ndarray:
@@ -253,6 +258,11 @@ class BlockReader:
                 else:
                     row[:] = expression(scope)
         return features.T
+
+    def _finite(self, expression: Expression, scope: Scope) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            values = expression(scope).astype(np.float32)
+        return np.where(np.isinf(values), np.nan, values)
 
     def _shifted(self, column: str, scope: Scope) -> Any:
         """Where the shift's result is undefined, the value stays as the file stores it."""

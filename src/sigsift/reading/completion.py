@@ -44,6 +44,8 @@ def completed(source: Source) -> Source:
     needs_defaults = not (analysis.features or (particles and table.case_matters))
     listed_features = _default_features(source) if needs_defaults else analysis.features
     features = list(dict.fromkeys(listed_features + particles))
+    if analysis.decorrelate:
+        features = _without_variable(features, source)
     if not 0 < len(features) <= MAX_FEATURES:
         raise InputError(
             f"{table.name} gives {len(features):,} features, but the limit is 1 to "
@@ -53,10 +55,38 @@ def completed(source: Source) -> Source:
     return replace(source, analysis=analysis)
 
 
+def _without_variable(features: list[str], source: Source) -> list[str]:
+    """With it among its inputs, a model draws a peak too narrow to be undone."""
+    analysis, table = source.analysis, source.inputs[0].table
+
+    def meaning(text: str) -> str:
+        own = analysis.define.get(text.strip())
+        return meaning(own.value) if own else table.find(text) or "".join(text.split())
+
+    Language(table, analysis).bind(variable := analysis.decorrelate or "")
+    dropped = [text for text in features if meaning(text) == meaning(variable)]
+    for name, slot in analysis.slots.items():
+        if {slot.pt, slot.eta, slot.phi} & set(dropped):
+            raise InputError(
+                f"decorrelate = {variable!r} can't be an input, but it is part of the momentum of "
+                f"{name}. Keep that particle out of the model, or decorrelate from something else."
+            )
+    for text in dropped:
+        logger.info("%r is not a feature (the score is decorrelated from it).", text)
+    return [text for text in features if text not in dropped]
+
+
 def check_plots(analysis: Analysis) -> None:
     """Refuse a name in `[plots]` that no figure has. The features must be complete."""
-    drawn = [*analysis.features, *filter(None, [analysis.sculpt])]
-    titled = [*drawn, *analysis.slots, SIGNAL_REGION, *analysis.regions, *analysis.groups.values()]
+    drawn = [*analysis.model_inputs, *filter(None, [analysis.sculpt])]
+    titled = [
+        *drawn,
+        *analysis.parameters,
+        *analysis.slots,
+        SIGNAL_REGION,
+        *analysis.regions,
+        *analysis.groups.values(),
+    ]
     for key, known in (("log", drawn), ("titles", titled)):
         if unknown := [name for name in getattr(analysis.plots, key) if name not in known]:
             raise InputError(

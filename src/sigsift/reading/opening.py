@@ -55,7 +55,7 @@ def open_source(data: Any, analysis: Analysis, own_select: bool = False) -> Sour
 
 def _with_names(name: str, given: Analysis, own: Analysis, own_select: bool) -> Analysis:
     """The run's analysis with the file's definitions, except those that the model depends on."""
-    texts = [*own.features, None if own_select and given.select else own.select]
+    texts = [*own.model_inputs, None if own_select and given.select else own.select]
     kept, merged = own.behind(*texts), own.overridden_by(given)
     stated = merged.behind(*texts)
     pairs = [
@@ -69,7 +69,7 @@ def _with_names(name: str, given: Analysis, own: Analysis, own_select: bool) -> 
 
 
 def _warn_of_differences(name: str, given: Analysis, own: Analysis, own_select: bool) -> None:
-    for key in ("select", "id", "missing"):
+    for key in ("select", "id", "missing", "decorrelate"):
         stated, trained = getattr(given, key), getattr(own, key)
         if stated in (None, [], trained):
             continue

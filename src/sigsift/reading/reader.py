@@ -107,7 +107,7 @@ class EventReader:
 
     def of_features(self, texts: Sequence[str]) -> "EventReader":
         """A reader of the same rows. Making it checks the expressions."""
-        source = self._source.changed(features=list(texts))
+        source = self._source.changed(features=list(texts), decorrelate=None)
         return EventReader(source, False, self._collisions, self._variations, self._region)
 
     def _blocks(self, into: np.ndarray | None = None) -> Iterator[tuple[Block, Events]]:
@@ -193,7 +193,7 @@ class EventReader:
             ids=block.keys if block.ids else rows, keys=block.keys, rows=rows, marks=block.marks,
             inputs=np.full(len(rows), number, np.int32), entries=block.rows,
             totals=np.bincount(labels, np.nan_to_num(weights), 2), sample_names=self.names,
-            identified=bool(block.ids) and self._analysis.has_candidates,
+            identified=bool(block.ids) and self._analysis.has_candidates, variable=block.variable,
         )  # fmt: skip
 
     def _labels(self, block: Block, table: Table) -> np.ndarray:

@@ -11,6 +11,7 @@ from sigsift.report.federation import map_figure
 from sigsift.report.findings import Findings
 from sigsift.report.fit import fit_panels
 from sigsift.report.regions import region_panels
+from sigsift.report.scan import scan_panels
 from sigsift.report.stacks import Stack, stack_figure
 from sigsift.report.style import BACKGROUND, CLASSES, SIGNAL, Panel
 from sigsift.stats.cuts import curve_of, passes
@@ -21,6 +22,7 @@ from sigsift.stats.weights import renormalise
 def sections(findings: Findings) -> dict[str, Iterator[Panel]]:
     """All figures by heading, in the page's order. Each is drawn when asked for."""
     return {
+        "The scan": scan_panels(findings),
         "The fit": fit_panels(findings),
         "Performance": _performance(findings),
         "Regions": region_panels(findings),
@@ -86,13 +88,11 @@ def _checks(findings: Findings) -> Iterator[Panel]:
         " ".join([caption, *verdicts]),
         checks.overtraining_figure([own.shapes if own else None for own in found.overtraining]),
     )
-    weights = renormalise(events.weights, events.labels, np.ones(2))
-    figure = checks.calibration_figure(events.scores, events.labels, weights, events.groups)
-    yield Panel(
-        "calibration",
-        "On the diagonal, a score is the probability of signal with balanced classes.",
-        figure,
-    )
+    if not (findings.analysis.decorrelate or findings.metrics.robustness.get("used")):  # ranks
+        weights = renormalise(events.weights, events.labels, np.ones(2))
+        figure = checks.calibration_figure(events.scores, events.labels, weights, events.groups)
+        caption = "On the diagonal, a score is the probability of signal with balanced classes."
+        yield Panel("calibration", caption, figure)
     yield from _learning(findings)
     if sculpting := findings.assessment.sculpting:
         caption = f"How the cut sculpts {sculpting.name}. The end bins hold the overflow."
@@ -116,7 +116,7 @@ def _learning(findings: Findings) -> Iterator[Panel]:
         return
     whose = "each member" if len(curves) > 1 else "the first member"
     is_blend = findings.settings.model == "auto"
-    part = ": its first network, whose loss includes a second task" if is_blend else ""
+    part = ": its first network, whose loss may include a second task" if is_blend else ""
     if found.federation:
         part = ": its global model, or else its first expert"
     # Only the loss of a whole member compares with that of the bag.

@@ -79,9 +79,10 @@ def save_result(folder: RunFolder, result: Result, tables: StoredTables) -> None
     table = tables[NOMINAL if folder.manifest().split.folds > 1 else Reading(VALIDATION)]
     names, scores = (
         np.array(tables.scoring.sample_names, object),
-        result.discriminant(table.outputs),
+        table.scores(result.discriminant),
     )
-    columns = output_columns(folder.manifest().identity.classes.shown)
+    shown = folder.manifest().shown_outputs
+    columns = dict(zip(output_columns(list(shown)), shown.values(), strict=True))
     steps = range(0, len(scores), _WRITTEN_AT_ONCE)
     chunks = (
         {
@@ -90,7 +91,7 @@ def save_result(folder: RunFolder, result: Result, tables: StoredTables) -> None
             "label": table.labels[rows].astype(np.int8),
             "weight": table.weights[rows],
             "score": scores[rows],
-            **{name: table.outputs[rows, number] for number, name in enumerate(columns)},
+            **{name: table.outputs[rows, number] for name, number in columns.items()},
         }
         for rows in (slice(start, start + _WRITTEN_AT_ONCE) for start in steps)
     )

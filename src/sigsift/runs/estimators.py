@@ -2,6 +2,7 @@
 
 import sigsift.ensembles.auto
 import sigsift.ensembles.bagging
+import sigsift.ensembles.members
 import sigsift.features.melis
 import sigsift.federation.estimators
 import sigsift.federation.resampling  # noqa: F401

@@ -114,6 +114,13 @@ class Manifest(Section):
         return self.analysis.changed(samples=samples)
 
     @property
+    def shown_outputs(self) -> dict[str, int]:
+        """The bag's outputs that stand beside the score: of each class, or of each hypothesis."""
+        if scan := self.analysis.hypotheses:
+            return {name: 2 * number + 1 for number, name in enumerate(scan)}
+        return {name: number for number, name in enumerate(self.identity.classes.shown)}
+
+    @property
     def split(self) -> Split:
         """How the training events fell into folds."""
         return split_of(self.settings)
@@ -131,7 +138,12 @@ class Manifest(Section):
         merit = FigureOfMerit(self.significance, settings.resamples, fixed_totals)
         cut = settings.cut if self.analysis.is_weighted else None
         fit = FitModel.of(self.analysis, settings.background_uncertainty)
-        return Criteria(merit, cut, settings.seed, fit)
+        analysis = self.unscaled
+        sculpted = tuple(dict.fromkeys(filter(None, [analysis.sculpt, analysis.decorrelate])))
+        return Criteria(
+            merit, cut, settings.seed, fit, analysis.hypotheses, analysis.decorrelate, sculpted,
+            tuple(settings.robust_to),
+        )  # fmt: skip
 
     @property
     def blind(self) -> list[BlindRegion]:

@@ -51,7 +51,7 @@ def _learned(manifest: Manifest) -> dict[str, object]:
         mode="json", exclude={"files", "friends", "samples", *_ASSESSED_KEYS}
     )
     weights = [analysis.weight, *(sample.weight for sample in analysis.samples.values())]
-    values |= analysis.behind(*analysis.features, *analysis.selects, *weights).model_dump(
+    values |= analysis.behind(*analysis.model_inputs, *analysis.selects, *weights).model_dump(
         mode="json", include={"define", "collections"}
     )
     values["samples"] = {

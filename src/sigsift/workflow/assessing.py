@@ -204,6 +204,8 @@ def _rescored(
         old.identity.classes,
     )  # fmt: skip
     earlier: Mapping[Reading, ScoreTable] = StoredTables(parent) if old.format_version > 1 else {}
+    if _points(old.analysis) != _points(source.analysis):
+        earlier = {}
     scoring, tables = describe_tables(learned, dataset), score(learned, dataset, earlier, jobs)
     scoring = replace(scoring, simulated=scoring.simulated or contents.metrics(parent).simulated)
     identity = old.identity.changed(
@@ -212,7 +214,7 @@ def _rescored(
         validated=old.identity.validated or validation is not None,
     )
     if identity.validated and validation is None:
-        if identity.events != old.identity.events:
+        if identity.events != old.identity.events or (old.format_version > 1 and not earlier):
             raise InputError(
                 f"{parent.path} was judged on validation events that it can't read again, and the "
                 "selected events have changed. Name them with --validation."
@@ -222,6 +224,10 @@ def _rescored(
             tables, [earlier.get(Reading(VALIDATION)) or _validation_of_format_1(parent)]
         )
     return _Scored(dataset.manifest(identity, revision.stated, lineage), scoring, tables, learned)
+
+
+def _points(analysis: Analysis) -> list[tuple[float, ...]]:
+    return [own.point for own in analysis.hypotheses.values()]
 
 
 def _check_follows(validation: str, old: Analysis, new: Analysis) -> None:

@@ -162,7 +162,7 @@ def _evaluated(run: Run, data: Any) -> Entry:
     events = run.read_labelled(data)
     for warning in run.bag.leak_warnings(events):
         logger.warning("%s: %s", run.path, warning)
-    scores = run.bag.score(events.features, events.keys)
+    scores = run.bag.score(events.features, events.keys, variable=events.variable)
     return Entry(
         str(run.path),
         events.scored(scores),

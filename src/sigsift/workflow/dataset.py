@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from sigsift.analysis.fit import Fit
+from sigsift.analysis.hypotheses import summed_scan_warnings
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.settings import Settings
 from sigsift.errors import InputError
@@ -205,13 +206,17 @@ def check_fit_expressions(fit: Fit | None) -> None:
 
 
 def _sculpted(source: Source, events: Events) -> dict[str, np.ndarray]:
-    features = source.analysis.features
-    text = source.analysis.sculpt or ("DER_mass_MMC" if "DER_mass_MMC" in features else None)
-    if text is None:
-        return {}
+    analysis, features = source.analysis, source.analysis.features
+    usual = "DER_mass_MMC" if "DER_mass_MMC" in features else None
+    text = analysis.sculpt or analysis.decorrelate or usual
+    found = {}
     if text in features:
-        return {text: np.array(events.features[:, features.index(text)])}
-    return EventReader(source, False).values([text])
+        found = {text: np.array(events.features[:, features.index(text)])}
+    elif text and text != analysis.decorrelate:
+        found = EventReader(source, False).values([text])
+    if analysis.decorrelate and events.variable is not None:
+        found[analysis.decorrelate] = events.variable
+    return found
 
 
 def _warnings(
@@ -224,7 +229,7 @@ def _warnings(
 ) -> list[str]:
     analysis = source.analysis
     warnings = [] if analysis.is_weighted else [NO_YIELDS]
-    warnings += [*surveyed, *id_warnings(source, events)]
+    warnings += [*surveyed, *id_warnings(source, events), *summed_scan_warnings(analysis.samples)]
     if keyed and not analysis.id:
         warnings += crowding_warnings(trained, may_refuse=is_new)
     warnings += leak_warnings(trained, analysis)

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from sigsift.analysis.schema import Analysis
 from sigsift.ensembles.members import Member, member_outputs
+from sigsift.ensembles.parametrised import Parametrised
 from sigsift.estimator import last_step
 from sigsift.events import Events
 from sigsift.federation.estimators import FederationClassifier
@@ -57,8 +58,16 @@ def inspect(
     is_federation, groups = isinstance(first, FederationClassifier), shown.groups
     shuffled = _shuffled_together(analysis)
     columns = [list(map(analysis.features.index, own)) for own in shuffled.values()]
+    inner, samples = first, [own, unseen]
+    if isinstance(first, Parametrised):
+        inner = first.estimator_
+        samples = [
+            replace(s, features=first.inputs_at(s.features, first.points[0])) for s in samples
+        ]
     return Inspection(
-        learning_curves=curves if curves[0] else [_boosting_curve(first, own, unseen, classes)],
+        learning_curves=curves
+        if curves[0]
+        else [_boosting_curve(inner, samples[0], samples[1], classes)],
         overtraining=[_overtraining(scored, label) for label in (False, True)],
         own_and_unseen=scored,
         shapes=[Shapes.of(x, shown.weights, shown.labels, groups) for x in shown.features.T],
@@ -69,7 +78,7 @@ def inspect(
         importance=_importance(first, unseen, columns, classes),
         federation=_federation(members, unseen.features, scored[1]) if is_federation else None,
         shuffled=shuffled,
-        boosting=_blended_boosting(first, own, unseen, classes),
+        boosting=_blended_boosting(inner, samples[0], samples[1], classes),
     )
 
 
@@ -131,7 +140,10 @@ def _shuffled_together(analysis: Analysis) -> dict[str, list[str]]:
 
     An azimuth shuffled alone breaks every angle to its object, and would be credited with them.
     """
-    objects = {name: list(dict.fromkeys(slot.features)) for name, slot in analysis.slots.items()}
+    objects = {
+        name: [text for text in dict.fromkeys(slot.features) if text in analysis.features]
+        for name, slot in analysis.slots.items()
+    }
     taken = {text for features in objects.values() for text in features}
     alone = {text: [text] for text in analysis.features if text not in taken}
     return alone | {f"{n} (object)" if n in alone else n: own for n, own in objects.items()}

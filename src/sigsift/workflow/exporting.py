@@ -11,6 +11,7 @@ import numpy as np
 
 from sigsift.errors import InputError, SigsiftError, require
 from sigsift.folds import keys_of, reduce_ids
+from sigsift.inference.discriminants import Decorrelated
 from sigsift.inference.metrics import SIMULATED, Metrics
 from sigsift.runs import contents
 from sigsift.runs.folder import RunFolder
@@ -35,14 +36,24 @@ def export_onnx(
     from sigsift.export import onnx_model
 
     analysis, metrics = folder.manifest().analysis, contents.metrics(folder)
-    described = {
+    described: dict[str, Any] = {
         "features": analysis.features,
-        "cut": metrics.fit[hypothesis]["cut"] if hypothesis in metrics.fit else metrics.cut,
+        "cut": metrics.cuts.get(hypothesis or "", metrics.cut),
         "id": analysis.id,
         "select": analysis.select,
         "missing": analysis.missing,
         "simulated": metrics.simulated,
     }
+    if len(inputs := [*analysis.model_inputs, *analysis.parameters]) > len(analysis.features):
+        described["inputs"] = inputs
+    if scan := analysis.hypotheses:
+        described["hypotheses"] = {
+            name: {"parameters": scan[name].parameters, "cut": cut}
+            for name, cut in metrics.cuts.items()
+        }
+        # Off the trained values too, where the two could differ.
+        points = np.array([own.point for own in scan.values()])
+        bag = bag.at(point := (0.6 * points[0] + 0.4 * points[-1]).astype(np.float32))
     if bag.classes.shown:
         described["classes"] = list(bag.classes.shown)
     metadata = {key: json.dumps(value) for key, value in described.items()}
@@ -55,16 +66,25 @@ def export_onnx(
         analysis.missing,
         metadata,
         with_outputs=bool(bag.classes.shown),
+        has_variable=bool(analysis.decorrelate),
+        parameters=len(analysis.parameters),
     )
 
     features = bag.seen.probe
     event_ids = np.random.default_rng(0).integers(
         -(2**63), 2**63, (len(features), len(analysis.id))
     )
-    expected = bag.columns(
-        features, reduce_ids(list(event_ids.T)) if analysis.id else keys_of(features)
-    )
-    raw = features if analysis.missing is None else np.nan_to_num(features, nan=analysis.missing)
+    variable = None
+    if isinstance(bag.discriminant, Decorrelated):
+        values = bag.discriminant.values
+        variable = np.resize(
+            np.append((values[1:] + values[:-1]) / 2, np.nan), len(features)
+        ).astype(np.float32)
+    keys = reduce_ids(list(event_ids.T)) if analysis.id else keys_of(features)
+    expected = bag.columns(features, keys, variable=variable)
+    raw = features if variable is None else np.column_stack([features, variable])
+    raw = raw if analysis.missing is None else np.nan_to_num(raw, nan=analysis.missing)
+    raw = np.hstack([raw, np.tile(point, (len(raw), 1))]) if scan else raw
     gaps = np.nan_to_num(np.abs(onnx_model.columns(model, raw, event_ids) - expected), nan=1.0)
     gaps = gaps.max(axis=0)
     agreeing = float(np.mean(gaps <= _TOLERANCE))

@@ -130,7 +130,7 @@ class FriendLayout:
         endings = [side.ending for side in self.sides]
         labels = self.sample_labels.values() if self.factors or self.sides else ()
         endings += [f"_{label}{ending}" for label in labels for ending in ("", *endings)]
-        return with_endings(output_columns(self.bag.classes.shown), endings)
+        return with_endings(output_columns(list(self.bag.shown)), endings)
 
     @property
     def has_selection(self) -> bool:
@@ -177,7 +177,7 @@ class Friend:
     def _reader(self, item: Input, variation: Variation | None = None) -> BlockReader:
         analysis, keyed = self._analysis, self._layout.bag.split.routes
         if variation and not variation.columns:  # its scores are the nominal ones
-            analysis, keyed = analysis.changed(features=[]), False
+            analysis, keyed = analysis.changed(features=[], decorrelate=None), False
         return BlockReader(
             item,
             analysis,
@@ -299,15 +299,18 @@ class Friend:
         scores = self._unscored(len(rows))
         if rows.any():
             bag, jobs = self._layout.bag, self._layout.jobs
-            scores[:, rows] = bag.columns(block.features[rows], block.keys[rows], jobs)
+            variable = None if block.variable is None else block.variable[rows]
+            scores[:, rows] = bag.columns(block.features[rows], block.keys[rows], jobs, variable)
         return scores
 
     def _unscored(self, size: int) -> np.ndarray:
-        return np.full((1 + len(self._layout.bag.classes.shown), size), np.nan, np.float32)
+        return np.full((1 + len(self._layout.bag.shown), size), np.nan, np.float32)
 
     def _shifted_scores(self, block: Block, nominal: Block, scores: np.ndarray) -> np.ndarray:
         """A row whose features haven't moved keeps its nominal score."""
         same = (block.features.view(np.uint32) == nominal.features.view(np.uint32)).all(axis=1)
+        if block.variable is not None:
+            same &= block.variable == nominal.variable
         kept = same & nominal.passed & block.passed
         return np.where(kept, scores, self._scores(block, block.passed & ~kept))
 

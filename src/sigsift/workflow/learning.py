@@ -30,10 +30,10 @@ from sigsift.runs.manifest import Identity, Manifest, split_of
 from sigsift.storage import objects
 from sigsift.tasks import progress
 from sigsift.tasks.runners import Runner
-from sigsift.workflow import presets
+from sigsift.workflow import presets, searches
 from sigsift.workflow.classes import check_all_are_learned, classes_of
 from sigsift.workflow.dataset import Dataset, read_dataset
-from sigsift.workflow.diagnostics import inspect
+from sigsift.workflow.inspecting import inspect_any
 from sigsift.workflow.options import Options, describe
 
 logger = logging.getLogger(__name__)
@@ -66,6 +66,7 @@ def prepare(
     request = describe(command, data, options if custom is None else {**options, "model": None})
     source = completed(request.source)
     settings = _filled(request.settings, source, custom, validation is not None)
+    source = replace(source, analysis=searches.checked(source.analysis, settings))
     estimator = presets.build(settings, source.analysis) if custom is None else custom
     if settings.stream:
         check_streamable(estimator)
@@ -91,6 +92,12 @@ def prepare(
         score_own=not split.routes and validation is None, most_loaded=identity.most_loaded,
     )  # fmt: skip
     check_all_are_learned(problem, classes)
+    searches.check_variable(events, source.analysis)
+    if source.analysis.parameters:
+        problem = searches.scanned(problem, events, source.analysis)
+    if settings.robust_to:
+        problem, of_signal = searches.with_slopes(problem, dataset, settings.robust_to)
+        identity = identity.changed(classes=replace(classes, slopes_of_signal=of_signal))
     return Prepared(dataset, problem, dataset.manifest(identity, request.stated))
 
 
@@ -153,13 +160,12 @@ def summarise(
     if validation is not None:
         validation = validation.without_samples(untrained(dataset.source.analysis))
     has_id = bool(dataset.source.analysis.id)
-    held = split.held_out(problem.folds, 0)
     return Learned(
         members,
         TrainedFolds(split, events.ids, events.marks, problem.folds, has_id),
         Seen.of_features(
             events.features, events.marks, events.keys if split.routes else events.ids
         ),
-        inspect(members, events, held, validation, dataset.source.analysis, classes),
+        inspect_any(members, problem, events, validation, dataset.source.analysis, classes),
         classes,
     )

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from sigsift.events import Events
 from sigsift.folds import Split
 from sigsift.higgsml import layout as higgsml
 from sigsift.inference.classes import Classes
-from sigsift.inference.discriminants import Discriminant
+from sigsift.inference.discriminants import Discriminant, SignalProbability
 from sigsift.inference.metrics import Metrics
 from sigsift.reading.reader import EventReader, check_classes
 from sigsift.reading.source import Source
@@ -36,6 +36,7 @@ class Bag:
     seen: Seen
     discriminant: Discriminant
     classes: Classes
+    shown: dict[str, int] = field(default_factory=dict)  # the outputs beside the score, by name
 
     @classmethod
     def of_run(cls, folder: RunFolder) -> Self:
@@ -43,7 +44,15 @@ class Bag:
         estimators = [member.estimator for member in contents.members(folder)]
         manifest, seen = folder.manifest(), contents.seen(folder)
         discriminant = contents.discriminant(folder)
-        return cls(estimators, manifest.split, seen, discriminant, manifest.identity.classes)
+        if points := [own.point for own in manifest.analysis.hypotheses.values()]:
+            estimators = [estimator.at(points) for estimator in estimators]
+        classes, shown = manifest.identity.classes, manifest.shown_outputs
+        return cls(estimators, manifest.split, seen, discriminant, classes, shown)
+
+    def at(self, point: Sequence[float]) -> Self:
+        """The bag of a scan, at one value of the parameters."""
+        estimators = [estimator.at([point]) for estimator in self.estimators]
+        return replace(self, estimators=estimators, discriminant=SignalProbability(), shown={})
 
     def outputs(self, features: np.ndarray, keys: np.ndarray, jobs: int | None = -1) -> np.ndarray:
         """Probabilities of shape (events, classes), in float32."""
@@ -52,14 +61,28 @@ class Bag:
         outputs = bag_outputs(self.estimators, self.split, features, count, folds, jobs)
         return outputs.astype(np.float32)
 
-    def score(self, features: np.ndarray, keys: np.ndarray, jobs: int | None = -1) -> np.ndarray:
-        """Each event's score, in float32."""
-        return self.discriminant(self.outputs(features, keys, jobs))
+    def score(
+        self,
+        features: np.ndarray,
+        keys: np.ndarray,
+        jobs: int | None = -1,
+        variable: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Each event's score, in float32. A decorrelated one needs its `variable`."""
+        return self.discriminant(self.outputs(features, keys, jobs), variable)
 
-    def columns(self, features: np.ndarray, keys: np.ndarray, jobs: int | None = -1) -> np.ndarray:
+    def columns(
+        self,
+        features: np.ndarray,
+        keys: np.ndarray,
+        jobs: int | None = -1,
+        variable: np.ndarray | None = None,
+    ) -> np.ndarray:
         """The score and then each output that is shown, of shape (columns, events)."""
         outputs = self.outputs(features, keys, jobs)
-        return np.vstack([self.discriminant(outputs), outputs.T[: len(self.classes.shown)]])
+        return np.vstack(
+            [self.discriminant(outputs, variable), outputs.T[list(self.shown.values())]]
+        )
 
     def leak_check(self) -> LeakCheck:
         """A fresh watch for training events among those that get scored."""

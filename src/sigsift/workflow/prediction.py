@@ -5,16 +5,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from sigsift.analysis.hypotheses import Point, described
 from sigsift.analysis.paths import is_relative
+from sigsift.analysis.schema import Analysis
 from sigsift.analysis.toml_file import is_analysis_file
 from sigsift.errors import InputError
 from sigsift.higgsml import layout as higgsml
 from sigsift.higgsml.submission import check_unique, submission
 from sigsift.inference.metrics import SIMULATED
+from sigsift.inference.scan import is_within
 from sigsift.reading.frames import are_samples
 from sigsift.reading.opening import open_source
 from sigsift.reading.source import Source
@@ -54,26 +57,26 @@ def open_for(
         raise InputError(
             "A submission has fixed columns. Drop --kaggle, or drop --weights and --variations."
         )
-    own, described = trained.analysis, is_analysis_file(data)
+    own, is_described = trained.analysis, is_analysis_file(data)
     if request.variations and not own.systematics:
         logger.warning("The run has no systematics, so there are no variations to write.")
     varies = request.variations and bool(own.systematics)
     if are_samples(data, own.samples):
         raise InputError("predict takes one data frame at a time. Give it each sample's by itself.")
     source = open_source(data, trained.located)
-    if not described and (request.weights or varies or request.names_samples):
+    if not is_described and (request.weights or varies or request.names_samples):
         source = provenance.with_samples(source, trained)
-    if described and request.variations:
+    if is_described and request.variations:
         provenance.warn_of_unused(str(data), "systematics", own)
         source = provenance.with_named_samples(source, own)
     if not request.weights:
         return source, None
     provenance.check_weight(source)
-    if described:
+    if is_described:
         provenance.warn_of_unused(str(data), "yields", own)
         source = source.scaled()
         provenance.warn_of_other_weights(source.analysis, own)
-    return source, provenance.factors_for(source, trained, described)
+    return source, provenance.factors_for(source, trained, is_described)
 
 
 def predictor_for(request: Request, layout: FriendLayout, fraction: float | None) -> "Predictor":
@@ -83,7 +86,7 @@ def predictor_for(request: Request, layout: FriendLayout, fraction: float | None
             logger.info("In the names of columns, the systematic %r is %s.", name, label)
     plain = layout.output_names[""]
     for ending, columns in layout.output_names.items():
-        for name, own, column in zip(layout.bag.classes.shown, plain, columns, strict=True):
+        for name, own, column in zip(layout.bag.shown, plain, columns, strict=True):
             if column != (own + ending if ending else f"output_{name}"):
                 logger.info("The column %s holds the output of the class %r.", column, name)
     for warning in layout.warnings():
@@ -222,3 +225,25 @@ def _score_input(layout: FriendLayout, parent: Parent) -> list[Columns]:
 def _write(path: Path, chunks: Iterable[Columns]) -> None:
     with making_folders(path):
         write_table(path, chunks)
+
+
+def point_of(at: Mapping[str, Any], analysis: Analysis, trained: Sequence[Point]) -> Point:
+    """The values that a user gave for a scan's parameters, in their order."""
+    if not (names := analysis.parameters):
+        raise InputError("--at needs a run whose signals have `parameters`, and this one has none.")
+    try:
+        point = tuple(float(at[name]) for name in names)
+    except (KeyError, TypeError, ValueError):
+        point = ()
+    if len(point) != len(at) or not point or not np.isfinite(point).all():
+        example = described(dict(zip(names, trained[0], strict=True)))
+        raise InputError(
+            f"--at takes a number for each parameter, as in {example}, but got {dict(at)}."
+        )
+    if not is_within(point, trained):
+        ranges = (f"{n} {min(v):g} to {max(v):g}" for n, *v in zip(names, *trained, strict=True))
+        logger.warning(
+            "%s lies outside the trained range (%s), so these scores may be poor.",
+            described(dict(zip(names, point, strict=True))), ", ".join(ranges),
+        )  # fmt: skip
+    return point

@@ -39,7 +39,7 @@ class Request:
 
     @property
     def has_higgsml_features(self) -> bool:
-        return tuple(self.analysis.features) == HIGGSML_FEATURES
+        return tuple(self.analysis.features) == HIGGSML_FEATURES and not self.analysis.parameters
 
 
 def melis_network(**changes: Any) -> NetworkClassifier:
@@ -72,11 +72,11 @@ def _melis(request: Request, prefix: str = "") -> Any:
 
 def _objects(analysis: Analysis) -> dict[str, tuple[int | None, ...]] | None:
     """The particles among the features, as the estimators take them."""
-    objects = {}
+    objects, places = {}, {text: number for number, text in enumerate(analysis.features)}
     for name, slot in analysis.slots.items():
         further = slot.further if slot.has_mass or not slot.further else (None, *slot.further)
         texts = (slot.pt, slot.eta, slot.phi, *further)
-        objects[name] = tuple(analysis.features.index(text) if text else None for text in texts)
+        objects[name] = tuple(places.get(text or "") for text in texts)
     return objects or None
 
 

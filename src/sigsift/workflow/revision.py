@@ -1,7 +1,7 @@
 """What `assess` is asked to change in a run, and whether its members allow that."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sigsift.analysis.schema import Analysis
@@ -10,12 +10,13 @@ from sigsift.analysis.settings import ASSESSED_SETTINGS, Settings
 from sigsift.analysis.toml_file import is_analysis_file
 from sigsift.errors import InputError
 from sigsift.runs.manifest import Manifest, Selection, Stated, differences
+from sigsift.workflow import searches
 from sigsift.workflow.options import Options, overridden, read_stated, sorted_options
 
 logger = logging.getLogger(__name__)
 
 _NORMALISING_KEYS = {"weight", "scale", "cross_section", "floating"}
-_LEARNED_KEYS = {"features", "ignore", "objects", "missing", "id", "label", "signal"}
+_LEARNED_KEYS = {"features", "ignore", "objects", "missing", "id", "label", "signal", "decorrelate"}
 _OWN_TO_A_FILE = {"files", "samples", "luminosity", "regions", "systematics"}  # never options
 _WHERE_IT_RAN = {"device", "stream"}
 
@@ -51,7 +52,7 @@ def revised(parent: Manifest, data: Any, options: Options) -> Revision:
     free = set(ASSESSED_SETTINGS)
     old, new = (values.model_dump(exclude=free) for values in (parent.settings, revision.settings))
     _refuse(list(differences(old, new)))
-    return revision
+    return replace(revision, analysis=searches.checked(revision.analysis, revision.settings))
 
 
 def _edits(before: Section | None, now: Section, added: set[str]) -> dict[str, Any]:
@@ -67,11 +68,18 @@ def check_needs_no_training(old: Analysis, new: Analysis, learns_groups: bool) -
     trained = sorted(name for name in shared if old.samples[name].train or new.samples[name].train)
 
     def learned(analysis: Analysis) -> dict[str, Any]:
-        roles = {n: analysis.samples[n].model_dump(include={"role", "train"}) for n in trained}
+        roles = {
+            n: analysis.samples[n].model_dump(include={"role", "train", "parameters"})
+            for n in trained
+        }
         for name in trained if learns_groups else ():
             roles[name]["group"] = analysis.groups.get(name)
-        behind = analysis.behind(*old.features).model_dump()
-        return behind | analysis.model_dump(include=_LEARNED_KEYS) | {"samples": roles}
+        behind = analysis.behind(*old.model_inputs).model_dump()
+        return (
+            behind
+            | analysis.model_dump(include=_LEARNED_KEYS)
+            | {"samples": roles, "parameters": analysis.parameters}
+        )
 
     _refuse(list(differences(learned(old), learned(new))))
 
@@ -96,6 +104,7 @@ def check_approved(parent: Manifest, revision: Revision, is_validated: bool) -> 
             "select": analysis.select,
             "samples": {name: {"select": own[name]} for name in shared},
             "cut": settings.cut,
+            "hypotheses": [own.point for own in analysis.hypotheses.values()],
             "fit": fit and fit.model_dump(),
             "validation": "given" if validated else None,
         }

@@ -1,14 +1,15 @@
 """A finished run, opened from its folder."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sigsift.analysis.hypotheses import described
 from sigsift.errors import check_choice
 from sigsift.events import Events
 from sigsift.higgsml import layout as higgsml
-from sigsift.inference.channels import ONE_SIGNAL
 from sigsift.inference.classes import confusion
 from sigsift.inference.metrics import FigureOfMerit, Metrics, measure
 from sigsift.reading.opening import open_source
@@ -29,6 +30,8 @@ from sigsift.workflow.provenance import TrainedOn
 if TYPE_CHECKING:
     import pandas as pd
     from distributed import Client
+
+logger = logging.getLogger(__name__)
 
 
 class Run:
@@ -101,17 +104,19 @@ class Run:
         weights: bool = False,
         variations: bool = False,
         kaggle: bool = False,
+        at: Mapping[str, float] | None = None,
         jobs: int | None = -1,
     ) -> "pd.DataFrame":
         """A data frame with each event's id, `score` and `selected`, or a submission.
 
         `weights` adds the normalised `weight`, and `variations` repeats the columns under each
         side of each systematic. With `classes = "groups"`, each class has an `output_NAME`.
+        So has each hypothesis of a scan, unless `at` gives values, as in `{"mass": 850}`.
         """
         import pandas as pd
 
         request = prediction.Request(weights, variations, kaggle)
-        predictor, source = self._open(data, request, jobs)
+        predictor, source = self._open(data, request, jobs, at)
         columns = prediction.joined(predictor.chunks(parents_of(source, joined=True)))
         return pd.DataFrame(columns, index=data.index if isinstance(data, pd.DataFrame) else None)
 
@@ -123,6 +128,7 @@ class Run:
         weights: bool = False,
         variations: bool = False,
         kaggle: bool = False,
+        at: Mapping[str, float] | None = None,
         jobs: int | None = -1,
         scheduler: "str | Client | None" = None,
     ) -> None:
@@ -135,7 +141,7 @@ class Run:
         if scheduler is not None:
             data = prediction.for_workers(data)
         request = prediction.Request(weights, variations, kaggle, "sample" in placeholders(output))
-        predictor, source = self._open(data, request, jobs)
+        predictor, source = self._open(data, request, jobs, at)
         outputs = plan_outputs(output, source)
         inputs = [file for item in source.inputs for file in item.table.files]
         for planned in outputs:
@@ -145,14 +151,11 @@ class Run:
     def evaluate(self, data: Any, *, rescale: bool = True, resamples: int | None = None) -> Metrics:
         """Judge the model on labelled events, at its frozen cut."""
         events = self.read_labelled(data, rescale)
-        if model := self._manifest.criteria.fit:  # the cut is the first hypothesis's
-            others = model.left_out(next(iter(self.metrics.fit)))
-            events = events.without_samples(others) if others else events
         merit = FigureOfMerit(
             self._manifest.significance, resamples or self.settings.resamples, rescale
         )
         outputs = self.bag.outputs(events.features, events.keys)
-        scored = events.scored(self.bag.discriminant(outputs))
+        scored = events.scored(self.bag.discriminant(outputs, events.variable))
         simulated = self.metrics.simulated or higgsml.are_toys(events.ids, self.analysis.id)
         metrics = measure(scored, events.sample_names, "evaluated", simulated, merit, self.cut)
         if classes := self.bag.classes.shown:
@@ -169,9 +172,10 @@ class Run:
             item.table.find(name) for item in source.inputs for name in self.analysis.id_columns
         ):
             source = source.changed(id=[])
-        return read_like_run(
-            source, self.bag.split.routes, self._manifest.yields if rescale else None
-        )
+        yields = self._manifest.yields if rescale else None
+        events = read_like_run(source, self.bag.split.routes, yields)
+        first = next(iter(self.metrics.cuts))  # whose score and cut the run has
+        return events.without_samples(self._manifest.criteria.left_out(first))
 
     def report(self) -> Path:
         """Rebuild `report.html` from the folder alone."""
@@ -193,7 +197,7 @@ class Run:
             check_target(path if path.parent.is_dir() else output)
             self.check_output(path)
         if hypothesis is not None:
-            check_choice("The hypothesis", hypothesis, self.metrics.fit or [ONE_SIGNAL])
+            check_choice("The hypothesis", hypothesis, self.metrics.cuts)
         if to == "onnx":
             return exporting.export_onnx(self.folder, self.bag, output, hypothesis)
         from sigsift.workflow.workspaces import workspace_of
@@ -207,14 +211,39 @@ class Run:
         files.check_output(self.folder, path, inputs)
 
     def _open(
-        self, data: "prediction.Data", request: prediction.Request, jobs: int | None
+        self,
+        data: "prediction.Data",
+        request: prediction.Request,
+        jobs: int | None,
+        at: Mapping[str, float] | None,
     ) -> tuple[prediction.Predictor, Source]:
+        bag, cut = self._at(at)
         source, factors = prediction.open_for(request, data, TrainedOn.of(self.folder))
         layout = FriendLayout(
-            self.bag, source.analysis, self.cut, jobs, factors, request.variations,
+            bag, source.analysis, cut, jobs, factors, request.variations,
             self.metrics.shape_factors,
         )  # fmt: skip
         return prediction.predictor_for(request, layout, self.metrics.selected_fraction), source
+
+    def _at(self, at: Mapping[str, float] | None) -> tuple[Bag, float | None]:
+        """The bag and its cut at these values. Only a hypothesis has a cut."""
+        scan, cuts = self.analysis.hypotheses, self.metrics.cuts
+        if at is None:
+            if len(scan) > 1:
+                logger.warning(
+                    "`score` and `selected` are for %s. Each hypothesis has its own output column, "
+                    "and --at gives any value.", described(scan[next(iter(cuts))].parameters),
+                )  # fmt: skip
+            return self.bag, self.cut
+        point = prediction.point_of(
+            at, self.analysis, getattr(self.bag.estimators[0], "trained_", [])
+        )
+        cut = next((cuts.get(name) for name, own in scan.items() if own.point == point), None)
+        if cut is None and self.cut is not None:
+            logger.warning(
+                "No hypothesis has these values, so there is no cut: `selected` is only the preselection."
+            )
+        return self.bag.at(point), cut
 
 
 def load(path: Path | str) -> Run:

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from sigsift.analysis.schema import Analysis
 from sigsift.ensembles.members import Member, bag_outputs, out_of_fold, whole_bag
 from sigsift.ensembles.seen import LeakCheck
 from sigsift.ensembles.trained_folds import TrainedFolds
@@ -49,7 +50,7 @@ class _Scorer:
         """Of the first whole repeats, with the outputs that their training stored."""
         split = replace(trained.split, repeats=len(members) // trained.split.folds)
         scorer = cls(members, split, jobs)
-        if split.folds == 1:
+        if not members[0].held_out.size:
             return scorer
         outputs = out_of_fold(members, split, trained.folds)
         return scorer.knowing(mixed(trained.marks, *trained.folds), outputs)
@@ -97,6 +98,10 @@ def describe_tables(learned: Learned, dataset: Dataset) -> Scoring:
         classes=learned.classes.names,
         discriminant=learned.classes.discriminant,
         true_classes=dataset.source.analysis.groups if learned.classes.are_groups else {},
+        slopes_of_signal=learned.classes.slopes_of_signal,
+        trained_points=sorted(
+            {p for m in learned.members for p in getattr(m.estimator, "trained_", ())}
+        ),
     )
 
 
@@ -126,6 +131,7 @@ def score(
 ) -> Iterator[ScoreTable]:
     """One table at a time. The `earlier` ones, of the same members, spare scoring a row again."""
     dataset.files.check_unchanged()
+    learned = _at_hypotheses(learned, dataset.source.analysis)
     trained = learned.folds
     scorer = _Scorer.of(learned.members, trained, jobs)
 
@@ -157,7 +163,9 @@ def score(
         if reading.variation:
             own = own.knowing(*unvaried[reading.region])
         parts = parts_of(reading, reader, dataset.factors)
-        folds_of = _folds_in(reading, dataset, nominal, trained)
+        folds_of = folds_in(
+            reading, dataset.source.analysis, dataset.events, nominal.folds, trained
+        )
         table, rows = _table(reading, parts, folds_of, own, filler(reading))
         unvaried.setdefault(reading.region, (table.signatures, table.outputs))
         kind = replace(reading, region=NOMINAL.region)
@@ -171,6 +179,19 @@ def score(
         outputs = recalling(Reading(name))(events.features, folds, signatures)
         yield _filled(Reading(name), events, folds, signatures, outputs)
     dataset.files.check_unchanged()
+
+
+def _at_hypotheses(learned: Learned, analysis: Analysis) -> Learned:
+    """Members that score at the analysis's points. The outputs stored at others are dropped."""
+    points = [own.point for own in analysis.hypotheses.values()]
+    if not points or points == learned.members[0].estimator.points:
+        return learned
+    none = np.zeros((0, 2 * len(points)), np.float32)
+    members = [
+        Member(m.estimator.at(points), none, None if m.own is None else none)
+        for m in learned.members
+    ]
+    return replace(learned, members=members)
 
 
 def _nominal(learned: Learned, dataset: Dataset, scorer: _Scorer) -> ScoreTable:
@@ -191,8 +212,9 @@ def _nominal(learned: Learned, dataset: Dataset, scorer: _Scorer) -> ScoreTable:
     table = replace(table, by_members=by_members | {split.members: outputs})
     if members[0].own is None:
         return table
-    stored = whole_bag(members, split, trained.folds)
-    together = _Scorer(members, split, scorer.jobs).knowing(trained.marks, stored)
+    together = _Scorer(members, split, scorer.jobs)
+    if members[0].own.size:
+        together = together.knowing(trained.marks, whole_bag(members, split, trained.folds))
     return replace(
         table, whole_bag=together(events.features, split.deployed(events.keys), events.marks)
     )
@@ -223,11 +245,11 @@ def _sideband(
     return replace(_table(reading, parts, folds_of, scorer, filler)[0], sideband=sideband)
 
 
-def _folds_in(
-    reading: Reading, dataset: Dataset, nominal: ScoreTable, trained: TrainedFolds
+def folds_in(
+    reading: Reading, analysis: Analysis, nominal: Events, known: np.ndarray, trained: TrainedFolds
 ) -> Callable[[Events], np.ndarray]:
-    """In another tree or file an event has other features, so its id alone finds its fold."""
-    analysis, (name, side) = dataset.source.analysis, reading.variation or ("", "")
+    """In another tree or file an event has other features, so its id alone finds its `known` fold."""
+    name, side = reading.variation or ("", "")
     is_other = reading.variation and analysis.systematics[name].sides[side].has_inputs
     if not (is_other and analysis.has_candidates):
         return lambda events: trained.of(events)[0]
@@ -236,7 +258,7 @@ def _folds_in(
     def folds_of(events: Events) -> np.ndarray:
         folds = trained.of(events)[0]
         found, rows = originals.find(mixed(events.ids, events.samples))
-        folds[:, found] = nominal.folds[:, rows]
+        folds[:, found] = known[:, rows]
         return folds
 
     return folds_of
@@ -267,5 +289,5 @@ def _filled(
 ) -> ScoreTable:
     return ScoreTable(
         reading, events.ids, events.samples, events.labels, events.weights, events.groups,
-        folds, signatures, outputs, is_first=np.ones(len(events), bool),
+        folds, signatures, outputs, is_first=np.ones(len(events), bool), variable=events.variable,
     )  # fmt: skip

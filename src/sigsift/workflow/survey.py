@@ -95,6 +95,8 @@ def survey(
         parts = []
         for part in nominal.chunks() if reading == NOMINAL else parts_of(reading, reader, factors):
             marks = mixed(part.rows, fingerprints(part.features), part.weights.view(np.uint64))
+            if part.variable is not None:
+                marks = mixed(marks, fingerprints(part.variable[:, None]))
             digests[reading] = (digests[reading] + int(marks.sum())) % 2**64
             if reading in finders:
                 finders[reading].add(part)

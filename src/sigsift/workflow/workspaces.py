@@ -98,7 +98,8 @@ def _of_fit(
         model = replace(model, fit=Fit(bins=1, **kept).changed(edges={SIGNAL_REGION: [cut, 1.0]}))
     elif bins:
         model = replace(model, fit=model.fit.changed(bins=min(bins, MAX_BINS), edges=None))
-    channels = Channels(model, name, tables.scoring, tables, contents.discriminant(folder))
+    discriminant = folder.manifest().criteria.discriminant_of(name, contents.discriminant(folder))
+    channels = Channels(model, name, tables.scoring, tables, discriminant)
     if bins:
         chooser = EdgeChooser(channels)
         [filled] = fill(channels, [chosen := chooser.on_all_events({})])

@@ -1,0 +1,80 @@
+"""The hypotheses of a scan: the signal samples at each value of the parameters."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from sigsift.analysis.samples import Sample
+
+ONE_SIGNAL = "signal"
+MAX_HYPOTHESES = 200
+
+Point = tuple[float, ...]  # in the order of `parameters_of`
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """Its `cross_section` is the sum of its samples', if all state one."""
+
+    parameters: dict[str, float]
+    samples: list[str]
+    cross_section: float | None
+
+    @property
+    def point(self) -> Point:
+        return tuple(self.parameters.values())
+
+
+def parameters_of(samples: Mapping[str, Sample]) -> list[str]:
+    """Their names, as the first signal orders them."""
+    return next((list(own.parameters) for own in samples.values() if own.parameters), [])
+
+
+def hypotheses_of(samples: Mapping[str, Sample]) -> dict[str, Hypothesis]:
+    """Each under the name of its first sample. Without parameters there is none."""
+    names, found = parameters_of(samples), dict[Point, list[str]]()
+    for name, sample in samples.items():
+        if sample.parameters:
+            found.setdefault(tuple(sample.parameters[key] for key in names), []).append(name)
+
+    def at(point: Point) -> Hypothesis:
+        sizes = [samples[name].cross_section or 0.0 for name in found[point]]
+        total = sum(sizes) if all(sizes) else None
+        return Hypothesis(dict(zip(names, point, strict=True)), found[point], total)
+
+    return {own[0] if len(found) > 1 else ONE_SIGNAL: at(point) for point, own in found.items()}
+
+
+def check_parameters(samples: Mapping[str, Sample]) -> None:
+    """All signals have the same parameters, and a group has one value of each."""
+    names, points = parameters_of(samples), dict[str, dict[str, float]]()
+    for name, sample in samples.items():
+        if sample.role == "signal" and set(sample.parameters) != set(names):
+            raise ValueError(f"every signal needs the parameters {names}, but {name!r} differs")
+        if points.setdefault(sample.group or name, sample.parameters) != sample.parameters:
+            raise ValueError(
+                f"the group {sample.group or name!r} has signals with different parameters, but a "
+                "group is one template. Give each hypothesis its own group, or none"
+            )
+    if (count := len(hypotheses_of(samples))) > MAX_HYPOTHESES:
+        raise ValueError(f"there are {count} hypotheses, past the limit of {MAX_HYPOTHESES}")
+
+
+def summed_scan_warnings(samples: Mapping[str, Sample]) -> Iterator[str]:
+    """Of signals whose names differ only by a number, as those of a scan do."""
+    alike: dict[str, dict[str, str]] = {}
+    for name, sample in samples.items():
+        if sample.role == "signal" and sample.train and not sample.parameters:
+            alike.setdefault(re.sub(r"\d{2,}", "0", name), {})[sample.group or name] = name
+    for first, *others in (list(own.values()) for own in alike.values()):
+        if others:
+            yield (
+                f"The signals {first!r} and {others[0]!r} look like points of a scan, but one score "
+                "is trained for all, which may suit some poorly. Give each its parameters, as in "
+                "parameters = { mass = 500 }, or one `group` if they are one process."
+            )
+
+
+def described(parameters: Mapping[str, float]) -> str:
+    """As `--at` takes them."""
+    return ", ".join(f"{name}={value:g}" for name, value in parameters.items())

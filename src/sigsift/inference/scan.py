@@ -1,0 +1,137 @@
+"""The figures of a scan: each hypothesis's, and where the signal is excluded."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sigsift.analysis.hypotheses import Hypothesis, Point, described
+
+if TYPE_CHECKING:
+    from sigsift.inference.metrics import Metrics
+
+Figures = dict[str, Any]
+
+_TOLERATED_LOSS = 0.08  # of the AUC's lead over chance, without a point
+
+
+def scan_of(
+    hypotheses: Mapping[str, Hypothesis],
+    metrics: Mapping[str, "Metrics"],
+    fits: Mapping[str, Figures],
+    trained: Sequence[Point],
+    interpolation: Figures,
+) -> Figures:
+    """What `Metrics.scan` holds."""
+    rows = {
+        name: {
+            "parameters": hypotheses[name].parameters,
+            "trained": hypotheses[name].point in trained,
+            "within_trained": is_within(hypotheses[name].point, trained),
+            "cross_section": hypotheses[name].cross_section,
+            **{key: getattr(own, key) for key in ("auc", "cut", "ams", "sculpting")},
+        }
+        for name, own in metrics.items()
+    }
+    excluded = [
+        {"at": fixed}
+        | {
+            kind: _excluded([(value, _limit(fits[name], kind)) for name, value in line.items()])
+            for kind in ("expected", "observed")
+        }
+        for fixed, line in (lines_of(rows) if fits else ())
+    ]
+    return {"hypotheses": rows, "excluded": excluded, "interpolation": interpolation}
+
+
+def is_within(point: Point, trained: Sequence[Point]) -> bool:
+    """Whether it lies in the convex hull of the trained points."""
+    from scipy.optimize import nnls
+
+    scales = np.abs(trained).max(0) + 1e-300
+    corners = np.column_stack([trained / scales, np.ones(len(trained))]).T
+    return bool(nnls(corners, np.append(point / scales, 1))[1] < 1e-6)
+
+
+def lines_of(rows: Mapping[str, Figures]) -> list[tuple[dict[str, float], dict[str, float]]]:
+    """For each value of any second parameter: the hypotheses, by rising value of the first."""
+    lines: dict[tuple[tuple[str, float], ...], dict[str, float]] = {}
+    for name, row in sorted(
+        rows.items(), key=lambda pair: list(pair[1]["parameters"].values())[::-1]
+    ):
+        (_, value), *fixed = row["parameters"].items()
+        lines.setdefault(tuple(fixed), {})[name] = value
+    return [(dict(fixed), line) for fixed, line in lines.items()]
+
+
+def _limit(fit: Figures, kind: str) -> float | None:
+    return fit["limit"] if kind == "expected" else (fit["observed"] or {}).get("limit")
+
+
+def _excluded(limits: list[tuple[float, float | None]]) -> list[list[float]] | None:
+    """The ranges in which the limit is below 1, with its logarithm linear between the points.
+
+    No range reaches past the scan, or across a point whose fit has failed.
+    """
+    if not any(limit for _, limit in limits):
+        return None
+    ranges: list[list[float]] = []
+    for (start, before), (stop, after) in pairwise([(0.0, None), *limits]):
+        was, now = (bool(limit and limit < 1) for limit in (before, after))
+        crossing = None
+        if before and after and was != now:
+            crossing = float(start + (stop - start) * np.log(before) / np.log(before / after))
+        if now and not was:
+            ranges.append([stop if crossing is None else crossing, stop])
+        elif was and (now or crossing is not None):
+            ranges[-1][1] = stop if crossing is None else crossing
+    return ranges
+
+
+def scan_warnings(scan: Figures) -> Iterator[str]:
+    """Of scores that lie between or beyond the trained points, and can't be trusted there."""
+    for name, row in scan["hypotheses"].items():
+        if not row["within_trained"]:
+            yield f"{name} lies outside the trained range, so its score may suit it poorly."
+    if not (check := scan["interpolation"]):
+        yield (
+            "No trained hypothesis lies between others, so the run can't check its scores between "
+            "them. Train on at least three values."
+        )
+    elif check["auc"] - check["auc_without"] > max(
+        _TOLERATED_LOSS * (check["auc"] - 0.5), 2 * check["error"]
+    ):
+        yield (
+            f"The model interpolates poorly: without {described(check['parameters'])} in training, "
+            f"its AUC there falls from {check['auc']:.3f} to {check['auc_without']:.3f}. Train on "
+            "more values before you trust a score between them."
+        )
+
+
+def scan_sentences(scan: Figures) -> Iterator[str]:
+    """`Metrics.scan` in words."""
+    rows = scan["hypotheses"]
+    for line, (_, values) in zip(scan["excluded"], lines_of(rows), strict=False):
+        name, at = next(iter(next(iter(rows.values()))["parameters"])), described(line["at"])
+        for kind in ("observed", "expected"):
+            if (ranges := line[kind]) is not None:
+                found = " and ".join(f"from {low:.4g} to {high:.4g}" for low, high in ranges)
+                end = (
+                    ", where the scan ends"
+                    if ranges and ranges[-1][1] == max(values.values())
+                    else ""
+                )
+                yield (
+                    f"{kind.capitalize()} exclusion at 95% CL{f' for {at}' if at else ''}: "
+                    f"{f'{name} {found}{end}' if ranges else 'none'}."
+                )
+    for name, row in rows.items():
+        cut = "" if row["cut"] is None else f", cut at {row['cut']:.6g}"
+        unseen = "" if row["trained"] else ", not trained on"
+        yield f"{name} ({described(row['parameters'])}{unseen}): AUC {row['auc']:.4f}{cut}."
+    if check := scan["interpolation"]:
+        yield (
+            f"Interpolation: at {described(check['parameters'])} the first member has an AUC of "
+            f"{check['auc']:.4f}, and {check['auc_without']:.4f} if trained without that signal."
+        )

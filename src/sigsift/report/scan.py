@@ -1,0 +1,78 @@
+"""The figures of a scan: the limit and the AUC against the parameter."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from sigsift.analysis.hypotheses import described
+from sigsift.inference.scan import lines_of
+from sigsift.report.findings import Findings
+from sigsift.report.style import SIGNAL, Panel, log_scale, plain, single
+
+_ONE_SIGMA, _TWO_SIGMA = "#607641", "#f5bb54"
+
+
+def scan_panels(findings: Findings) -> Iterator[Panel]:
+    """One limit for each value of any second parameter."""
+    if not (scan := findings.metrics.scan):
+        return
+    rows, fits = scan["hypotheses"], findings.metrics.fit
+    title, lines = findings.title(findings.analysis.parameters[0]), lines_of(rows)
+    for number, (fixed, line) in enumerate(lines, 1):
+        if not (names := [name for name in line if fits and fits[name]["limit_band"]]):
+            continue
+        sizes = [rows[name]["cross_section"] for name in names]
+        observed = [(fits[name]["observed"] or {}).get("limit") or np.nan for name in names]
+        figure = limit_figure(
+            title, np.array([line[name] for name in names]), np.array([fits[name]["limit_band"] for name in names]),
+            np.array(observed), np.array(sizes) if all(sizes) else None,
+        )  # fmt: skip
+        unit = "cross-section, in the unit of the samples' own" if all(sizes) else "signal strength"
+        caption = (
+            f"The 95% CLs limit on the {unit}{f', for {described(fixed)}' if fixed else ''}. "
+            "The signal is excluded where the limit lies below the red line."
+        )
+        yield Panel(f"limit-{number}" if fixed else "limit", caption, figure)
+
+    figure, axes = single(title, "AUC")
+    for fixed, line in lines:
+        values, areas = (
+            np.array(list(line.values())),
+            np.array([rows[name]["auc"] for name in line]),
+        )
+        is_trained = np.array([rows[name]["trained"] for name in line])
+        [drawn] = axes.plot(values, areas, label=plain(described(fixed)))
+        for own, face in ((is_trained, drawn.get_color()), (~is_trained, "white")):
+            axes.plot(values[own], areas[own], "o", color=drawn.get_color(), mfc=face)
+    if len(lines) > 1:
+        axes.legend()
+    yield Panel(
+        "scan", "Each hypothesis under its own score. An open one wasn't trained on.", figure
+    )
+
+
+def limit_figure(
+    title: str,
+    values: np.ndarray,
+    bands: np.ndarray,
+    observed: np.ndarray,
+    cross_sections: np.ndarray | None,
+) -> Figure:
+    """`bands` has the shape (values, 5), from −2σ to +2σ. All limits are on the strength."""
+    theory = np.ones(len(values)) if cross_sections is None else cross_sections
+    quantity = "signal strength" if cross_sections is None else "cross-section"
+    figure, axes = single(title, f"95% CL limit on the {quantity}")
+    bands, observed = bands * theory[:, None], observed * theory
+    axes.fill_between(values, bands[:, 0], bands[:, 4], color=_TWO_SIGMA, label="Expected ± 2σ")
+    axes.fill_between(values, bands[:, 1], bands[:, 3], color=_ONE_SIGMA, label="Expected ± 1σ")
+    axes.plot(values, bands[:, 2], "k.--", label="Expected")
+    if not np.isnan(observed).all():
+        axes.plot(values, observed, "ko-", label="Observed")
+    axes.plot(values, theory, color=SIGNAL, label="Signal")
+    drawn = np.concatenate([bands.ravel(), theory, observed])
+    low, high = np.nanmin(drawn), np.nanmax(drawn)
+    log_scale(axes, low / 1.5, 1.5 * high * (high / low) ** 0.3)
+    axes.margins(x=0)
+    axes.legend(loc="upper right", ncols=2, fontsize=10)
+    return figure
