@@ -32,7 +32,7 @@ samples.zz = {{ files = "{0}/bkg_ZZ4l_8TeV.root", role = "background" }}
 def flatness_boosting(frame, y, weights):
     scores, folds = np.zeros(len(y)), np.random.default_rng(0).permutation(len(y)) % 5
     for held in folds == np.arange(5)[:, None]:
-        loss = BinFlatnessLossFunction([MASS], uniform_label=0, fl_coefficient=10, n_bins=15)
+        loss = BinFlatnessLossFunction([MASS], uniform_label=0, fl_coefficient=300, n_bins=15)
         model = UGradientBoostingClassifier(
             loss,
             n_estimators=150,
