@@ -102,7 +102,7 @@ def export(
     run: RunArgument,
     to: Annotated[
         str,
-        typer.Option(metavar="onnx|pyhf|histograms", help="The model, or the fit's templates."),
+        typer.Option(metavar="onnx|cpp|pyhf|histograms", help="The model, or the fit's templates."),
     ],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="OUT")],
     bins: Annotated[
@@ -118,11 +118,15 @@ def export(
     hypothesis: Annotated[
         str | None, typer.Option(metavar="NAME", help="Of several signals; by default the first.")
     ] = None,
+    name: Annotated[
+        str | None,
+        typer.Option("--name", metavar="NAME", help="The C++ namespace; by default sigsift_model."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Write the model as ONNX, or the templates as a pyhf workspace or for CMS Combine."""
+    """Write the model as ONNX or C++, or the templates as a pyhf workspace or for CMS Combine."""
     result = sigsift.load(run).export(
-        to, output, bins=bins, uncertainties=uncertainties, hypothesis=hypothesis
+        to, output, bins=bins, uncertainties=uncertainties, hypothesis=hypothesis, name=name
     )
     show(as_json, result, result["summary"])
 

@@ -111,6 +111,7 @@ def _network(sizes: Sizes, length: float) -> GuidedNetworkClassifier:
         hidden=(16 * round(sizes.grown(4, 0.15, 4, 16)),) * 3,
         dropout=sizes.grown(0.13, -0.4, 0.02, 0.2),
         l1=sizes.grown(1.2e-4, -0.75, 0, 1e-3),
+        copies=2,
         weight_decay=0.05,
         learning_rate=0.006,
         epochs=round(length * sizes.grown(30, -0.25, 8, 60)),

@@ -1,9 +1,6 @@
 """Each estimator's prediction as graph values: (events, features) in, (events, classes) out."""
 
-import json
-from collections.abc import Sequence
 from functools import singledispatch
-from typing import TYPE_CHECKING
 
 import numpy as np
 from sklearn.pipeline import Pipeline
@@ -13,7 +10,8 @@ from sigsift.ensembles.parametrised import Parametrised
 from sigsift.ensembles.varied import WithSlopes
 from sigsift.errors import InputError
 from sigsift.estimator import Derivation
-from sigsift.export.tracing import Value
+from sigsift.export.forests import tree_sums
+from sigsift.export.tracing import summed
 from sigsift.features.scaling import WeightedScaler
 from sigsift.federation import experts
 from sigsift.federation.estimators import FederationClassifier
@@ -23,15 +21,12 @@ from sigsift.networks.estimators import NetworkClassifier
 from sigsift.networks.pairs import PairNetworkClassifier
 from sigsift.trees import TreesClassifier
 
-if TYPE_CHECKING:
-    from xgboost import Booster
-
 
 @singledispatch
 def traced(estimator: object, x: Array) -> Array:
     """A classifier's probabilities in float64, or a transformer's output in float32."""
     raise InputError(
-        f"{type(estimator).__name__} has no ONNX form here. Export a run of one of the --model presets."
+        f"{type(estimator).__name__} can't be exported. Export a run of one of the --model presets."
     )
 
 
@@ -54,8 +49,7 @@ def _pipeline(pipeline: Pipeline, x: Array) -> Array:
 
 @traced.register
 def _derivation(transformer: Derivation, x: Array) -> Array:
-    outputs = [column[:, None] for column in transformer.derive(columns_of(x)).values()]
-    rounded = np.concatenate(outputs, axis=1).astype(np.float32)
+    rounded = np.stack(list(transformer.derive(columns_of(x)).values()), axis=1).astype(np.float32)
     return np.where(np.isinf(rounded), np.nan, rounded)
 
 
@@ -78,43 +72,8 @@ def _pair_network(network: PairNetworkClassifier, x: Array) -> Array:
 @traced.register
 def _trees(trees: TreesClassifier, x: Array, start: Array = 0.0) -> Array:
     count = len(trees.classes_)
-    sums = _tree_sums(trees.booster_, x, 1 if count == 2 else count).astype(np.float64)
+    sums = tree_sums(trees.booster_, x, 1 if count == 2 else count).astype(np.float64)
     return _softmax((sums * np.array([0.0, 1.0]) if count == 2 else sums) + trees.prior_ + start)
-
-
-def _tree_sums(booster: "Booster", x: Value, targets: int) -> Value:
-    """In XGBoost's JSON, a leaf has no left child and keeps its value as the split condition."""
-    table: dict[str, list[float | str]] = {}
-
-    def add(prefix: str, **columns: Sequence[float | str]) -> None:
-        for name, values in columns.items():
-            table.setdefault(f"{prefix}_{name}", []).extend(values)
-
-    model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
-    for number, tree in enumerate(model["trees"]):
-        left, values = (
-            np.array(tree["left_children"]),
-            np.array(tree["split_conditions"], np.float32),
-        )
-        leaves = np.flatnonzero(left < 0)
-        add(
-            "nodes", treeids=[number] * len(left), nodeids=list(range(len(left))),
-            featureids=np.where(left < 0, 0, tree["split_indices"]).tolist(), values=values.tolist(),
-            modes=np.where(left < 0, "LEAF", "BRANCH_LT").tolist(), truenodeids=left.clip(0).tolist(),
-            falsenodeids=np.clip(tree["right_children"], 0, None).tolist(),
-            missing_value_tracks_true=list(map(int, tree["default_left"])),
-        )  # fmt: skip
-        add(
-            "target",
-            treeids=[number] * len(leaves),
-            nodeids=leaves.tolist(),
-            ids=[model["tree_info"][number]] * len(leaves),
-            weights=values[leaves].tolist(),
-        )
-    example = x.example[:, [0] * targets]
-    return x.graph.node(
-        "TreeEnsembleRegressor", [x], example, domain="ai.onnx.ml", n_targets=targets, **table
-    )
 
 
 @traced.register
@@ -125,13 +84,13 @@ def _resampled(classifier: ResampledClassifier, x: Array) -> Array:
 
 @traced.register
 def _auto(auto: AutoClassifier, x: Array) -> Array:
-    total: Array = 0.0
+    margins = []
     for part in auto.parts_:
         inputs = traced(part.transformer, x) if part.transformer else x
         for estimator in part.estimators:
             logs = np.log(np.maximum(traced(estimator, inputs), part.least_probability))
-            total = total + part.weight / len(part.estimators) * logs
-    return _softmax(total)
+            margins.append(part.weight / len(part.estimators) * logs)
+    return _softmax(summed(margins))
 
 
 @traced.register

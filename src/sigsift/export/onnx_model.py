@@ -1,80 +1,105 @@
 """A whole bag as one ONNX model, from raw columns to the score."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import TensorProto, helper
+from onnx import helper, numpy_helper
 
-from sigsift.export.estimators import columns_of, traced
-from sigsift.export.tracing import Graph, Value
-from sigsift.folds import Split, feature_key, hashed_folds, reduce_ids
+from sigsift.export.deployed import Deployed
+from sigsift.export.forests import Forest
+from sigsift.export.stacking import stacked
+from sigsift.export.tracing import Graph, Value, identity, needed_for, summed
 from sigsift.tasks.resources import usable_cores
 
 _OPSETS = {"": 18, "ai.onnx.ml": 3}
 _IR_VERSION = 8
-_EXAMPLE_ROWS = 2
+_EXAMPLE_ROWS = 61  # a length that few other axes have
+_RUN_AT_ONCE = 256
 
 
-def build(
-    estimators: Sequence[Any],
-    split: Split,
-    discriminant: Callable[..., np.ndarray],
-    width: int,
-    id_columns: int,
-    missing: float | None,
-    metadata: Mapping[str, str],
-    with_outputs: bool = False,
-    has_variable: bool = False,
-    parameters: int = 0,
-) -> bytes:
+def build(model: Deployed, metadata: Mapping[str, str]) -> bytes:
     """The serialised model. With a split by id, it averages the members that left the event out."""
-    graph = Graph()
-    total_width = width + has_variable + parameters
-    inputs = [helper.make_tensor_value_info("events", TensorProto.FLOAT, ["rows", total_width])]
-    events: Any = Value(graph, "events", np.ones((_EXAMPLE_ROWS, total_width), np.float32))
-    x = events[:, : width + has_variable] if parameters else events
-    if missing is not None:
-        x = np.where(x == np.float32(missing), np.nan, x)
-    x, variable = (x[:, :width], x[:, width]) if has_variable else (x, None)
-    taken = np.concatenate([x, events[:, -parameters:]], axis=1) if parameters else x
-    outputs = [traced(member, taken).astype(np.float32).astype(np.float64) for member in estimators]
-
+    inputs, split = model.inputs(Graph(), _EXAMPLE_ROWS), model.split
+    outputs = [model.outputs(number, inputs) for number in range(len(model.estimators))]
     if split.routes:
-        if id_columns:
-            shape = [id_columns] * (id_columns > 1)
-            inputs.append(
-                helper.make_tensor_value_info("event_id", TensorProto.INT64, ["rows", *shape])
-            )
-            given = Value(graph, "event_id", np.ones((_EXAMPLE_ROWS, *shape), np.int64))
-            keys = reduce_ids([given[:, n] for n in range(id_columns)]) if shape else given
-        else:
-            keys = feature_key(columns_of(x))
-        for number, own in enumerate(outputs):
-            folds = hashed_folds(keys, split.folds, number // split.folds, split.seed)
-            outputs[number] = np.where(folds[:, None] == number % split.folds, own, 0.0)
-    total: Any = sum(outputs)
-    mean = (total / (split.repeats if split.routes else len(outputs))).astype(np.float32)
-    score: Any = discriminant(mean, variable)
-
-    graph.append("Identity", [score.name], "score")
-    results = [helper.make_tensor_value_info("score", TensorProto.FLOAT, ["rows"])]
-    if with_outputs:
-        graph.append("Identity", [mean.name], "outputs")
-        results.append(
-            helper.make_tensor_value_info("outputs", TensorProto.FLOAT, ["rows", mean.shape[1]])
-        )
-    model = helper.make_model(
-        helper.make_graph(graph.nodes, "sigsift", inputs, results, graph.constants),
+        folds = model.folds(inputs)
+        outputs = [
+            np.where(folds[number // split.folds][:, None] == number % split.folds, own, 0.0)
+            for number, own in enumerate(outputs)
+        ]
+    mean = (summed(outputs) / model.averaged).astype(np.float32)
+    results = {"score": model.discriminant(mean, inputs.variable)} | (
+        {"outputs": mean} if model.classes else {}
+    )
+    written = helper.make_model(
+        _graph(dict(zip(results, stacked(list(results.values())), strict=True))),  # type: ignore[arg-type]
         opset_imports=[helper.make_opsetid(*item) for item in _OPSETS.items()],
         ir_version=_IR_VERSION,
         producer_name="sigsift",
     )
-    helper.set_model_props(model, dict(metadata))
-    onnx.checker.check_model(model)
-    return model.SerializeToString()
+    helper.set_model_props(written, dict(metadata))
+    onnx.checker.check_model(written)
+    return written.SerializeToString()
+
+
+def _graph(results: Mapping[str, Value]) -> onnx.GraphProto:
+    names: dict[Hashable, str] = {value.number: name for name, value in results.items()}
+    nodes, constants, inputs = [], [], []
+
+    def name_of(item: Any) -> str:
+        if (key := identity(item)) not in names:
+            names[key] = f"v{len(names)}"
+            if not isinstance(item, Value):
+                constants.append(numpy_helper.from_array(item, names[key]))
+        return names[key]
+
+    for value in needed_for(results.values()):
+        kind, attributes = value.kind, dict(value.attributes)
+        if kind == "Input":
+            names[value.number] = attributes["name"]
+            inputs.append(_described(attributes["name"], value))
+            continue
+        if kind == "Forest":
+            kind, attributes = "TreeEnsembleRegressor", _ensemble(attributes["forest"])
+        elif kind == "Cast":
+            attributes["to"] = helper.np_dtype_to_tensor_dtype(attributes["to"])
+        # Some versions of ONNX Runtime derive names from a node's, and refuse two that are equal.
+        operands, name = list(map(name_of, value.inputs)), name_of(value)
+        nodes.append(helper.make_node(kind, operands, [name], f"{kind}_{name}", **attributes))
+    outputs = [_described(*pair) for pair in results.items()]
+    return helper.make_graph(
+        nodes, "sigsift", sorted(inputs, key=lambda own: own.name != "events"), outputs, constants
+    )
+
+
+def _described(name: str, value: Value) -> onnx.ValueInfoProto:
+    kind = helper.np_dtype_to_tensor_dtype(value.dtype)
+    return helper.make_tensor_value_info(name, kind, ["rows", *value.shape[1:]])
+
+
+def _ensemble(forest: Forest) -> dict[str, Any]:
+    table: dict[str, list[Any]] = {}
+
+    def add(prefix: str, **columns: np.ndarray) -> None:
+        for name, values in columns.items():
+            table.setdefault(f"{prefix}_{name}", []).extend(values.tolist())
+
+    for number, tree in enumerate(forest.trees):
+        is_leaf, leaves = tree.left < 0, np.flatnonzero(tree.left < 0)
+        add(
+            "nodes", treeids=np.full(len(is_leaf), number), nodeids=np.arange(len(is_leaf)),
+            featureids=np.where(is_leaf, 0, tree.features), values=tree.values,
+            modes=np.where(is_leaf, "LEAF", "BRANCH_LT"), truenodeids=tree.left.clip(0),
+            falsenodeids=tree.right.clip(0), missing_value_tracks_true=tree.undefined_goes_left.astype(int),
+        )  # fmt: skip
+        add(
+            "target", treeids=np.full(len(leaves), number), nodeids=leaves,
+            ids=np.full(len(leaves), tree.target), weights=tree.values[leaves],
+        )  # fmt: skip
+    return table | {"domain": "ai.onnx.ml", "n_targets": forest.targets}
 
 
 def run(model: bytes, features: np.ndarray, event_ids: np.ndarray) -> np.ndarray:
@@ -91,5 +116,14 @@ def columns(model: bytes, features: np.ndarray, event_ids: np.ndarray) -> np.nda
         "events": features,
         "event_id": event_ids[:, 0] if event_ids.shape[1] == 1 else event_ids,
     }
-    results = session.run(None, {item.name: feed[item.name] for item in session.get_inputs()})
-    return np.column_stack(results).T
+    parts = (
+        session.run(
+            None,
+            {
+                own.name: feed[own.name][start : start + _RUN_AT_ONCE]
+                for own in session.get_inputs()
+            },
+        )
+        for start in range(0, len(features), _RUN_AT_ONCE)
+    )
+    return np.vstack([np.column_stack(part) for part in parts]).T

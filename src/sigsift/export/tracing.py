@@ -1,53 +1,63 @@
-"""Record NumPy code as an ONNX graph, so that an export runs the formulas that training ran.
+"""Record NumPy code as a graph, so that an export runs the formulas that training ran.
 
 A `Value` stands in for an array. It carries a small example, on which NumPy itself decides
-each result's type and shape.
+each result's type and shape. Operations have the names and the meaning of ONNX's.
 """
 
 import hashlib
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, DTypeLike
-from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from sigsift.kinematics import Array
 
 
 class Graph:
-    """Nodes and constants. What is asked for twice is built once, so members share features."""
+    """What is asked for twice is built once, so members share their features."""
 
     def __init__(self) -> None:
-        self.nodes: list[NodeProto] = []
-        self.constants: list[TensorProto] = []
-        self._known: dict[Hashable, str] = {}
-
-    def constant(self, array: np.ndarray) -> str:
-        key = array.dtype.str, array.shape, hashlib.sha256(array.tobytes()).digest()
-        if key not in self._known:
-            self._known[key] = f"c{len(self.constants)}"
-            self.constants.append(numpy_helper.from_array(array, self._known[key]))
-        return self._known[key]
-
-    def append(self, kind: str, inputs: Sequence[str], output: str, **attributes: Any) -> None:
-        """Some versions of ONNX Runtime derive names from a node's, and refuse two that are equal."""
-        name = f"{kind}_{output}"
-        self.nodes.append(helper.make_node(kind, inputs, [output], name, **attributes))
+        self._known: dict[Hashable, Value] = {}
 
     def node(
         self, kind: str, inputs: Sequence[Array], example: ArrayLike, **attributes: Any
     ) -> "Value":
-        names = [
-            item.name if isinstance(item, Value) else self.constant(np.asarray(item))
-            for item in inputs
-        ]
-        key = kind, tuple(names), hashlib.sha256(repr(attributes).encode()).digest()
+        """An input that is no `Value` is a constant."""
+        operands = [item if isinstance(item, Value) else np.asarray(item) for item in inputs]
+        key = kind, tuple(map(identity, operands)), tuple(attributes.items())
         if key not in self._known:
-            self._known[key] = f"v{len(self.nodes)}"
-            self.append(kind, names, self._known[key], **attributes)
-        return Value(self, self._known[key], np.asarray(example))
+            self._known[key] = Value(
+                self, len(self._known), kind, operands, attributes, np.asarray(example)
+            )
+        return self._known[key]
+
+    def input(self, name: str, example: np.ndarray) -> "Value":
+        """A value that the caller of the export gives."""
+        return self.node("Input", [], example, name=name)
+
+
+def identity(item: "Value | np.ndarray") -> Hashable:
+    """Equal for the same value, and for equal constants."""
+    if isinstance(item, Value):
+        return item.number
+    return item.dtype.str, item.shape, hashlib.sha256(item.tobytes()).digest()
+
+
+def needed_for(results: Iterable["Value"]) -> list["Value"]:
+    """Each value after its inputs."""
+    found, waiting = dict[int, Value](), list(results)
+    while waiting:
+        if (value := waiting.pop()).number not in found:
+            found[value.number] = value
+            waiting += [item for item in value.inputs if isinstance(item, Value)]
+    return [found[number] for number in sorted(found)]
+
+
+def summed(values: Sequence[Array]) -> Array:
+    """In one operation, however many they are."""
+    return np.sum(np.stack(values, axis=0), axis=0)
 
 
 def _example(item: Array) -> Array:
@@ -83,19 +93,27 @@ _REDUCTIONS = {"sum": "ReduceSum", "min": "ReduceMin", "max": "ReduceMax"}
 class Value(NDArrayOperatorsMixin):
     """An array in a graph. The length of its events axis is that of the example only."""
 
-    def __init__(self, graph: Graph, name: str, example: np.ndarray) -> None:
-        self.graph, self.name, self.example = graph, name, example
+    def __init__(
+        self,
+        graph: Graph,
+        number: int,
+        kind: str,
+        inputs: list[Any],
+        attributes: dict[str, Any],
+        example: np.ndarray,
+    ) -> None:
+        self.graph, self.number, self.kind, self.inputs = graph, number, kind, inputs
+        self.attributes, self.example = attributes, example
         self.shape, self.dtype = example.shape, example.dtype
 
     def astype(self, kind: DTypeLike) -> "Value":
         if self.dtype == kind:
             return self
-        to = helper.np_dtype_to_tensor_dtype(np.dtype(kind))
-        return self.graph.node("Cast", [self], np.zeros(self.shape, kind), to=to)
+        return self.graph.node("Cast", [self], np.zeros(self.shape, kind), to=np.dtype(kind))
 
     @property
     def T(self) -> "Value":
-        return self.graph.node("Transpose", [self], self.example.T)
+        return self.graph.node("Transpose", [self], self.example.T, perm=(1, 0))
 
     def __getitem__(self, index: Any) -> "Value":
         """Only `[:, None]`, `[:, columns]` and `[..., columns]`."""
@@ -138,19 +156,17 @@ class Value(NDArrayOperatorsMixin):
         arguments: tuple[Array, ...],
         options: dict[str, int],
     ) -> "Value":
-        example, name, node = (
-            function(*_example(arguments), **options),
-            function.__name__,
-            self.graph.node,
-        )
+        with np.errstate(all="ignore"):
+            example = function(*_example(arguments), **options)
+        name, node = function.__name__, self.graph.node
         keepdims = int(options.get("keepdims", False))
         if name == "where":
             return node(
                 "Where", [arguments[0], *(_cast(a, example.dtype) for a in arguments[1:])], example
             )
-        if name == "concatenate":
+        if name in ("concatenate", "stack"):  # ONNX has no Stack, but `stacking` replaces it
             return node(
-                "Concat",
+                "Concat" if name == "concatenate" else "Stack",
                 [_cast(a, example.dtype) for a in arguments[0]],
                 example,
                 axis=options["axis"],
@@ -161,7 +177,7 @@ class Value(NDArrayOperatorsMixin):
         if name == "take_along_axis":  # of a constant vector
             return node("Gather", arguments, example, axis=0)
         if name == "transpose":
-            return node("Transpose", [self], example, perm=list(arguments[1]))
+            return node("Transpose", [self], example, perm=tuple(arguments[1]))
         if name == "reshape":
             return node("Reshape", [self, np.array(arguments[1])], example)
         if name in ("argmin", "argmax"):

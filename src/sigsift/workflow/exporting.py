@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sigsift.analysis.schema import Analysis
+from sigsift.cleanup import scratch_folder
 from sigsift.errors import InputError, SigsiftError, require
 from sigsift.folds import keys_of, reduce_ids
-from sigsift.inference.discriminants import Decorrelated
+from sigsift.inference.discriminants import Decorrelated, SignalProbability
 from sigsift.inference.metrics import SIMULATED, Metrics
 from sigsift.runs import contents
 from sigsift.runs.folder import RunFolder
@@ -19,6 +21,7 @@ from sigsift.storage.atomic import replacing, write_bytes, write_json
 from sigsift.workflow.model import Bag
 
 if TYPE_CHECKING:
+    from sigsift.export.deployed import Deployed
     from sigsift.workflow.workspaces import Workspace
 
 logger = logging.getLogger(__name__)
@@ -36,6 +39,62 @@ def export_onnx(
     from sigsift.export import onnx_model
 
     analysis, metrics = folder.manifest().analysis, contents.metrics(folder)
+    metadata = {
+        key: json.dumps(value)
+        for key, value in _described(analysis, metrics, bag, hypothesis).items()
+    }
+    model, (rows, ids, expected) = (
+        onnx_model.build(_deployed(analysis, bag), metadata),
+        _probe(analysis, bag),
+    )
+    found = onnx_model.columns(model, rows, ids)
+    checked = _checked(
+        found, expected, "in ONNX Runtime", output, "Upgrade onnxruntime, or use predict."
+    )
+    write_bytes(output, model)
+    return _result(metrics, output, features=analysis.features, **checked)
+
+
+def export_cpp(
+    folder: RunFolder, bag: Bag, output: Path, hypothesis: str | None, name: str | None
+) -> dict[str, Any]:
+    """Write the bag as one header. Where there is a compiler, it must give `predict`'s scores."""
+    from sigsift.export import cpp_header
+
+    cpp_header.check_name(name := cpp_header.DEFAULT_NAME if name is None else name)
+    analysis, metrics = folder.manifest().analysis, contents.metrics(folder)
+    model, inputs = _deployed(analysis, bag), [*analysis.model_inputs, *analysis.parameters]
+    header = cpp_header.build(model, name, inputs, _described(analysis, metrics, bag, hypothesis))
+    checked: dict[str, Any] = {"agreeing": None, "largest_gap": None}
+    checked["summary"] = (
+        f"Wrote {output}. There is no C++ compiler here, so it wasn't checked against predict."
+    )
+    if compiler := cpp_header.compiler():
+        rows, ids, expected = _probe(analysis, bag)
+        with scratch_folder() as scratch:
+            found = cpp_header.columns(
+                compiler, header, name, len(expected), rows, ids[:, : model.id_columns], scratch
+            )
+        checked = _checked(
+            found, expected, f"from {compiler[0]}", output, "Export ONNX, or use predict."
+        )
+    write_bytes(output, header.encode())
+    return _result(metrics, output, features=analysis.features, inputs=inputs, **checked)
+
+
+def _deployed(analysis: Analysis, bag: Bag) -> "Deployed":
+    from sigsift.export.deployed import Deployed
+
+    return Deployed(
+        bag.estimators, bag.split, SignalProbability() if analysis.parameters else bag.discriminant,
+        len(analysis.features), bool(analysis.decorrelate), len(analysis.parameters),
+        len(analysis.id) * bag.split.routes, analysis.missing, len(bag.classes.shown),
+    )  # fmt: skip
+
+
+def _described(
+    analysis: Analysis, metrics: Metrics, bag: Bag, hypothesis: str | None
+) -> dict[str, Any]:
     described: dict[str, Any] = {
         "features": analysis.features,
         "cut": metrics.cuts.get(hypothesis or "", metrics.cut),
@@ -44,65 +103,45 @@ def export_onnx(
         "missing": analysis.missing,
         "simulated": metrics.simulated,
     }
-    if len(inputs := [*analysis.model_inputs, *analysis.parameters]) > len(analysis.features):
-        described["inputs"] = inputs
+    if analysis.decorrelate or analysis.parameters:
+        described["inputs"] = [*analysis.model_inputs, *analysis.parameters]
     if scan := analysis.hypotheses:
         described["hypotheses"] = {
             name: {"parameters": scan[name].parameters, "cut": cut}
             for name, cut in metrics.cuts.items()
         }
-        # Off the trained values too, where the two could differ.
-        points = np.array([own.point for own in scan.values()])
-        bag = bag.at(point := (0.6 * points[0] + 0.4 * points[-1]).astype(np.float32))
-    if bag.classes.shown:
-        described["classes"] = list(bag.classes.shown)
-    metadata = {key: json.dumps(value) for key, value in described.items()}
-    model = onnx_model.build(
-        bag.estimators,
-        bag.split,
-        bag.discriminant,
-        len(analysis.features),
-        len(analysis.id),
-        analysis.missing,
-        metadata,
-        with_outputs=bool(bag.classes.shown),
-        has_variable=bool(analysis.decorrelate),
-        parameters=len(analysis.parameters),
-    )
+    return described | ({"classes": list(bag.classes.shown)} if bag.classes.shown else {})
 
-    features = bag.seen.probe
-    event_ids = np.random.default_rng(0).integers(
-        -(2**63), 2**63, (len(features), len(analysis.id))
-    )
-    variable = None
+
+def _probe(analysis: Analysis, bag: Bag) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Rows and ids to check an export on, and what `predict` gives for them."""
+    features, variable, point = bag.seen.probe, None, np.zeros(0, np.float32)
+    ids = np.random.default_rng(0).integers(-(2**63), 2**63, (len(features), len(analysis.id)))
+    if points := [own.point for own in analysis.hypotheses.values()]:
+        point = np.average([points[0], points[-1]], axis=0, weights=[3, 2]).astype(np.float32)
+        bag = bag.at(point.tolist())
     if isinstance(bag.discriminant, Decorrelated):
-        values = bag.discriminant.values
-        variable = np.resize(
-            np.append((values[1:] + values[:-1]) / 2, np.nan), len(features)
-        ).astype(np.float32)
-    keys = reduce_ids(list(event_ids.T)) if analysis.id else keys_of(features)
-    expected = bag.columns(features, keys, variable=variable)
-    raw = features if variable is None else np.column_stack([features, variable])
-    raw = raw if analysis.missing is None else np.nan_to_num(raw, nan=analysis.missing)
-    raw = np.hstack([raw, np.tile(point, (len(raw), 1))]) if scan else raw
-    gaps = np.nan_to_num(np.abs(onnx_model.columns(model, raw, event_ids) - expected), nan=1.0)
-    gaps = gaps.max(axis=0)
+        values = np.append(np.convolve(bag.discriminant.values, [0.4, 0.6]), np.nan)
+        variable = np.resize(values, len(features)).astype(np.float32)
+    keys = reduce_ids(list(ids.T)) if analysis.id else keys_of(features)
+    rows = features if variable is None else np.column_stack([features, variable])
+    rows = rows if analysis.missing is None else np.nan_to_num(rows, nan=analysis.missing)
+    rows = np.hstack([rows, np.tile(point, (len(rows), 1))])
+    return rows, ids, bag.columns(features, keys, variable=variable)
+
+
+def _checked(
+    found: np.ndarray, expected: np.ndarray, where: str, output: Path, advice: str
+) -> dict[str, Any]:
+    gaps = np.nan_to_num(np.abs(found - expected), nan=1.0).max(axis=0)
     agreeing = float(np.mean(gaps <= _TOLERANCE))
-    outcome = f"{agreeing:.2%} of {len(gaps):,} scores in ONNX Runtime are within {_TOLERANCE:g} of predict's"
-    if agreeing < _AGREEING:
-        raise SigsiftError(
-            f"Only {outcome}, so {output} wasn't written. Upgrade onnxruntime, or use predict."
-        )
-    write_bytes(output, model)
-    summary = f"Wrote {output}. {outcome}; the largest gap is {gaps.max():.2g}."
-    return _result(
-        metrics,
-        output,
-        summary,
-        agreeing=agreeing,
-        largest_gap=float(gaps.max()),
-        features=analysis.features,
+    outcome = (
+        f"{agreeing:.2%} of {len(gaps):,} scores {where} are within {_TOLERANCE:g} of predict's"
     )
+    if agreeing < _AGREEING:
+        raise SigsiftError(f"Only {outcome}, so {output} wasn't written. {advice}")
+    summary = f"Wrote {output}. {outcome}; the largest gap is {gaps.max():.2g}."
+    return {"summary": summary, "agreeing": agreeing, "largest_gap": float(gaps.max())}
 
 
 def export_pyhf(metrics: Metrics, found: "Workspace", output: Path) -> dict[str, Any]:

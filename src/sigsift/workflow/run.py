@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sigsift.analysis.hypotheses import described
-from sigsift.errors import check_choice
+from sigsift.errors import InputError, check_choice
 from sigsift.events import Events
 from sigsift.higgsml import layout as higgsml
 from sigsift.inference.classes import confusion
@@ -189,9 +189,15 @@ class Run:
         bins: int | None = None,
         uncertainties: bool = True,
         hypothesis: str | None = None,
+        name: str | None = None,
     ) -> dict[str, Any]:
-        """Write the model as "onnx", or its templates as "pyhf" or "histograms"; say what was checked."""
-        check_choice("The format", to, ("onnx", "pyhf", "histograms"))
+        """Write the model as "onnx" or "cpp", or its templates as "pyhf" or "histograms".
+
+        `name` is the C++ namespace. The result says what was checked.
+        """
+        check_choice("The format", to, ("onnx", "cpp", "pyhf", "histograms"))
+        if name is not None and to != "cpp":
+            raise InputError("--name is the namespace of a C++ header. Drop it, or use --to cpp.")
         output = Path(output)
         for path in exporting.histogram_paths(output) if to == "histograms" else [output]:
             check_target(path if path.parent.is_dir() else output)
@@ -200,6 +206,8 @@ class Run:
             check_choice("The hypothesis", hypothesis, self.metrics.cuts)
         if to == "onnx":
             return exporting.export_onnx(self.folder, self.bag, output, hypothesis)
+        if to == "cpp":
+            return exporting.export_cpp(self.folder, self.bag, output, hypothesis, name)
         from sigsift.workflow.workspaces import workspace_of
 
         found = workspace_of(self.folder, bins, uncertainties, hypothesis)
