@@ -127,6 +127,8 @@ class Function:
             return lambda at: own(
                 ["0" if n == 1 else i for i, n in zip(at, item.shape, strict=True)]
             )
+        if not isinstance(item, Value) and item.ndim == 0 and np.isfinite(item):
+            return lambda at: f"{TYPES[item.dtype.name]}({item.item() + 0!r})"
         pointer = self._pointer(item)
         return lambda at: f"{pointer}[{_offset(at, item.shape)}]"
 
@@ -171,10 +173,8 @@ class Function:
                 f"{pointer} + {_offset(whole[-len(item.shape) :], item.shape)}"
                 for pointer, item in zip(pointers, (left, right, value), strict=True)
             )
-            return f"{function}<{rows}, {inner}, {columns}>({', '.join(starts)});"
+            return f"product<{rows}, {inner}, {columns}>({', '.join(starts)});"
 
-        is_sparse = not isinstance(left, Value) and np.mean(left == 0) > 0.5
-        function = "sparse_product" if is_sparse else "product"
         self._loops(batch, call)
 
     def _concatenate(self, value: Value) -> None:
@@ -199,7 +199,8 @@ class Function:
         def step(at: Sequence[str]) -> str:
             total = f"{name}[{_offset(at, kept)}]"
             if not is_place:
-                return f"{total} = {_REDUCTIONS[value.kind].format(total, element([*at[:axis], f'({at[axis]} + 1)', *at[axis + 1 :]]))};"
+                later = element([*at[:axis], f"({at[axis]} + 1)", *at[axis + 1 :]])
+                return f"{total} = {_REDUCTIONS[value.kind].format(total, later)};"
             best, sign = (
                 element([*at[:axis], total, *at[axis + 1 :]]),
                 "<" if value.kind == "ArgMin" else ">",

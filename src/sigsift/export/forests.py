@@ -30,11 +30,6 @@ class Forest:
     trees: list[Tree]
     targets: int
 
-    def __add__(self, other: "Forest") -> "Forest":
-        """With the other's targets after its own."""
-        moved = [tree._replace(target=tree.target + self.targets) for tree in other.trees]
-        return Forest(self.trees + moved, self.targets + other.targets)
-
 
 def tree_sums(booster: "Booster", x: Value, targets: int) -> Value:
     """float32 of shape (events, targets)."""

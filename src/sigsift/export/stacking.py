@@ -6,16 +6,15 @@ can't depend on each other, so they can be stacked.
 """
 
 from collections.abc import Hashable, Sequence
-from functools import reduce
-from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sigsift.export.tracing import Graph, Value, identity, needed_for
 
+_ALONE = ("Input", "Gemm", "Forest")
 _SHIFTED_BY_INPUT = ("Unsqueeze", "ReduceSum", "ReduceMin", "ReduceMax")  # their axes are one
-_KEYED_BY_CONSTANTS = (*_SHIFTED_BY_INPUT, "Gather", "Reshape", "Gemm")
+_KEYED_BY_CONSTANTS = (*_SHIFTED_BY_INPUT, "Gather", "Reshape")
 
 
 class _Place(NamedTuple):
@@ -45,10 +44,8 @@ def _is_column(value: Value) -> bool:
 
 
 def _likeness(value: Value) -> tuple[Hashable, ...]:
-    if value.kind in ("Input", "Gemm") or _is_column(value):
+    if value.kind in _ALONE or _is_column(value):
         return (value.number,)
-    if value.kind == "Forest":  # those that read the same features become one
-        return value.kind, value.inputs[0].number, value.shape
 
     def form(item: Any) -> Hashable:
         is_constant = not isinstance(item, Value)
@@ -69,7 +66,7 @@ class _Stacker:
         """Stack like operations, whose inputs have been added."""
         if _is_column(first := group[0]):
             stack, position = self._places[first.inputs[0].number]
-            count, rows, width = stack.shape
+            count, _, width = stack.shape
             columns = np.reshape(self._transposed(stack, (0, 2, 1)), (count * width, -1))
             self._places[first.number] = _Place(columns, position * width + int(first.inputs[1]))
             return
@@ -90,22 +87,11 @@ class _Stacker:
         first, count = group[0], len(group)
         kind, attributes, shape = first.kind, dict(first.attributes), (count, *first.shape)
         columns = list(zip(*(value.inputs for value in group), strict=True))
-        if kind in ("Input", "Gemm"):
+        if kind in _ALONE:
             inputs = [self.alone(own) if isinstance(own, Value) else own for own in first.inputs]
             return self._widened(
                 self._node(kind, inputs, first.shape, first.dtype, **attributes), [0]
             )
-        if kind == "Forest":
-            forest = reduce(add, (value.attributes["forest"] for value in group))
-            rows, targets = first.shape
-            sums = self._node(
-                kind,
-                [self.alone(first.inputs[0])],
-                (rows, count * targets),
-                first.dtype,
-                forest=forest,
-            )
-            return self._transposed(np.reshape(sums, (-1, count, targets)), (1, 0, 2))
         if kind == "Stack":
             parts = self._widened(
                 self._together([item for value in group for item in value.inputs]), [0]

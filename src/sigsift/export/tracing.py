@@ -135,6 +135,9 @@ class Value(NDArrayOperatorsMixin):
         operands = [_cast(item, kind) for item in inputs]
         if name == "matmul" and kind == np.float64:
             return self._product(*operands)
+        if name == "matmul" and len(operands[0].shape) == 3:  # one product in place of many
+            product = np.reshape(operands[0], (-1, operands[0].shape[2])) @ operands[1]
+            return np.reshape(product, (len(example), -1, example.shape[2]))
         return self.graph.node(_DIRECT[name], operands, example)
 
     def _product(self, left: Array, right: Array) -> Array:

@@ -84,31 +84,27 @@ template <int Size> void hyperbolic_tangent(const float* in, float* out) {
   });
 }
 
-// Some columns of one row of a product, whose sums stay in registers.
-template <int Inner, int Columns, int Width, bool Sparse, class T>
+// Some columns of one row of a product, whose sums stay in registers. Skipping zeros suits
+// sparse inputs, and keeps the compiler from vectorising along k, which is four times as slow.
+template <int Inner, int Columns, int Width, class T>
 inline void strip(const T* a, const T* b, T* out) {
   T sums[Width] = {};
   for (int k = 0; k < Inner; ++k) {
-    if (Sparse && a[k] == 0) continue;
+    if (a[k] == 0) continue;
 #pragma GCC unroll 32
     for (int j = 0; j < Width; ++j) sums[j] += a[k] * b[k * Columns + j];
   }
   std::memcpy(out, sums, sizeof sums);
 }
 
-template <int Rows, int Inner, int Columns, bool Sparse = false, class T>
+template <int Rows, int Inner, int Columns, class T>
 void product(const T* a, const T* b, T* out) {
   constexpr int whole = Columns / 32 * 32;
   for (int row = 0; row < Rows; ++row, a += Inner, out += Columns) {
-    for (int j = 0; j < whole; j += 32) strip<Inner, Columns, 32, Sparse>(a, b + j, out + j);
+    for (int j = 0; j < whole; j += 32) strip<Inner, Columns, 32>(a, b + j, out + j);
     if constexpr (whole < Columns)
-      strip<Inner, Columns, Columns - whole, Sparse>(a, b + whole, out + whole);
+      strip<Inner, Columns, Columns - whole>(a, b + whole, out + whole);
   }
-}
-
-template <int Rows, int Inner, int Columns, class T>
-void sparse_product(const T* a, const T* b, T* out) {
-  product<Rows, Inner, Columns, true>(a, b, out);
 }
 
 // A tree's word holds its first node, its depth and its target. A node's holds its threshold or
@@ -203,7 +199,7 @@ inline void members_{{ loop.index0 }}(const Constants& c, const float* events, d
 {% if folds %}
 inline void find_folds([[maybe_unused]] const float* events, [[maybe_unused]] const std::int64_t* event_id,
                        std::int64_t* result) {
-  const Constants& c = constants({{ starts | length - 2 }});
+  [[maybe_unused]] const Constants& c = constants({{ starts | length - 2 }});
 {{ folds }}
 }
 
