@@ -12,7 +12,12 @@ setup: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable '.[export,dask,dev]'
 	touch $@
 
-demo: setup
+# The demo needs none of the extras.
+$(BIN)/sigsift:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable .
+
+demo: $(BIN)/sigsift
 	$(BIN)/sigsift demo
 
 runtimes: $(RUNTIMES:%=.venv/runtimes/%/installed)
@@ -34,7 +39,7 @@ test: setup
 	$(BIN)/pytest -m 'not slow' --numprocesses 2
 
 test-slow: setup
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow --numprocesses 2
 
 # Old libraries warn of what their own, newer dependencies have deprecated.
 test-lowest: .venv/lowest/installed

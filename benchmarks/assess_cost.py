@@ -1,6 +1,6 @@
 """What assessing an `auto` run at a new cut costs, as a share of its training.
 
-Both are whole commands, with Python's start and the report. The target is under a third.
+Both are whole commands, with Python's start and the report. The target is a sixth.
 """
 
 import argparse

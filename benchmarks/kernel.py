@@ -2,7 +2,10 @@
 
 Needs `pip install torch`. The contenders take turns, so that a busy spell of the machine
 hits both, and each ratio is the median over the rounds. One core is timed by the
-process's CPU time, and the bag by the wall clock.
+process's CPU time, and the bag by the wall clock. To hold both sides to AVX2, set
+
+    NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx2,+fma,+bmi2,+popcnt
+    ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 ONEDNN_MAX_CPU_ISA=AVX2
 """
 
 import argparse

@@ -14,7 +14,7 @@ from sigsift.higgsml.toys import simulate
 from sigsift.tables.writers import write_table
 from sigsift.workflow import finishing, learning
 
-PARTS = [(learning, "inspect"), (finishing, "write_report")]
+PARTS = [(learning, "inspect_any"), (finishing, "write_report")]
 
 
 def meter(owner, name, seconds):

@@ -13,7 +13,7 @@ from sigsift.errors import check_choice
 from sigsift.estimator import Classifier, Estimator, Seed, resolve_seed
 from sigsift.stats.splits import checked_groups, held_out_share
 from sigsift.stats.weights import checked_weights, unit_mean
-from sigsift.storage.objects import storable
+from sigsift.storage.objects import State, storable
 from sigsift.tasks import progress
 
 if TYPE_CHECKING:
@@ -24,6 +24,10 @@ _PASSED_ON = (
     "reg_lambda", "gamma", "max_bin",
 )  # fmt: skip
 _FITTED = ("n_features_in_", "prior_", "booster_", "learning_curve_")
+
+
+def _add_device(state: State) -> State:
+    return state | {"device": "cpu"}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -40,11 +44,13 @@ class _Trees(Estimator):
     patience: int | None = None
     stop_metric: str = "loss"
     validation_fraction: float = 0.15
+    device: str = "cpu"
     random_state: Seed = None
 
     def check(self) -> None:
         """Refuse settings that can't train."""
         check_choice("stop_metric", self.stop_metric, ("loss", "auc-pr"))
+        check_choice("device", self.device, ("cpu", "gpu"))
         self._demand_counts("n_estimators", "max_depth", "patience")
         self._demand("max_bin", self.max_bin >= 2, "at least 2")
         for name in ("learning_rate", "subsample", "colsample_bynode"):
@@ -77,6 +83,7 @@ class _Trees(Estimator):
         settings |= {
             "seed": seed,
             "nthread": 1,
+            "device": "cuda" if self.device == "gpu" else "cpu",
             "base_score": 0.5 if task["objective"] == "binary:logistic" else 0.0,
         }
 
@@ -104,6 +111,7 @@ class _Trees(Estimator):
             callbacks=[_reporter(self.n_estimators)], **stopping,
         )  # fmt: skip
         self.booster_ = booster[: booster.best_iteration + 1] if stopping else booster.reset()
+        self.booster_.set_param({"device": "cpu"})  # a trained model needs no GPU
         self.learning_curve_ = {
             f"validation {k}": np.array(v) for k, v in history.get("validation", {}).items()
         }
@@ -125,13 +133,13 @@ def _reporter(rounds: int) -> "TrainingCallback":
     return Reporter()
 
 
-@storable("TreesClassifier", fitted=(*_FITTED, "classes_"))
+@storable("TreesClassifier", fitted=(*_FITTED, "classes_"), upgrades=[_add_device])
 class TreesClassifier(ClassifierMixin, Classifier, _Trees):
     """Boosted trees; the defaults are those of XGBoost's HiggsML demo, under XGBoost's names.
 
     With `patience`, `validation_fraction` of the events are held out, and boosting stops
     after that many rounds without a better `stop_metric`, "loss" or "auc-pr". Rows with equal
-    `groups` in `fit` are one event, and are held out together.
+    `groups` in `fit` are one event, and are held out together. `device` is where it trains.
     """
 
     def fit(
@@ -167,7 +175,7 @@ class TreesClassifier(ClassifierMixin, Classifier, _Trees):
         return softmax(sums + self.prior_ + base_margin, axis=1)
 
 
-@storable("TreesRegressor", fitted=_FITTED)
+@storable("TreesRegressor", fitted=_FITTED, upgrades=[_add_device])
 class TreesRegressor(RegressorMixin, _Trees):
     """Boosted trees for the weighted squared error. See `TreesClassifier`."""
 

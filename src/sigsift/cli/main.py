@@ -1,5 +1,7 @@
 """The `sigsift` command: its subcommands, its log and its exit codes."""
 
+import atexit
+import gc
 import logging
 import sys
 from typing import Annotated
@@ -10,7 +12,7 @@ import sigsift
 from sigsift.cleanup import on_termination
 from sigsift.cli import data, runs, training
 from sigsift.errors import SigsiftError
-from sigsift.tasks import progress
+from sigsift.tasks import helpers, progress
 
 _MORE_MEMORY = "Give the job more memory, or use fewer --jobs, events or features."
 
@@ -55,8 +57,16 @@ def main(arguments: list[str] | None = None) -> None:
     logger, handler = logging.getLogger("sigsift"), _Log()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
+    if arguments is None:  # the process is ours
+        # Imports make a million objects that never die, and collecting them takes a second.
+        gc.set_threshold(50_000, 20, 20)
+        atexit.register(gc.freeze)
     try:
-        with on_termination(whole_program=True), progress.visible():
+        with (
+            on_termination(whole_program=True),
+            progress.visible(),
+            helpers.allowed(arguments is None),
+        ):
             app(arguments, prog_name="sigsift")
     except MemoryError as error:
         detail = f" {str(error).rstrip('.')}." if str(error) else ""

@@ -11,8 +11,11 @@ from sigsift.cli import options as given
 from sigsift.cli.options import MODEL, WORK, option
 from sigsift.cli.shared import DataArgument, Jobs, Json, NewRun, RunArgument, show, show_run
 from sigsift.errors import InputError
+from sigsift.tasks import helpers
 
 logger = logging.getLogger(__name__)
+
+_DRAWING = "sigsift.report.page"
 
 
 def train(
@@ -73,10 +76,10 @@ def train(
 ) -> None:
     """Train a model, choose its cut, and write a run folder with a report."""
     options: dict[str, Any] = {name: value for name, value in locals().items() if name != "as_json"}
-    from sigsift.workflow.training import train as train_run
-
     options["parameters"] = parse_pairs(parameters)
-    if run := train_run(**options):
+    with helpers.starting(_DRAWING, 1 if shard else jobs):
+        run = sigsift.train(**options)
+    if run:
         show_run(run, as_json)
     else:
         text = f"Shard {shard} is done. When all are, repeat the command with --resume in place of --shard."
@@ -126,7 +129,8 @@ def assess(
 ) -> None:
     """Judge a run's members anew, with other regions, systematics or cut, or unblind them."""
     options = {name: value for name, value in locals().items() if name not in ("run", "as_json")}
-    show_run(sigsift.load(run).assess(**options), as_json)
+    with helpers.starting(_DRAWING, jobs):
+        show_run(sigsift.load(run).assess(**options), as_json)
 
 
 def parse_pairs(

@@ -41,7 +41,7 @@ class AutoClassifier(ClassifierMixin, Classifier):
         masses and angles, and the detector's symmetries. Without them, it is a general tabular model.
     effort : "quick", "standard" or "best".
     epochs : of each network; by default chosen from the number of events.
-    device : where the networks train, "cpu" or "gpu".
+    device : where it trains, "cpu" or "gpu".
 
     The probabilities are calibrated under the weights given. `parts_` holds the fitted
     ingredients with their blend weights.
@@ -88,22 +88,25 @@ class AutoClassifier(ClassifierMixin, Classifier):
         copies, length = EFFORTS[self.effort]
         if events > _MANY_EVENTS:
             copies = -(-copies // 2)
-        trees = Ingredient("trees", ObjectFeatures(objects), _trees(sizes, length), copies, 0.3)
+        forest = _trees(sizes, length).set_params(device=self.device)
+        trees = Ingredient("trees", ObjectFeatures(objects), forest, copies, 0.27)
         features = ObjectFeatures(objects, cartesian=True, pairs=events > _FEW_EVENTS)
         planes, axial = features.symmetry
         network = _network(sizes, length).set_params(symmetry=(planes, axial), device=self.device)
         network.epochs = self.epochs or network.epochs
         conditioned = make_pipeline(features, Conditioner(2 * planes + axial))
         if len(objects) < 2:
-            return [Ingredient("networks", conditioned, network, 2 * copies, 0.6), trees]
+            return [Ingredient("networks", conditioned, network, 2 * copies, 0.54), trees]
 
         pairs = PairNetworkClassifier(objects, device=self.device)
         pairs.epochs = self.epochs or round(length * pairs.sized(events)["epochs"])
-        paired = Ingredient("pair networks", None, pairs, 3 * copies // 2, 0.4)
+        paired = Ingredient(
+            "pair networks", None, pairs, 3 * copies // 2, 0.37, 1 + len(objects) / 4
+        )
         if len(set(map(kind_of, objects))) < len(objects):
             # A plain network learns each place in a collection apart, and adds nothing there.
             return [replace(paired, share=0.9), replace(trees, share=0.1)]
-        return [paired, Ingredient("networks", conditioned, network, copies, 0.3), trees]
+        return [paired, Ingredient("networks", conditioned, network, copies, 0.36), trees]
 
 
 def _network(sizes: Sizes, length: float) -> GuidedNetworkClassifier:

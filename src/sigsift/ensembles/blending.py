@@ -29,6 +29,7 @@ class Ingredient:
     estimator: BaseEstimator
     count: int
     share: float  # the blend weight expected of it
+    cost: float = 1.0  # of a copy's training beside the others', for the time left
 
 
 @storable("Part", upgrades=[lambda state: state | {"least_probability": 1e-7}])
@@ -59,25 +60,25 @@ def fit_blend(
     seed: int,
     groups: np.ndarray | None = None,
 ) -> list[Part]:
-    """Copy number n of each ingredient leaves out the n-th twentieth of the events, if all have one.
+    """Each of an ingredient's first few copies leaves out another twentieth of the events.
 
-    Those twentieths give honest outputs to learn the weights on, and yet each event trains
-    all of an ingredient's copies but one.
+    Those give honest outputs to learn the weights on. At least half of the copies, but for a
+    single one, train on all events.
     """
-    classes, total = int(y.max()) + 1, sum(item.count for item in ingredients)
+    classes, total = int(y.max()) + 1, sum(item.count * item.cost for item in ingredients)
     slices = _slices(y, weights, seed, np.arange(len(y)) if groups is None else groups)
     held = np.zeros((len(ingredients), len(y), classes), np.float32)
-    fitted, done, judged = [], 0, min(_SLICES, *(item.count for item in ingredients))
+    fitted, done, judged = [], 0.0, min(_SLICES, *(-(-item.count // 2) for item in ingredients))
     for number, item in enumerate(ingredients):
         transformer = item.transformer and fresh(item.transformer, seed)
         inputs, estimators = transformer.fit_transform(X) if transformer else X, []
         for copy in range(item.count):
             own = (slices != copy) | (copy >= judged)
             estimator = fresh(item.estimator, child_seed(seed, item.name, copy))
-            with progress.portion(done / total, (done + 1) / total):
+            with progress.portion(done / total, (done + item.cost) / total):
                 fit_weighted(estimator, inputs[own], y[own], weights[own], groups_of(groups, own))
             estimators.append(estimator)
-            done += 1
+            done += item.cost
             if not own.all():
                 held[number, ~own] = log_probabilities(
                     estimator, inputs[~own], classes, LEAST_PROBABILITY

@@ -30,6 +30,7 @@ from sigsift.storage.objects import State, storable
 from sigsift.tasks import progress
 from sigsift.tasks.lockstep import LockstepRunner
 from sigsift.tasks.runners import LocalRunner, Runner, SubtaskContext, job_count, passed_to_subtasks
+from sigsift.trees import TreesClassifier
 
 logger = logging.getLogger(__name__)
 
@@ -120,14 +121,15 @@ class Member:
 
 
 def local_runner(estimator: BaseEstimator, jobs: int | None) -> Runner:
-    """Processes for members that train on the CPU; for a GPU, all members in step."""
+    """Processes or threads for members that train on the CPU; for a GPU, all members in step."""
     devices = [
         value
         for key, value in estimator.get_params().items()
         if key.rpartition("__")[2] == "device"
     ]
     if "gpu" not in devices:
-        return LocalRunner(jobs)
+        inner = estimator.estimator if isinstance(estimator, Parametrised) else estimator
+        return LocalRunner(jobs, isinstance(inner, TreesClassifier), without_gpu=True)
     from sigsift.networks.devices import find_device
 
     find_device("gpu")
@@ -138,8 +140,10 @@ def fit_member(problem: Problem, number: int) -> Member:
     """Train one member. All that it learns comes from its own training part."""
     seed, tasks = child_seed(problem.split.seed, number), [problem, *problem.slopes]
     held, fitted = problem.split.held_out(problem.folds, number), []
+    is_probed = problem.probed is not None and not number
+    ends = 0.97 * np.linspace(0, 1, 1 + len(tasks) + is_probed)
     for place, task in enumerate(tasks):
-        with progress.portion(0.97 * place / len(tasks), 0.97 * (place + 1) / len(tasks)):
+        with progress.portion(*ends[place : place + 2]):
             task = replace(task, checkpoints=problem.checkpoints)
             fitted.append(
                 _fitted(task, number, child_seed(seed, place) if place else seed, not place)
@@ -148,10 +152,10 @@ def fit_member(problem: Problem, number: int) -> Member:
     width = output_count(estimator, problem.classes)
     held_out = member_outputs(estimator, _rows(problem.X, held), width)
     own = member_outputs(estimator, _rows(problem.X, ~held), width) if problem.score_own else None
-    if number or problem.probed is None:
+    if not (is_probed and problem.probed):
         return Member(estimator, held_out, own)
     without = replace(problem, weights=problem.weights * (problem.y != problem.probed))
-    with progress.portion(0.97, 1):
+    with progress.portion(*ends[-2:]):
         other = _fitted(without, number, seed, False)
     other = other.at([other.points[problem.probed - 1]])
     return Member(estimator, held_out, own, member_outputs(other, _rows(problem.X, held), 2))

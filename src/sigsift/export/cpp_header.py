@@ -59,14 +59,12 @@ def build(model: Deployed, name: str, inputs: Sequence[str], metadata: Mapping[s
     members = [
         Function(model.outputs(n, model.inputs(Graph(), 1))) for n in range(len(model.estimators))
     ]
-    folds = (
-        Function(np.stack(model.folds(model.inputs(Graph(), 1)), axis=0))
-        if model.split.routes
-        else None
-    )  # type: ignore[arg-type]
+    folds = None
+    if model.split.routes:
+        folds = Function(np.stack(model.folds(model.inputs(Graph(), 1)), axis=0))
     graph = Graph()
     outputs = graph.input("outputs", np.ones((1, members[0].size), np.float32))
-    discriminant = Function(model.discriminant(outputs, model.inputs(graph, 1).variable))  # type: ignore[arg-type]
+    discriminant = Function(model.discriminant(outputs, model.inputs(graph, 1).variable))
     bodies = list(dict.fromkeys(member.body for member in members))
     values = _stored([*members, *filter(None, [folds]), discriminant]) | {
         "name": name,

@@ -57,7 +57,7 @@ class Constants:
 class Function:
     """`body` reads the graph's inputs by their names and the `Constants` as `c`, and fills `result`."""
 
-    def __init__(self, result: Value) -> None:
+    def __init__(self, result: Any) -> None:
         [result] = stacked([result])
         values = needed_for([result])
         self.constants, self.size = Constants(), prod(result.shape)
@@ -234,7 +234,8 @@ def _offset(at: Sequence[str], shape: Sequence[int]) -> str:
 
 def _packed(forest: Forest, width: int) -> np.ndarray:
     """As `forest` in the header reads it: the count of trees, a word for each, and then the nodes."""
-    blank = Tree(0, *np.array([[-1], [-1], [0]]), np.zeros(1, np.float32), np.zeros(1, bool))
+    leaf = np.array([-1])
+    blank = Tree(0, leaf, leaf, leaf, np.zeros(1, np.float32), np.zeros(1, bool))
     trees = forest.trees + [blank] * (-len(forest.trees) % _TREES_ABREAST)
     heads, nodes, start = [], [], 1 + len(trees)
     for tree in trees:

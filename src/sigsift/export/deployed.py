@@ -64,7 +64,7 @@ class Deployed:
         if self.id_columns:
             shape = (rows, self.id_columns) if self.id_columns > 1 else (rows,)
             given = graph.input("event_id", np.ones(shape, np.int64))
-            keys = reduce_ids([given[:, n] for n in range(shape[1])]) if shape[1:] else given
+            keys = reduce_ids([given[:, n] for n in range(self.id_columns)]) if shape[1:] else given
         else:
             keys = feature_key(columns_of(inputs.features))
         split = self.split

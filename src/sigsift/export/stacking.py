@@ -67,8 +67,8 @@ class _Stacker:
         if _is_column(first := group[0]):
             stack, position = self._places[first.inputs[0].number]
             count, _, width = stack.shape
-            columns = np.reshape(self._transposed(stack, (0, 2, 1)), (count * width, -1))
-            self._places[first.number] = _Place(columns, position * width + int(first.inputs[1]))
+            flat: Any = np.reshape(self._transposed(stack, (0, 2, 1)), (count * width, -1))
+            self._places[first.number] = _Place(flat, position * width + int(first.inputs[1]))
             return
         group.sort(key=lambda value: [self._order(item) for item in _values(value.inputs)])
         stack = self._stacked(group)
@@ -87,6 +87,7 @@ class _Stacker:
         first, count = group[0], len(group)
         kind, attributes, shape = first.kind, dict(first.attributes), (count, *first.shape)
         columns = list(zip(*(value.inputs for value in group), strict=True))
+        inputs: list[Any]
         if kind in _ALONE:
             inputs = [self.alone(own) if isinstance(own, Value) else own for own in first.inputs]
             return self._widened(

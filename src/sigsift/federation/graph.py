@@ -5,9 +5,9 @@ than fitting a whole router. The tests hold the two against each other.
 """
 
 import numpy as np
+import sklearn  # which imports `neighbors` when it is first used
 from scipy import sparse
 from scipy.optimize import curve_fit
-from sklearn.neighbors import NearestNeighbors
 
 BETWEEN_CLASSES = np.exp(-5)
 
@@ -17,7 +17,9 @@ def fuzzy_graph(
 ) -> sparse.coo_array:
     """Symmetric edge strengths in (0, 1]. `neighbours` counts the point itself, as UMAP does."""
     count = min(neighbours, len(points))
-    distances, others = NearestNeighbors(n_neighbors=count - 1).fit(points).kneighbors()
+    distances, others = (
+        sklearn.neighbors.NearestNeighbors(n_neighbors=count - 1).fit(points).kneighbors()
+    )
     nearest = np.where(distances > 0, distances, np.inf).min(1, keepdims=True)
     beyond = np.maximum(distances - nearest, 0)
     strengths = np.exp(-beyond / _bandwidths(beyond, np.log2(count), distances.mean() * 1e-3))

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import sklearn  # which imports `neighbors` when it is first used
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, MetaEstimatorMixin
-from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import Tags, get_tags
 
 from sigsift.estimator import (
@@ -137,7 +137,7 @@ class CNNTomekSampler(_Resampler):
 
         rows = np.flatnonzero(kept)
         partner = (
-            NearestNeighbors(n_neighbors=1)
+            sklearn.neighbors.NearestNeighbors(n_neighbors=1)
             .fit(points[rows])
             .kneighbors(return_distance=False)[:, 0]
         )
@@ -155,7 +155,9 @@ class CNNTomekSampler(_Resampler):
 
 
 def _nearest(stored: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    distances, positions = NearestNeighbors(n_neighbors=1).fit(stored).kneighbors(queries)
+    distances, positions = (
+        sklearn.neighbors.NearestNeighbors(n_neighbors=1).fit(stored).kneighbors(queries)
+    )
     return distances[:, 0], positions[:, 0]
 
 

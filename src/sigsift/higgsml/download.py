@@ -1,16 +1,14 @@
 """Download, verify and cache the HiggsML open data."""
 
 import http.client
-import os
 import urllib.request
 import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import platformdirs
-
 from sigsift.errors import InputError
 from sigsift.storage.atomic import replacing
+from sigsift.storage.cache import cache_folder
 from sigsift.tasks import progress
 
 _TIMEOUT_SECONDS = 30
@@ -35,11 +33,6 @@ _NAME = "atlas-higgs-challenge-2014-v2.csv.gz"
 HIGGSML = Download(
     _NAME, f"https://opendata.cern.ch/record/328/files/{_NAME}", 65_630_848, 0xE4717BBE
 )
-
-
-def cache_folder() -> Path:
-    """`SIGSIFT_CACHE`, or the user's usual cache."""
-    return Path(os.environ.get("SIGSIFT_CACHE") or platformdirs.user_cache_dir("sigsift"))
 
 
 def fetch_higgsml(url: str | None = None) -> Path:

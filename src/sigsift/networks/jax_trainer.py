@@ -35,6 +35,8 @@ class JaxTrainer:
         self._inputs, self._targets, self._connected = jax.device_put((*padded, mask), self._device)
         self._state = jax.device_put([split_bias(layers) for layers in state], self._device)
 
+    # On recent GPUs a float32 product otherwise keeps only TF32's 10 bits.
+    @jax.default_matmul_precision("float32")
     def run(self, epoch: Epoch) -> float:
         rows = self._steps * self._method.batch_size
         data = EpochData(
@@ -56,6 +58,7 @@ class JaxTrainer:
             self._state, loss = _run_alone(self._method, self._state, data)
         return float(loss) / len(epoch.order)
 
+    @jax.default_matmul_precision("float32")
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
         size = _OUTPUT_ROWS[self._device.platform]
 

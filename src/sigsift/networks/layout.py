@@ -7,8 +7,9 @@ import numpy as np
 
 from sigsift.networks.simd import GROUP, LANES, has_avx512
 
-# Groups in a full strip: a row and its gradient have to fit the registers together.
-STRIP, WIDE_STRIP = (4, 5) if has_avx512() else (1, 1)
+# Groups in a full strip. With AVX-512, 48 of its rows fit a 32 kB L1 cache. With AVX2, the sums of
+# one row take 12 of the 16 registers, which keeps both multipliers busy.
+STRIP, WIDE_STRIP = (3, 4) if has_avx512() else (2, 2)
 
 
 class Layout(NamedTuple):

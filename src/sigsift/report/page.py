@@ -2,9 +2,11 @@
 
 import base64
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import BrokenExecutor
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 
@@ -16,6 +18,7 @@ from sigsift.stats.cuts import curve_of
 from sigsift.stats.scored import Scored
 from sigsift.stats.significance import Significance
 from sigsift.storage.atomic import write_bytes
+from sigsift.tasks import helpers
 
 _TOYS = "Simulated toy events"
 _TEMPLATES = jinja2.Environment(
@@ -25,6 +28,14 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters["figure"] = lambda value, form=",.5g": (
     "–" if value is None else format(value, form)
 )
+
+
+class _Picture(NamedTuple):
+    place: int
+    section: str
+    name: str
+    caption: str
+    files: dict[str, bytes]
 
 
 def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
@@ -45,6 +56,23 @@ _TEMPLATES.filters.update(flat=_flat, amount=amount)
 def write_page(findings: Findings, folder: Path) -> Path:
     """Write `report.html`, and each figure as PNG and PDF under `figures`."""
     (folder / "figures").mkdir(exist_ok=True)
+    pool, count = helpers.started()
+    shares = [pool.submit(_drawn, findings, n + 1, count + 1) for n in range(count)] if pool else []
+    pictures = _drawn(findings, 0, count + 1)
+    for number, share in enumerate(shares, 1):
+        try:
+            pictures += share.result()
+        except BrokenExecutor:  # killed, as for want of memory
+            pictures += _drawn(findings, number, count + 1)
+    drawn = _embedded(sorted(pictures), folder / "figures")
+    sentences = replace(findings.metrics, systematics={}).sentences()  # those get a table
+    return _write(
+        folder / "report.html", "report.html", sections=drawn, sentences=sentences, **vars(findings)
+    )
+
+
+def _drawn(findings: Findings, share: int, shares: int) -> list[_Picture]:
+    """Every so-manyth figure. Making all costs little beside rendering them."""
     with styled():
         plots = findings.analysis.plots
         header = Header(
@@ -52,11 +80,17 @@ def write_page(findings: Findings, folder: Path) -> Path:
             titled("", plots.luminosity),
             _TOYS * findings.metrics.simulated,
         )
-        drawn = _embedded(sections(findings), header, folder / "figures")
-    sentences = replace(findings.metrics, systematics={}).sentences()  # those get a table
-    return _write(
-        folder / "report.html", "report.html", sections=drawn, sentences=sentences, **vars(findings)
-    )
+        panels = ((title, panel) for title, own in sections(findings).items() for panel in own)
+        return [
+            _Picture(
+                place,
+                title,
+                panel.name,
+                panel.caption,
+                render(panel.figure, ["png", "pdf"], header),
+            )
+            for place, (title, panel) in islice(enumerate(panels), share, None, shares)
+        ]
 
 
 def write_comparison(
@@ -75,27 +109,25 @@ def write_comparison(
                     "ams", "AMS curves, raw and smoothed, where enough background remains.", figure
                 )
             )
-        drawn = _embedded({"Curves": panels}, Header(note=_TOYS * bool(values["simulated"])))
+        header = Header(note=_TOYS * bool(values["simulated"]))
+        drawn = _embedded(
+            _Picture(0, "Curves", own.name, own.caption, render(own.figure, ["png"], header))
+            for own in panels
+        )
     return _write(path, "comparison.html", sections=drawn, **values)
 
 
 def _embedded(
-    figures: Mapping[str, Iterable[Panel]], header: Header, folder: Path | None = None
+    pictures: Iterable[_Picture], folder: Path | None = None
 ) -> dict[str, list[dict[str, str]]]:
     """The sections that have figures, each picture as text; saved in `folder` too, if given."""
     drawn: dict[str, list[dict[str, str]]] = {}
-    for section, panels in figures.items():
-        for panel in panels:
-            files = render(panel.figure, ["png"] if folder is None else ["png", "pdf"], header)
-            if folder is not None:
-                for kind, content in files.items():
-                    write_bytes(folder / f"{panel.name}.{kind}", content)
-            entry = {
-                "name": panel.name,
-                "caption": panel.caption,
-                "png": base64.b64encode(files["png"]).decode(),
-            }
-            drawn.setdefault(section, []).append(entry)
+    for _, section, name, caption, files in pictures:
+        if folder is not None:
+            for kind, content in files.items():
+                write_bytes(folder / f"{name}.{kind}", content)
+        png = base64.b64encode(files["png"]).decode()
+        drawn.setdefault(section, []).append({"name": name, "caption": caption, "png": png})
     return drawn
 
 

@@ -1,9 +1,10 @@
 """Progress: a task reports its fraction done, and whoever waits for it may show a bar."""
 
+import heapq
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
@@ -18,7 +19,7 @@ Listener = Callable[[float], None]
 _listener: ContextVar[Listener] = ContextVar("listener", default=lambda fraction: None)
 _visible: ContextVar[bool] = ContextVar("visible", default=False)
 _LOG_SECONDS = 15
-_TELLING = 0.02  # before this fraction, the time spent is mostly start-up
+_TELLING = 0.03  # the pace is measured from this fraction on, past the start-up, and over as much
 
 
 @contextmanager
@@ -57,6 +58,14 @@ def portion(start: float, stop: float) -> Iterator[None]:
     outer(stop)
 
 
+def of_tasks(fractions: Iterable[float], jobs: int) -> float:
+    """The fraction of the time that has passed, when equal tasks take turns on `jobs` cores."""
+    left, ends = [1 - float(fraction) for fraction in fractions], [0.0] * jobs
+    for rest in sorted(left):  # those that have begun come first, and keep their core
+        heapq.heapreplace(ends, ends[0] + rest)
+    return 1 - max(ends) / -(-len(left) // jobs)
+
+
 @contextmanager
 def visible(show: bool = True) -> Iterator[None]:
     """Let `bar` draw inside the block."""
@@ -71,28 +80,42 @@ def bar(title: str) -> Iterator[None]:
         yield
         return
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import BarColumn, Progress, TaskProgressColumn
 
     console = Console(stderr=True)
     if not (sys.stderr.isatty() or console.is_jupyter):
         with visible(False), listening(_log_lines(title)):
             yield
         return
-    with visible(False), Progress(console=console, speed_estimate_period=600) as display:
-        task = display.add_task(title, total=1.0)
-        with listening(lambda fraction: display.update(task, completed=fraction)):
+    columns, left = (title, BarColumn(), TaskProgressColumn(), "{task.description}"), time_left()
+    with visible(False), Progress(*columns, console=console) as display:
+        task = display.add_task("", total=1.0)
+        with listening(lambda done: display.update(task, completed=done, description=left(done))):
             yield
-        display.update(task, completed=1.0)
+        display.update(task, completed=1.0, description="")
+
+
+def time_left(clock: Callable[[], float] = time.monotonic) -> Callable[[float], str]:
+    """A function from the fraction done to the time left, in words; empty until that can be told."""
+    first: list[tuple[float, float]] = []
+
+    def left(fraction: float) -> str:
+        if fraction >= _TELLING and not first:
+            first.append((clock(), fraction))
+        if not first or (gained := fraction - first[0][1]) < _TELLING or fraction >= 1:
+            return ""
+        return f"{timedelta(seconds=round((clock() - first[0][0]) * (1 - fraction) / gained))} left"
+
+    return left
 
 
 def _log_lines(title: str) -> Listener:
-    start = last = time.monotonic()
+    last, left = time.monotonic(), time_left()
 
     def log(fraction: float) -> None:
         nonlocal last
-        now = time.monotonic()
-        if _TELLING < fraction < 1 and now - last > _LOG_SECONDS:
-            last, left = now, timedelta(seconds=round((now - start) * (1 / fraction - 1)))
-            logger.info("%s: %.0f%%, %s left", title, 100 * fraction, left)
+        if (text := left(fraction)) and time.monotonic() - last > _LOG_SECONDS:
+            last = time.monotonic()
+            logger.info("%s: %.0f%%, %s", title, 100 * fraction, text)
 
     return log

@@ -5,6 +5,7 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -110,16 +111,25 @@ def job_count(jobs: int | None) -> int:
 
 @dataclass(frozen=True)
 class LocalRunner:
-    """Runs tasks in up to `jobs` processes, each on one thread."""
+    """Runs tasks in up to `jobs` processes, each on one thread.
+
+    Tasks that release the interpreter can run `in_threads` instead, which start at once. Workers
+    `without_gpu` never start CUDA.
+    """
 
     jobs: int | None = None
+    in_threads: bool = False
+    without_gpu: bool = False
 
     def __call__(
         self, work: Work[Shared, Task, Result], shared: Shared, tasks: Sequence[Task]
     ) -> Generator[tuple[int, Result], None, None]:
         jobs = min(job_count(self.jobs), len(tasks))
+        if jobs > 1 and self.in_threads:
+            yield from _in_threads(work, shared, tasks, jobs)
+            return
         if jobs > 1:
-            yield from _in_processes(work, shared, tasks, jobs)
+            yield from _in_processes(work, shared, tasks, jobs, self.without_gpu)
             return
         for index, task in enumerate(tasks):
             share = progress.portion(index / len(tasks), (index + 1) / len(tasks))
@@ -128,15 +138,48 @@ class LocalRunner:
             yield index, result
 
 
-def _in_processes(
+def _in_threads(
     work: Work[Shared, Task, Result], shared: Shared, tasks: Sequence[Task], jobs: int
+) -> Generator[tuple[int, Result], None, None]:
+    fractions, listener, stop = np.zeros(len(tasks)), progress.listener(), threading.Event()
+
+    def run(index: int) -> tuple[int, Result]:
+        def note(fraction: float) -> None:
+            if stop.is_set():  # a thread can't be killed, so it ends at its next report
+                raise CancelledError
+            fractions[index] = fraction
+            listener(progress.of_tasks(fractions, jobs))
+
+        with progress.listening(note), threadpool_limits(1, "openmp"):  # which each thread sets
+            result = work(shared, tasks[index])
+        note(1)
+        return index, result
+
+    with threadpool_limits(1), ThreadPoolExecutor(jobs) as pool:
+        try:
+            for done in as_completed(pool.submit(run, index) for index in range(len(tasks))):
+                yield done.result()
+        finally:
+            stop.set()
+            pool.shutdown(cancel_futures=True)
+
+
+def _in_processes(
+    work: Work[Shared, Task, Result],
+    shared: Shared,
+    tasks: Sequence[Task],
+    jobs: int,
+    without_gpu: bool,
 ) -> Generator[tuple[int, Result], None, None]:
     with (
         scratch_folder() as folder,
-        _relayed_progress(folder / "progress", len(tasks)) as fractions,
+        _relayed_progress(folder / "progress", len(tasks), jobs) as fractions,
     ):
         with joblib.parallel_config(
-            "loky", inner_max_num_threads=1, initializer=_exit_with, initargs=(os.getpid(),)
+            "loky",
+            inner_max_num_threads=1,
+            initializer=start_worker,
+            initargs=(os.getpid(), without_gpu),
         ):
             pool = joblib.Parallel(jobs, return_as="generator_unordered", batch_size=1)
         call = joblib.delayed(_in_worker)
@@ -170,8 +213,8 @@ class _ProgressFile:
             file.seek(4 * index)
             file.write(np.float32(fraction).tobytes())
 
-    def mean(self) -> float:
-        return float(np.frombuffer(self._path.read_bytes(), np.float32).mean())
+    def read(self) -> np.ndarray:
+        return np.frombuffer(self._path.read_bytes(), np.float32)
 
 
 def _in_worker(
@@ -186,8 +229,10 @@ def _in_worker(
     return index, result, messages
 
 
-def _exit_with(parent: int) -> None:
+def start_worker(parent: int, without_gpu: bool) -> None:
     """End this worker once its parent is gone, which a signal wouldn't do by itself."""
+    if without_gpu:
+        os.environ["JAX_PLATFORMS"] = "cpu"
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -198,13 +243,13 @@ def _exit_with(parent: int) -> None:
 
 
 @contextmanager
-def _relayed_progress(path: Path, tasks: int) -> Iterator[_ProgressFile]:
+def _relayed_progress(path: Path, tasks: int, jobs: int) -> Iterator[_ProgressFile]:
     fractions = _ProgressFile(path, tasks)
     stop, listener = threading.Event(), progress.listener()
 
     def relay() -> None:
         while not stop.wait(0.25):
-            listener(fractions.mean())
+            listener(progress.of_tasks(fractions.read(), jobs))
 
     thread = threading.Thread(target=relay, daemon=True)
     thread.start()

@@ -13,6 +13,7 @@ from sigsift.analysis.hypotheses import Point, described
 from sigsift.analysis.paths import is_relative
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.toml_file import is_analysis_file
+from sigsift.cleanup import scratch_folder
 from sigsift.errors import InputError
 from sigsift.higgsml import layout as higgsml
 from sigsift.higgsml.submission import check_unique, submission
@@ -21,10 +22,11 @@ from sigsift.inference.scan import is_within
 from sigsift.reading.frames import are_samples
 from sigsift.reading.opening import open_source
 from sigsift.reading.source import Source
+from sigsift.storage import objects
 from sigsift.tables.writers import write_table
 from sigsift.tasks import progress
 from sigsift.tasks.dask_runner import connected
-from sigsift.tasks.runners import Runner, in_order
+from sigsift.tasks.runners import LocalRunner, Runner, in_order, job_count
 from sigsift.workflow import provenance
 from sigsift.workflow.friends import Columns, Factors, Friend, FriendLayout, Parent, id_name
 from sigsift.workflow.output_names import Output, making_folders
@@ -35,6 +37,8 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 logger = logging.getLogger(__name__)
+
+_WORTH_WORKERS = 8_000_000  # bytes of input
 
 Data: TypeAlias = "str | Path | Sequence[str | Path] | pd.DataFrame | Mapping[str, ArrayLike]"
 
@@ -203,6 +207,18 @@ def write_outputs(
             with connected(scheduler) as runner:
                 _write_from(runner, predictor.layout, outputs)
             return
+        parents, cores = (
+            [p for output in outputs for p in output.parents],
+            job_count(predictor.layout.jobs),
+        )
+        if (
+            min(len(parents), cores) > 1
+            and _are_large(parents)
+            and not isinstance(predictor, Submitter)
+        ):
+            layout = replace(predictor.layout, jobs=max(1, cores // len(parents)))
+            _write_in_parallel(LocalRunner(cores, without_gpu=True), layout, outputs)
+            return
         for number, output in enumerate(outputs):
             with progress.portion(number / len(outputs), (number + 1) / len(outputs)):
                 _write(output.path, predictor.chunks(output.parents))
@@ -216,6 +232,42 @@ def _write_from(runner: Runner, layout: FriendLayout, outputs: Sequence[Output])
         for output in outputs:
             chunks = ((parent, chunk) for parent in output.parents for chunk in next(results))
             _write(output.path, _as_one_table(output.parents, chunks))
+
+
+def _are_large(parents: Sequence[Parent]) -> bool:
+    """Whether they are worth the seconds that starting workers takes. A remote file always is."""
+    paths = {parent.table.path for parent in parents}
+    if None in paths:
+        return False
+    return (
+        sum(own.stat().st_size if isinstance(own, Path) else _WORTH_WORKERS for own in paths)
+        >= _WORTH_WORKERS
+    )
+
+
+def _write_in_parallel(runner: Runner, layout: FriendLayout, outputs: Sequence[Output]) -> None:
+    """Scores wait on disk until it is their turn, so memory doesn't grow with the files."""
+
+    def chunks(output: Output) -> Iterator[tuple[Parent, Columns]]:
+        for parent in output.parents:
+            for path in next(results):
+                yield parent, objects.load(path)
+                path.unlink()
+
+    parents = [parent for output in outputs for parent in output.parents]
+    with scratch_folder() as scratch:
+        results = in_order(runner(_score_to_disk, (layout, scratch), list(enumerate(parents))))
+        with closing(results):
+            for output in outputs:
+                _write(output.path, _as_one_table(output.parents, chunks(output)))
+
+
+def _score_to_disk(shared: tuple[FriendLayout, Path], task: tuple[int, Parent]) -> list[Path]:
+    (layout, scratch), (number, parent), paths = shared, task, list[Path]()
+    for _, columns in _scored(layout, [parent]):
+        paths.append(scratch / f"{number}-{len(paths)}")
+        objects.save(paths[-1], columns)
+    return paths
 
 
 def _score_input(layout: FriendLayout, parent: Parent) -> list[Columns]:

@@ -95,7 +95,7 @@ def _pairs(request: Request, prefix: str = "") -> Any:
 
 
 def _xgboost(request: Request, prefix: str = "") -> Any:
-    return request.parameters.apply(TreesClassifier(), prefix)
+    return request.parameters.apply(TreesClassifier(device=request.device), prefix)
 
 
 def _mlp(request: Request, prefix: str = "") -> Any:
@@ -186,6 +186,4 @@ def build(settings: Settings, analysis: Analysis) -> Any:
     request = Request(analysis, Parameters(settings.parameters), settings.device, classes)
     estimator = PRESETS[settings.model](request)
     request.parameters.finish(settings.model)
-    if settings.device == "gpu" and "gpu" not in estimator.get_params().values():
-        raise InputError("Only networks train on a GPU, and this model has none. Use --device cpu.")
     return estimator
