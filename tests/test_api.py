@@ -18,6 +18,7 @@ PUBLIC = [
     "NetworkClassifier",
     "NetworkRegressor",
     "ObjectFeatures",
+    "PairNetworkClassifier",
     "RWOSampler",
     "ResampledClassifier",
     "Reweighter",

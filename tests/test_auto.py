@@ -101,6 +101,17 @@ def test_blend_weights_calibrate_and_drop_noise_but_keep_to_the_prior_on_few_eve
     assert blend_weights(margins[:, :2], y[:2], ones[:2], prior) == pytest.approx(prior, abs=0.1)
 
 
+def test_a_clearly_better_ingredient_wins_on_few_events(rng):
+    truth, noise = rng.normal(0, 2, (2, 800))
+    y = (rng.random(len(truth)) < expit(truth)).astype(int)
+    margins = np.array([truth, 0.7 * truth + 0.5 * noise, 0.7 * truth + 0.5 * noise])[..., None] * [
+        0,
+        1,
+    ]
+    best, *others = blend_weights(margins, y, np.ones(len(y)), np.full(3, 1 / 3))
+    assert best > 0.85 and sum(others) < 0.2
+
+
 def test_an_ingredient_that_memorises_earns_no_weight(rng):
     X = rng.normal(size=(6000, 2))
     y = (rng.random(len(X)) < expit(2 * X[:, 0])).astype(int)

@@ -88,7 +88,7 @@ def test_an_error_in_serving_reaches_the_caller():
 
 
 @pytest.mark.skipif(jax.default_backend() == "gpu", reason="there is a GPU")
-@pytest.mark.parametrize("model", ["auto", "melis"])
+@pytest.mark.parametrize("model", ["auto", "melis", "pairs", "xgboost"])
 def test_asking_for_an_absent_gpu_exits_2_before_writing(model, toy_frame, tmp_path, capsys):
     toy_frame.to_parquet(data := tmp_path / "toys.parquet")
     run = tmp_path / "run"

@@ -28,6 +28,7 @@ MODELS = {
     "melis": ("melis", {"hidden": "48,48", "epochs": 2, "initial_deviation": 0.2}),
     "mlp": ("mlp", NETWORK),
     "auto": ("auto", {"effort": "quick", "epochs": 1}),
+    "pairs": ("pairs", {"epochs": 1}),
     "per-category": ("per-category", TREES | {"resample": "reweight"}),
     "melis experts": (
         "per-category",
@@ -158,9 +159,10 @@ PRODUCTS = {
 @pytest.fixture(scope="module")
 def exports(toy_frame, tmp_path_factory):
     """A folder of models of every kind, each with its inputs and the scores that they should give."""
-    from onnx import TensorProto, helper, save
+    from onnx import helper, save
 
-    from sigsift.export.tracing import Graph, Value
+    from sigsift.export.onnx_model import graph_of
+    from sigsift.export.tracing import Graph
 
     folder, frame = (
         tmp_path_factory.mktemp("exports"),
@@ -181,13 +183,7 @@ def exports(toy_frame, tmp_path_factory):
 
     x, matrix = np.split(np.random.default_rng(0).normal(size=(8, 3)), [5])
     for name, product in PRODUCTS.items():
-        graph = Graph()
-        result = product(Value(graph, "x", x[:2]), matrix)
-        ends = (
-            [helper.make_tensor_value_info(n, TensorProto.DOUBLE, ["rows", 3])]
-            for n in ("x", result.name)
-        )
-        whole = helper.make_graph(graph.nodes, name, *ends, graph.constants)
+        whole = graph_of({"result": product(Graph().input("x", x[:2]), matrix)})
         model = helper.make_model(whole, opset_imports=[helper.make_opsetid("", 18)], ir_version=8)
         save(model, folder / f"{name}.onnx")
         np.savez(folder / name, expected=product(x, matrix), x=x)

@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import toy_analysis
 from events_in_files import describe, toy, train, warned, write
 
 import sigsift
 from sigsift import DivergenceError, InputError
 from sigsift.higgsml import layout as higgsml
+from sigsift.workflow import prediction
 from sigsift.workflow.comparison import compare
 
 
@@ -115,3 +117,18 @@ def test_an_absurd_value_is_named(run):
     assert not warned(run, "reaches")
     write(bkg=(b := toy(400, 0)) | {"b": np.append(b["b"][1:], -1e30)})
     assert warned(train("absurd"), "'b' reaches 1e+30")
+
+
+@pytest.mark.parametrize("output", ["all.csv", "{stem}.csv"])
+def test_files_scored_side_by_side_give_the_same_bytes(output, toy_frame, tmp_path, monkeypatch):
+    run = toy_analysis.train(
+        toy_frame[:800].drop(columns=["KaggleSet", "KaggleWeight"]), tmp_path / "trained"
+    )
+    for number in range(3):
+        toy_frame[number::3].to_parquet(tmp_path / f"part{number}.parquet")
+    monkeypatch.setattr(prediction, "_WORTH_WORKERS", 0)
+    for jobs in (1, 2):
+        (tmp_path / str(jobs)).mkdir()
+        run.write_predictions(tmp_path / "part*.parquet", tmp_path / str(jobs) / output, jobs=jobs)
+    alone, together = ({p.name: p.read_bytes() for p in tmp_path.glob(f"{n}/*")} for n in (1, 2))
+    assert alone == together != {}

@@ -15,6 +15,7 @@ from sigsift.workflow.presets import PRESETS
 TREES = {"n_estimators": 15, "learning_rate": 0.3}
 QUICK = {
     "auto": {"effort": "quick", "epochs": 6},
+    "pairs": {"epochs": 15, "weight_decay": 0},
     "melis": {"hidden": (96, 96), "epochs": 30, "dropout": 0, "initial_deviation": 0.1},
     "federation": TREES | {"steps": 40, "trials": 2, "max_events": 500},
     "per-category": TREES,

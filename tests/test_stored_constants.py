@@ -12,6 +12,7 @@ from sigsift import kinematics
 from sigsift.ensembles import auto, blending  # noqa: F401  (a stored member may hold any)
 from sigsift.ensembles.members import Member
 from sigsift.estimator import fresh
+from sigsift.export.deployed import Deployed
 from sigsift.features import conditioning, melis, scaling
 from sigsift.features import objects as object_features
 from sigsift.federation import estimators, experts, resampling, routers  # noqa: F401
@@ -66,7 +67,9 @@ def check_unmoved(path, X, monkeypatch):
     from sigsift.export import onnx_model
 
     split = Split("stratified", 1, 1, 0)
-    model = onnx_model.build([loaded()], split, SignalProbability(), X.shape[1], 0, None, {})
+    model = onnx_model.build(
+        Deployed([loaded()], split, SignalProbability(), X.shape[1], False, 0, 0, None, 0), {}
+    )
     exported = onnx_model.run(model, X, np.zeros((len(X), 0), np.int64))
     assert_allclose(exported, before[:, 1], atol=1e-4)
 

@@ -40,3 +40,38 @@ def test_each_task_reports_its_share_of_the_progress():
 
 def test_no_tasks_give_no_results():
     assert gather(LocalRunner(2), pow, 2, []) == []
+
+
+def test_threads_give_results_in_this_process_and_stop_after_an_error():
+    assert gather(
+        LocalRunner(2, in_threads=True), lambda n, task: (n * task, os.getpid()), 10, [1, 2]
+    ) == [(10, os.getpid()), (20, os.getpid())]
+
+    def work(shared, task):
+        while task:
+            progress.report(0.5)
+        raise InputError("No good.")
+
+    with pytest.raises(InputError, match="No good"):
+        gather(LocalRunner(2, in_threads=True), work, None, range(4))
+
+
+def test_workers_for_the_cpu_start_no_gpu():
+    found = gather(
+        LocalRunner(2, without_gpu=True),
+        lambda name, _: os.environ[name],
+        "JAX_PLATFORMS",
+        range(2),
+    )
+    assert found == ["cpu", "cpu"]
+
+
+def test_the_time_left_allows_for_the_start_and_for_a_last_round_on_one_core():
+    now = [0.0]
+    left, shown = progress.time_left(lambda: now[0]), {}
+    for second in range(50):  # 20 seconds to start, and then five tasks of 10 on two cores
+        now[0] = second
+        done = [min(max((second - 20) / 10 - task // 2, 0), 1) for task in range(5)]
+        shown[second] = left(progress.of_tasks(done, 2))
+    assert {text for second, text in shown.items() if second < 22} == {""}
+    assert all(shown[second] == f"0:00:{50 - second:02} left" for second in range(22, 50))

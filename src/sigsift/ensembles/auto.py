@@ -25,7 +25,7 @@ from sigsift.trees import TreesClassifier
 
 # Copies of each ingredient, and a factor on the length of each training.
 EFFORTS = {"quick": (1, 0.6), "standard": (2, 1.0), "best": (8, 1.2)}
-_FEW_EVENTS = 5000  # on fewer, a plain network overfits the pairs' features
+_FEW_EVENTS = 5000  # on fewer, copies are cheap, and a plain network overfits pair features
 _MANY_EVENTS = 72_000  # larger models vary less by chance, so half as many copies do
 _SCORED_AT_ONCE = 25_000
 
@@ -88,6 +88,8 @@ class AutoClassifier(ClassifierMixin, Classifier):
         copies, length = EFFORTS[self.effort]
         if events > _MANY_EVENTS:
             copies = -(-copies // 2)
+        elif events < _FEW_EVENTS and self.effort != "quick":
+            copies *= 2
         forest = _trees(sizes, length).set_params(device=self.device)
         trees = Ingredient("trees", ObjectFeatures(objects), forest, copies, 0.27)
         features = ObjectFeatures(objects, cartesian=True, pairs=events > _FEW_EVENTS)
@@ -106,6 +108,7 @@ class AutoClassifier(ClassifierMixin, Classifier):
         if len(set(map(kind_of, objects))) < len(objects):
             # A plain network learns each place in a collection apart, and adds nothing there.
             return [replace(paired, share=0.9), replace(trees, share=0.1)]
+        paired = replace(paired, share=sizes.grown(0.37, 0.25, 0.15, 0.37))
         return [paired, Ingredient("networks", conditioned, network, copies, 0.36), trees]
 
 

@@ -35,7 +35,7 @@ def build(model: Deployed, metadata: Mapping[str, str]) -> bytes:
         {"outputs": mean} if model.classes else {}
     )
     written = helper.make_model(
-        _graph(dict(zip(results, stacked(list(results.values())), strict=True))),  # type: ignore[arg-type]
+        graph_of(results),
         opset_imports=[helper.make_opsetid(*item) for item in _OPSETS.items()],
         ir_version=_IR_VERSION,
         producer_name="sigsift",
@@ -45,7 +45,9 @@ def build(model: Deployed, metadata: Mapping[str, str]) -> bytes:
     return written.SerializeToString()
 
 
-def _graph(results: Mapping[str, Value]) -> onnx.GraphProto:
+def graph_of(traced: Mapping[str, Any]) -> onnx.GraphProto:
+    """The graph of named results, whose first axis is the rows."""
+    results = dict(zip(traced, stacked(list(traced.values())), strict=True))
     names: dict[Hashable, str] = {value.number: name for name, value in results.items()}
     nodes, constants, inputs = [], [], []
 

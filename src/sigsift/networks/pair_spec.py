@@ -3,6 +3,8 @@
 Weights are shared by all particles and by all pairs, a pair's inputs are symmetric in its two
 particles, and no input is an absolute azimuth. So the outputs can't depend on the order of the
 slots, on empty slots, or on a rotation about the beam.
+
+Stored networks depend on every constant here. Another architecture needs a class of its own.
 """
 
 from dataclasses import dataclass
