@@ -29,10 +29,12 @@ samples.zz = {{ files = "{0}/bkg_ZZ4l_8TeV.root", role = "background" }}
 """
 
 
-def flatness_boosting(frame, y, weights):
+def flatness_boosting(frame, y, weights, coefficient):
     scores, folds = np.zeros(len(y)), np.random.default_rng(0).permutation(len(y)) % 5
     for held in folds == np.arange(5)[:, None]:
-        loss = BinFlatnessLossFunction([MASS], uniform_label=0, fl_coefficient=300, n_bins=15)
+        loss = BinFlatnessLossFunction(
+            [MASS], uniform_label=0, fl_coefficient=coefficient, n_bins=15
+        )
         model = UGradientBoostingClassifier(
             loss,
             n_estimators=150,
@@ -104,7 +106,8 @@ def main():
         for name, scores in {
             "plain": lambda: ours("plain"),
             "decorrelated": lambda: ours("decorrelated", decorrelate=MASS),
-            "hep_ml": lambda: flatness_boosting(frame, y, weights),
+            "hep_ml, 10": lambda: flatness_boosting(frame, y, weights, 10),
+            "hep_ml, 60": lambda: flatness_boosting(frame, y, weights, 60),
         }.items():
             start = time.perf_counter()
             events, seconds = Scored.of(y, scores(), weights), time.perf_counter() - start

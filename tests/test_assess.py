@@ -292,7 +292,9 @@ def test_the_inputs_are_found_from_another_folder(analysis, monkeypatch):
     monkeypatch.chdir("elsewhere")
     second = assess(sigsift.load("../run"), "second", cut="peak")
     monkeypatch.chdir("../in")
-    third = assess(sigsift.load(f"../elsewhere/{second.path}"), "third", cut="smoothed", sculpt="y")
+    third = assess(
+        sigsift.load(f"../elsewhere/{second.path}"), "third", cut="smoothed", define={"unused": "y"}
+    )
     assert third.metrics == run.metrics
 
 
@@ -313,7 +315,7 @@ def test_data_frames_and_validation_events(folds, here):
     run = train(frames[0], "run", validation=frames[1], **options)
     fresh = train(frames[0], "fresh", validation=frames[1], cut="peak", **options)
     assert assess(run, "peak", cut="peak").metrics == fresh.metrics
-    assert assess(run, "read", frames[0], sculpt="m").metrics == run.metrics
+    assert assess(run, "read", frames[0], define={"unused": "m"}).metrics == run.metrics
     with pytest.raises(InputError, match="data frame"):
         assess(run, "other", sculpt="m")
     with pytest.raises(InputError, match="--validation"):

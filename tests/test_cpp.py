@@ -119,3 +119,21 @@ def test_rdataframe_scores_on_several_threads(frame, tmp_path):
     with uproot.open(tmp_path / "scored.root") as file:
         found = file["scored"].arrays(library="pd").set_index("EventId").bdt
     assert_allclose(found[frame.EventId], run.predict(frame, jobs=1).score, atol=1e-4)
+
+
+def test_two_models_of_one_name_stay_apart_in_a_program(frame, tmp_path):
+    runs = [train(frame[n::4], tmp_path / str(n)) for n in range(2)]
+    for number, run in enumerate(runs):
+        run.export("cpp", tmp_path / f"{number}.h")
+        function = f"float f{number}() {{ float x[30] = {{}}; return sigsift_model::score(x); }}"
+        (tmp_path / f"{number}.cpp").write_text(f'#include "{number}.h"\n{function}')
+    main = '#include <cstdio>\nfloat f0(), f1();\nint main() { std::printf("%g %g", f0(), f1()); }'
+    (tmp_path / "main.cpp").write_text(main)
+    subprocess.run(
+        [*cpp_header.compiler(), "-std=c++17", "0.cpp", "1.cpp", "main.cpp"],
+        cwd=tmp_path,
+        check=True,
+    )
+    expected = [run.predict(dict.fromkeys(run.features, [0.0])).score[0] for run in runs]
+    found = subprocess.check_output([tmp_path / "a.out"], text=True).split()
+    assert_allclose(list(map(float, found)), expected, atol=1e-5)

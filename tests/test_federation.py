@@ -8,6 +8,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from toy_analysis import train
 
 import sigsift
 from sigsift import (
@@ -277,3 +278,14 @@ def test_the_default_keeps_up_with_xgboost_on_the_real_events(real_events, tmp_p
     )
     assert plain.auc - 0.001 <= ours.auc < 0.945
     assert ours.log_loss < plain.log_loss
+
+
+def test_a_run_says_how_far_its_members_clusters_agree(toy_frame, tmp_path):
+    frame = toy_frame.drop(columns=["KaggleSet", "KaggleWeight"])
+
+    def stability(name, **parameters):
+        run = train(frame, tmp_path / name, model="per-category", parameters=TREES | parameters)
+        return run.metrics.router_stability
+
+    assert stability("by jets") == {"experts": [4, 4], "adjusted_rand": 1, "least_adjusted_rand": 1}
+    assert stability("one expert", min_events=5000) == {}

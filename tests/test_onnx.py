@@ -124,7 +124,7 @@ def test_a_graph_that_disagrees_is_not_written(tmp_path, monkeypatch):
 def test_a_foreign_estimator_is_refused():
     from sigsift.export.estimators import traced
 
-    with pytest.raises(InputError, match="LogisticRegression has no ONNX form"):
+    with pytest.raises(InputError, match="LogisticRegression can't be exported"):
         traced(LogisticRegression(), None)
 
 

@@ -194,3 +194,26 @@ def test_every_preset_trains_predicts_and_exports(kind, model, tmp_path):
     assert run.metrics.auc > 0.65
     assert_allclose(run.predict(draw(6000), jobs=1).score, run.scores.score[:6000], atol=1e-4)
     assert all(run.export(to, tmp_path / to)["agreeing"] >= 0.999 for to in ("onnx", "cpp"))
+
+
+def test_without_a_fit_no_other_hypothesis_stands_in(tmp_path):
+    run = train(path := write(tmp_path, (300, 500)), tmp_path / "run", **TREES)
+    with pytest.raises(InputError, match="Only a fit has templates of z500"):
+        run.export("pyhf", tmp_path / "w.json", hypothesis="z500")
+    assert run.evaluate(path).auc == pytest.approx(run.metrics.auc)
+    with pytest.raises(InputError, match="no sample of z300"):
+        run.evaluate(write(tmp_path / "other", [500]), rescale=False)
+    path.write_text(path.read_text().replace("mass = 300", "mass = 900"))
+    with pytest.raises(InputError, match="the run has others"):
+        run.evaluate(path)
+
+
+def test_a_limit_whose_band_is_unbounded_still_counts(run, tmp_path):
+    tables = '[systematics.theory]\nsamples = "z400"\nup.factor = 1.35\n[fit]\nbins = 4'
+    new = assess(
+        run, tmp_path / "new", write(tmp_path, MASSES, tables=tables, untrained=[400]), drawn=True
+    )
+    fit = new.metrics.fit["z400"]
+    assert fit["limit"] < 1 and fit["limit_band"][-1] is None
+    assert len(new.metrics.scan["excluded"][0]["expected"]) == 1
+    assert new.export("pyhf", tmp_path / "w.json", hypothesis="z400")["expected_significance"] > 2

@@ -147,7 +147,7 @@ def test_assess_gives_what_a_fresh_training_does_from_any_folder(split, monkeypa
     plain, fresh = sigsift.load("../plain"), sigsift.load("../fresh")
     assert assess(plain, "edited", "../analysis.toml").metrics == fresh.metrics
     # These two know the cross-section only from what the run has stored.
-    assert assess(fresh, "read", sculpt="b").metrics == fresh.metrics
+    assert assess(fresh, "read", define={"unused": "b"}).metrics == fresh.metrics
     given = {"x": {"samples": "b", "up": {"files": "../shower.root"}}}
     later = assess(plain, "given", systematics=given)
     assert later.metrics.systematics["x"] == fresh.metrics.systematics["x"]

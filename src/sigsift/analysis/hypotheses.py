@@ -60,8 +60,14 @@ def check_parameters(samples: Mapping[str, Sample]) -> None:
         raise ValueError(f"there are {count} hypotheses, past the limit of {MAX_HYPOTHESES}")
 
 
-def summed_scan_warnings(samples: Mapping[str, Sample]) -> Iterator[str]:
-    """Of signals whose names differ only by a number, as those of a scan do."""
+def scan_warnings(samples: Mapping[str, Sample]) -> Iterator[str]:
+    """Of signals whose names differ only by a number, as those of a scan do, and of scaled ones."""
+    for name, sample in samples.items():
+        if sample.parameters and sample.cross_section and sample.scale != 1:
+            yield (
+                f"The limit on the cross-section takes the `scale` of {name!r} for an efficiency. "
+                "If it is a k-factor, multiply it into `cross_section` instead."
+            )
     alike: dict[str, dict[str, str]] = {}
     for name, sample in samples.items():
         if sample.role == "signal" and sample.train and not sample.parameters:

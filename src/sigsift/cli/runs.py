@@ -9,6 +9,7 @@ import typer
 import sigsift
 from sigsift.cli.shared import DataArgument, Jobs, Json, Resamples, RunArgument, Scheduler, show
 from sigsift.cli.training import parse_pairs
+from sigsift.errors import InputError
 
 logger = logging.getLogger(__name__)
 
@@ -48,13 +49,16 @@ def predict(
     """Score events: one row for each input row, in order."""
     from sigsift.workflow.output_names import as_glob
 
+    pairs = at and ",".join(at).split(",")
+    if len(values := parse_pairs(pairs, "--at", "mass=850") or {}) < len(pairs or ()):
+        raise InputError("--at names a parameter twice. Run predict once for each value.")
     sigsift.load(run).write_predictions(
         data,
         output,
         weights=weights,
         variations=variations,
         kaggle=kaggle,
-        at=parse_pairs(at and ",".join(at).split(","), "--at", "mass=850"),
+        at=values or None,
         jobs=jobs,
         scheduler=scheduler,
     )

@@ -86,7 +86,6 @@ def build(model: Deployed, name: str, inputs: Sequence[str], metadata: Mapping[s
         trim_blocks=True, keep_trailing_newline=True,
     )  # fmt: skip
     templates.filters["literal"] = _literal
-    # By content, so that two models under one name clash, and neither stands in for the other.
     guard = (
         "SIGSIFT_"
         + hashlib.sha256(repr([name, metadata, values["arrays"]]).encode()).hexdigest()[:16].upper()

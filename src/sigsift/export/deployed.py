@@ -15,7 +15,7 @@ from sigsift.kinematics import Array
 class Inputs(NamedTuple):
     """The parts of a row, with NaN for what is undefined."""
 
-    features: Array
+    features: Array  # which decide the fold where there is no id
     variable: Array  # to decorrelate from, or None
     taken: Array  # by the members: the features, and then any parameters
 
@@ -49,10 +49,12 @@ class Deployed:
         x = events[:, : -self.parameters] if self.parameters else events
         if self.missing is not None:
             x = np.where(x == np.float32(self.missing), np.nan, x)
-        x, variable = (x[:, :-1], x[:, -1]) if self.has_variable else (x, None)
-        if not self.parameters:
-            return Inputs(x, variable, x)
-        return Inputs(x, variable, np.concatenate([x, events[:, -self.parameters :]], axis=1))
+        finite: Array = np.where(np.isinf(x), np.nan, x)  # as in `predict`
+        if self.has_variable:
+            return Inputs(x[:, :-1], finite[:, -1], finite[:, :-1])
+        if self.parameters:
+            finite = np.concatenate([finite, events[:, -self.parameters :]], axis=1)
+        return Inputs(x, None, finite)
 
     def outputs(self, member: int, inputs: Inputs) -> Array:
         """Of one member, rounded as a run stores them."""

@@ -93,9 +93,9 @@ def sculpting_warnings(
             r for r in rows if min(r["p_value"], _or_one(r["window_p_value"])) < _SIGNIFICANT
         ][:1]:
             advice = (
-                "Other features rebuild it too sharply to be undone; remove those that do."
+                "Other features may rebuild it too sharply, or many events may have equal scores."
                 if text == decorrelated
-                else "If you fit that variable, train with `decorrelate`."
+                else "If you fit that variable, train one hypothesis with `decorrelate`."
             )
             low, high = row["window"]
             yield (

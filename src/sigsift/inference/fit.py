@@ -86,7 +86,9 @@ def fit_hypothesis(channels: Channels, approved: FitResult | None = None) -> Fit
         whole = likelihood_of(specs, list(bins)) if fit.validation else likelihood
         prefit = _predictions(whole, None, channels.templates)
         postfit = _predictions(whole, estimate, channels.templates) if estimate else {}
-    reach = max(*figures["limit_band"] or [0], (figures["observed"] or {}).get("limit") or 0)
+    reach = max(
+        0, *filter(None, figures["limit_band"] or ()), (figures["observed"] or {}).get("limit") or 0
+    )
     kept = {
         name: FittedChannel(
             template, filled.raw.get(name, {}), bins[name].is_bounded, name not in used,

@@ -59,8 +59,9 @@ def fit_sentences(fits: dict[str, dict[str, Any]]) -> list[str]:
         )
         if band := fit["limit_band"]:
             lines.append(
-                f"Expected 95% CLs limit on the strength: {band[2]:.3g} (68%: {band[1]:.3g} to "
-                f"{band[3]:.3g}; 95%: {band[0]:.3g} to {band[4]:.3g})."
+                "Expected 95% CLs limit on the strength: {2} (68%: {1} to {3}; 95%: {0} to {4}).".format(
+                    *("infinity" if limit is None else f"{limit:.3g}" for limit in band)
+                )
             )
         if seen := fit["observed"]:
             low, high = seen["mu_interval"] or (None, None)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from scipy import optimize, stats
@@ -91,16 +92,25 @@ def _crossing(rising: Callable[[float], float], guess: float) -> float:
     raise FitError("no signal strength is excluded. An uncertainty may take the signal to zero")
 
 
-def expected_limits(likelihood: Likelihood, background: np.ndarray | None = None) -> list[float]:
+def expected_limits(likelihood: Likelihood, background: np.ndarray | None = None) -> list[Any]:
     """CLs limits with q̃μ on Asimov data, from -2σ to +2σ. By default the `background` is nominal.
 
-    In the band N, CLs is Φ(-N - √q) / Φ(-N).
+    In the band N, CLs is Φ(-N - √q) / Φ(-N). Above the median, a limit that doesn't exist is None.
     """
     truth = likelihood.at_strength(0) if background is None else background
     profile = Profile.of_asimov(likelihood, truth)
-    limits, slope = [], profile.error()
+    limits, slope = list[Any](), profile.error()
+
+    def beyond(root: float, strength: float) -> float:
+        return profile.root(strength) - root
+
     for wanted in stats.norm.isf(_LEVEL * stats.norm.cdf(_BAND)) + _BAND:
-        limits.append(_crossing(lambda mu, root=wanted: profile.root(mu) - root, slope * wanted))  # type: ignore[misc]
+        try:
+            limits.append(_crossing(partial(beyond, wanted), slope * wanted))
+        except FitError:
+            if len(limits) <= len(_BAND) // 2:
+                raise
+            return limits + [None] * (len(_BAND) - len(limits))
         slope = limits[-1] / wanted
     return limits
 
@@ -108,7 +118,7 @@ def expected_limits(likelihood: Likelihood, background: np.ndarray | None = None
 def reach(likelihood: Likelihood) -> float:
     """A strength past the +2σ band, and past any excess in the workspace's own data."""
     best = likelihood.minimum(likelihood.observed, likelihood.nominal)
-    return float(best.values[likelihood.strength]) + expected_limits(likelihood)[-1]
+    return float(best.values[likelihood.strength]) + max(filter(None, expected_limits(likelihood)))
 
 
 def observed_limit(profile: Profile) -> float:

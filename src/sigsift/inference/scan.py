@@ -96,8 +96,8 @@ def scan_warnings(scan: Figures) -> Iterator[str]:
             yield f"{name} lies outside the trained range, so its score may suit it poorly."
     if not (check := scan["interpolation"]):
         yield (
-            "No trained hypothesis lies between others, so the run can't check its scores between "
-            "them. Train on at least three values."
+            "The run can't check its scores between the trained values. That takes at least two "
+            "folds, and a trained hypothesis that lies between others."
         )
     elif check["auc"] - check["auc_without"] > max(
         _TOLERATED_LOSS * (check["auc"] - 0.5), 2 * check["error"]

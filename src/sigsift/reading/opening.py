@@ -30,6 +30,14 @@ def open_source(data: Any, analysis: Analysis, own_select: bool = False) -> Sour
     if is_analysis_file(data):
         other = read_analysis(data)[0]
         _warn_of_differences(str(data), other, analysis, own_select)
+        for name in other.samples.keys() & analysis.samples.keys() if own_select else ():
+            if (values := other.samples[name].parameters) not in (
+                {},
+                analysis.samples[name].parameters,
+            ):
+                raise InputError(
+                    f"{data} gives {name!r} the parameters {values}, but the run has others. Rename that sample."
+                )
         own = {key: getattr(other, key) for key in ("files", "friends", "samples", "luminosity")}
         own |= {key: getattr(other, key) or getattr(analysis, key) for key in ("label", "signal")}
         analysis = _with_names(str(data), other, analysis, own_select).changed(
@@ -83,7 +91,7 @@ def _warn_of_differences(name: str, given: Analysis, own: Analysis, own_select: 
             "%s has %s = %r, but the run has %s. %s",
             name, key, stated, repr(trained) if trained not in (None, []) else "none", outcome,
         )  # fmt: skip
-    if new := [text for text in given.features if text not in own.features]:
+    if new := [text for text in given.features if text not in own.model_inputs]:
         logger.warning(
             "%s has features that the run lacks, which go unused: %s.", name, listed(new)
         )

@@ -20,14 +20,14 @@ def scan_panels(findings: Findings) -> Iterator[Panel]:
     rows, fits = scan["hypotheses"], findings.metrics.fit
     title, lines = findings.title(findings.analysis.parameters[0]), lines_of(rows)
     for number, (fixed, line) in enumerate(lines, 1):
-        if not (names := [name for name in line if fits and fits[name]["limit_band"]]):
+        if not any(fits and fits[name]["limit_band"] for name in line):
             continue
+        names = list(line)
         sizes = [rows[name]["cross_section"] for name in names]
         observed = [(fits[name]["observed"] or {}).get("limit") or np.nan for name in names]
-        figure = limit_figure(
-            title, np.array([line[name] for name in names]), np.array([fits[name]["limit_band"] for name in names]),
-            np.array(observed), np.array(sizes) if all(sizes) else None,
-        )  # fmt: skip
+        bands = np.array([fits[name]["limit_band"] or [None] * 5 for name in names], float)
+        values, theory = np.array(list(line.values())), np.array(sizes) if all(sizes) else None
+        figure = limit_figure(title, values, bands, np.array(observed), theory)
         unit = "cross-section, in the unit of the samples' own" if all(sizes) else "signal strength"
         caption = (
             f"The 95% CLs limit on the {unit}{f', for {described(fixed)}' if fixed else ''}. "
@@ -45,6 +45,7 @@ def scan_panels(findings: Findings) -> Iterator[Panel]:
         [drawn] = axes.plot(values, areas, label=plain(described(fixed)))
         for own, face in ((is_trained, drawn.get_color()), (~is_trained, "white")):
             axes.plot(values[own], areas[own], "o", color=drawn.get_color(), mfc=face)
+    axes.set_xscale(_scale_of(np.concatenate([list(line.values()) for _, line in lines])))
     if len(lines) > 1:
         axes.legend()
     yield Panel(
@@ -64,15 +65,22 @@ def limit_figure(
     quantity = "signal strength" if cross_sections is None else "cross-section"
     figure, axes = single(title, f"95% CL limit on the {quantity}")
     bands, observed = bands * theory[:, None], observed * theory
+    drawn = np.concatenate([bands.ravel(), theory, observed])
+    low, high = np.nanmin(drawn), np.nanmax(drawn)
+    top = 1.5 * high * (high / low) ** 0.3
+    bands[:, 3:] = np.nan_to_num(bands[:, 3:], nan=top)  # unbounded; a failed fit leaves a gap
     axes.fill_between(values, bands[:, 0], bands[:, 4], color=_TWO_SIGMA, label="Expected ± 2σ")
     axes.fill_between(values, bands[:, 1], bands[:, 3], color=_ONE_SIGMA, label="Expected ± 1σ")
     axes.plot(values, bands[:, 2], "k.--", label="Expected")
     if not np.isnan(observed).all():
         axes.plot(values, observed, "ko-", label="Observed")
     axes.plot(values, theory, color=SIGNAL, label="Signal")
-    drawn = np.concatenate([bands.ravel(), theory, observed])
-    low, high = np.nanmin(drawn), np.nanmax(drawn)
-    log_scale(axes, low / 1.5, 1.5 * high * (high / low) ** 0.3)
+    log_scale(axes, low / 1.5, top)
+    axes.set_xscale(_scale_of(values))
     axes.margins(x=0)
     axes.legend(loc="upper right", ncols=2, fontsize=10)
     return figure
+
+
+def _scale_of(values: np.ndarray) -> str:
+    return "log" if values.max() > 50 * values.min() > 0 else "linear"

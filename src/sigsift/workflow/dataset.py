@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sigsift.analysis.fit import Fit
-from sigsift.analysis.hypotheses import summed_scan_warnings
+from sigsift.analysis.hypotheses import scan_warnings
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.settings import Settings
 from sigsift.errors import InputError
@@ -113,6 +113,10 @@ def read_dataset(
     varied = list(open_varied(source))
     sources = filter(None, [source, other, *(own.source for own in varied)])
     files = InputFiles.of(item for own in sources for item in own.inputs)
+    stated_doubts = [
+        *scan_warnings(source.analysis.samples),
+        *_split_warnings(source.analysis, keyed),
+    ]
     source = kept_blind(source, blind, files.checksums).scaled()
     varied = [
         replace(own, source=kept_blind(own.source, blind, files.checksums)).beside(
@@ -134,7 +138,7 @@ def read_dataset(
     doubts = list(varied_warnings(varied, source, events, trained, factors, spill_to))
     found = survey(source, readers, events, factors)
     variables = _sculpted(source, events)
-    doubts = [*unclear, *found.warnings, *doubts]
+    doubts = [*stated_doubts, *unclear, *found.warnings, *doubts]
     warnings = _warnings(source, events, trained, doubts, keyed, is_new)
     logger.info(
         "Read %s events with %d features from %s.",
@@ -205,6 +209,15 @@ def check_fit_expressions(fit: Fit | None) -> None:
         evaluate(text, nothing, dict.fromkeys(stored_parts(fit), nothing))
 
 
+def _split_warnings(analysis: Analysis, keyed: bool) -> list[str]:
+    if keyed or not analysis.decorrelate:
+        return []
+    return [
+        "The quantiles of `decorrelate` are those of out-of-fold scores, but with this split `predict` "
+        "averages all members. Its cuts then keep other shares; use the split event-id."
+    ]
+
+
 def _sculpted(source: Source, events: Events) -> dict[str, np.ndarray]:
     analysis, features = source.analysis, source.analysis.features
     usual = "DER_mass_MMC" if "DER_mass_MMC" in features else None
@@ -229,7 +242,7 @@ def _warnings(
 ) -> list[str]:
     analysis = source.analysis
     warnings = [] if analysis.is_weighted else [NO_YIELDS]
-    warnings += [*surveyed, *id_warnings(source, events), *summed_scan_warnings(analysis.samples)]
+    warnings += [*surveyed, *id_warnings(source, events)]
     if keyed and not analysis.id:
         warnings += crowding_warnings(trained, may_refuse=is_new)
     warnings += leak_warnings(trained, analysis)

@@ -250,7 +250,10 @@ def _stability(members: list[Member], features: np.ndarray) -> dict[str, Any]:
 
     routers = [member.estimator.router_ for member in members[:_COMPARED_ROUTERS]]
     clusters = [router.predict(features[:_MAPPED_EVENTS]) for router in routers]
-    if not (indices := [adjusted_rand_score(a, b) for a, b in combinations(clusters, 2)]):
+    pairs = [(a, b) for a, b in combinations(clusters, 2) if np.ptp(a) or np.ptp(b)]
+    if not (
+        indices := [adjusted_rand_score(*pair) for pair in pairs]
+    ):  # one member, or no clusters
         return {}
     return {
         "experts": [len(member.estimator.experts_) for member in members],

@@ -85,6 +85,11 @@ def export_cpp(
 def _deployed(analysis: Analysis, bag: Bag) -> "Deployed":
     from sigsift.export.deployed import Deployed
 
+    if bag.split.routes and not analysis.id:
+        logger.warning(
+            "This run has no id, so a hash of the features picks the member. A feature that differs in "
+            "its last bit picks another: compute each in double and round once, or train with an id."
+        )
     return Deployed(
         bag.estimators, bag.split, SignalProbability() if analysis.parameters else bag.discriminant,
         len(analysis.features), bool(analysis.decorrelate), len(analysis.parameters),

@@ -119,7 +119,8 @@ def _filled(
     return settings.changed(
         folds=settings.folds or folds,
         repeats=settings.repeats or (1 if settings.folds == 1 else repeats),
-        split=settings.split or ("stratified" if source.is_higgsml else "event-id"),
+        split=settings.split
+        or ("stratified" if source.is_higgsml and not source.analysis.decorrelate else "event-id"),
     )
 
 

@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass, replace
 from typing import Any
 
+from sigsift.analysis.hypotheses import described
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.section import Section
 from sigsift.analysis.settings import ASSESSED_SETTINGS, Settings
@@ -104,7 +105,7 @@ def check_approved(parent: Manifest, revision: Revision, is_validated: bool) -> 
             "select": analysis.select,
             "samples": {name: {"select": own[name]} for name in shared},
             "cut": settings.cut,
-            "hypotheses": [own.point for own in analysis.hypotheses.values()],
+            "hypotheses": [described(own.parameters) for own in analysis.hypotheses.values()],
             "fit": fit and fit.model_dump(),
             "validation": "given" if validated else None,
         }

@@ -6,16 +6,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from sigsift.analysis.hypotheses import described
 from sigsift.errors import InputError, check_choice
 from sigsift.events import Events
 from sigsift.higgsml import layout as higgsml
 from sigsift.inference.classes import confusion
-from sigsift.inference.metrics import FigureOfMerit, Metrics, measure
+from sigsift.inference.metrics import FigureOfMerit, Metrics, measure, thin_sample_warnings
 from sigsift.reading.opening import open_source
 from sigsift.reading.source import Source
 from sigsift.runs import contents
 from sigsift.runs import folder as files
+from sigsift.stats.sculpting import sculpting
 from sigsift.storage.atomic import check_target
 from sigsift.storage.remote import Location
 from sigsift.tasks.progress import visible
@@ -161,6 +164,10 @@ class Run:
         if classes := self.bag.classes.shown:
             groups = self.analysis.groups
             metrics.confusion = confusion(scored, outputs, events.sample_names, groups, classes)
+        absent = {name: row for name, row in metrics.samples.items() if not row["events"]}
+        metrics.warnings = [w for w in metrics.warnings if w not in thin_sample_warnings(absent)]
+        if (text := self.analysis.decorrelate) and events.variable is not None:
+            metrics.sculpting = {text: sculpting(scored, events.variable, self.cut)}
         metrics.warnings += self.bag.leak_warnings(events)
         announce(metrics)
         return metrics
@@ -174,8 +181,18 @@ class Run:
             source = source.changed(id=[])
         yields = self._manifest.yields if rescale else None
         events = read_like_run(source, self.bag.split.routes, yields)
-        first = next(iter(self.metrics.cuts))  # whose score and cut the run has
-        return events.without_samples(self._manifest.criteria.left_out(first))
+        first, criteria = next(iter(self.metrics.cuts)), self._manifest.criteria
+        if len(criteria.signals) == 1:
+            return events
+        logger.info("The run's score and cut are for %s, so that is the signal here.", first)
+        present = {
+            events.sample_names[number] for number in np.unique(events.samples[events.labels])
+        }
+        if not present & set(criteria.signals[first]):
+            raise InputError(
+                f"These events have no sample of {first}. To judge other signals, use `sigsift assess`."
+            )
+        return events.without_samples(present - set(criteria.signals[first]))
 
     def report(self) -> Path:
         """Rebuild `report.html` from the folder alone."""
@@ -208,6 +225,10 @@ class Run:
             return exporting.export_onnx(self.folder, self.bag, output, hypothesis)
         if to == "cpp":
             return exporting.export_cpp(self.folder, self.bag, output, hypothesis, name)
+        if not self.metrics.fit and hypothesis not in (None, next(iter(self.metrics.cuts))):
+            raise InputError(
+                f"Only a fit has templates of {hypothesis}. Add one with `sigsift assess --fit`."
+            )
         from sigsift.workflow.workspaces import workspace_of
 
         found = workspace_of(self.folder, bins, uncertainties, hypothesis)

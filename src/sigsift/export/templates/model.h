@@ -17,6 +17,8 @@
 #endif
 
 namespace {{ name }} {
+// So that a linker never takes another model of the same name for this one.
+inline namespace {{ guard | lower }} {
 
 // What score() takes, in order. An undefined value is NaN{{ missing }}.
 inline constexpr int input_count = {{ inputs | length }};
@@ -243,6 +245,7 @@ inline float score(const float* features, const std::int64_t* id = nullptr) {
   return result;
 }
 
+}  // namespace {{ guard | lower }}
 }  // namespace {{ name }}
 
 #endif
