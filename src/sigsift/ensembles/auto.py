@@ -107,7 +107,7 @@ class AutoClassifier(ClassifierMixin, Classifier):
         )
         if len(set(map(kind_of, objects))) < len(objects):
             # A plain network learns each place in a collection apart, and adds nothing there.
-            return [replace(paired, share=0.9), replace(trees, share=0.1)]
+            return [replace(paired, count=copies, share=0.9), replace(trees, share=0.1)]
         paired = replace(paired, share=sizes.grown(0.37, 0.25, 0.15, 0.37))
         return [paired, Ingredient("networks", conditioned, network, copies, 0.36), trees]
 

@@ -73,7 +73,7 @@ def _loss(
         kept = draws(keys, values.shape[1] // width) >= drop_threshold(rate)
         return jnp.where(jnp.repeat(kept, width, axis=1), values * (1 / (1 - rate)), 0)
 
-    def smear(values: jax.Array, deviation: float) -> jax.Array:
+    def smear(values: jax.Array, deviation: Array) -> jax.Array:
         slots, _, columns = values.shape
         own = np.arange(slots, dtype=np.uint32)[:, None] * np.uint32(len(data.inputs))
         keys = mix(data.keys[-1] + np.uint32(columns) + batch.astype(np.uint32) + own)

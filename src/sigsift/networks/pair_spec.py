@@ -22,7 +22,8 @@ _PAIR_INPUTS, _HEADS = 5, 4
 # Peaks in the log of a pair's mass. With them a resonance is one weight, not a shape to learn.
 _PEAK_WIDTH = 0.35
 _PEAKS = _PEAK_WIDTH * np.arange(-5, 6, dtype=np.float32)
-_NOISE = 0.25  # on the scaled inputs in training, against learning single events by heart
+_NOISE = 0.2  # on the scaled inputs in training, against learning single events by heart
+_MEASURED = 3  # |η|, pT and mass, which alone get it among a slot's features
 _LEAST_SQUARE = 1e-3  # of a mass or a pT, in units of a typical pair's mass
 
 
@@ -66,7 +67,8 @@ class PairNetwork(Network):
         ends = [_mixed(picks, slots[..., :known], xp) for picks in (one, other)]
         pair_inputs, is_pair = _pair_inputs(ends[0], ends[1], xp, smear)
 
-        particles = _activate(layer(0, smear(slots[..., known:], _NOISE)), xp)
+        noise = np.float32(_NOISE) * (np.arange(self.slot_features) < _MEASURED)
+        particles = _activate(layer(0, smear(slots[..., known:], noise)), xp)
         partners = _mixed(0.7 * (one + other), layer(1, particles), xp)
         pairs = _activate(layer(2, pair_inputs) + partners, xp)
         # Each particle attends to its pairs, so that the likeliest partner isn't lost in a sum.

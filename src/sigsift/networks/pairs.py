@@ -77,7 +77,7 @@ class PairNetworkClassifier(ClassifierMixin, Classifier):
             "batch_size": 2 ** round(log2(grown(128, 0.3, 32, 512))),
             "learning_rate": grown(0.025, -0.2, 0.005, 0.025),
             "weight_decay": max(grown(0.055, -0.5, 0, 0.2), grown(0.055, -0.25, 0.01, 0.055))
-            * (1 + guidance / 2),
+            * (1 + 0.6 * guidance),
         }
         return {k: v if getattr(self, k) is None else getattr(self, k) for k, v in usual.items()}
 
@@ -138,4 +138,4 @@ def _usual_guidance(codes: np.ndarray, weights: np.ndarray) -> float:
     """The second task makes up for what uneven weights waste, and otherwise only distracts."""
     own = [weights[codes == code] for code in np.unique(codes[weights > 0])]
     waste = float(np.mean([w.var(dtype=float) / w.mean(dtype=float) ** 2 for w in own]))
-    return float(np.clip(round(6 * (waste - 0.4), 1), 0, 2))
+    return float(np.clip(round(9 * (waste - 0.4), 1), 0, 3))

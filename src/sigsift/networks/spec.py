@@ -15,8 +15,8 @@ from sigsift.storage.objects import storable
 ACTIVATIONS = ("lwta", "maxout", "relu", "silu")
 
 Layers = Sequence[tuple[Array, Array]]  # weights and biases
-# In training, adds noise of deviation 1 times the number given to (slots, events, columns).
-Smear = Callable[[Array, float], Array]
+# In training, adds noise with the deviations given to (slots, events, columns).
+Smear = Callable[[Array, Array], Array]
 
 
 @storable("Network")
