@@ -113,7 +113,9 @@ def test_rdataframe_scores_on_several_threads(frame, tmp_path):
     with uproot.recreate(tmp_path / "events.root") as file:
         file.mktree("events", events.dtypes.to_dict())
         for start in range(0, len(events), 250):  # each cluster is a task
-            file["events"].extend(events[start : start + 250])
+            file["events"].extend(
+                {name: own[start : start + 250].to_numpy() for name, own in events.items()}
+            )
     (tmp_path / "frame.C").write_text(FRAME.replace("COLUMNS", ", ".join(run.features)))
     subprocess.run(["root", "-l", "-b", "-q", "frame.C"], cwd=tmp_path, check=True)
     with uproot.open(tmp_path / "scored.root") as file:

@@ -65,6 +65,10 @@ def test_the_order_within_a_collection_changes_nothing(model, new, rng):
     assert_allclose(model.predict_proba(shuffled(new, rng)), model.predict_proba(new), atol=1e-5)
 
 
+def test_the_other_events_change_only_the_rounding(model, new):
+    assert_allclose(model.predict_proba(new[::-7]), model.predict_proba(new)[::-7], atol=1e-5)
+
+
 def test_a_rotation_about_the_beam_and_reflections_change_nothing(model, new, rng):
     moved, phis = new.copy(), [own[2] for own in OBJECTS.values()]
     moved[:, phis] = rng.uniform(-9, 9, (len(new), 1)) - new[:, phis]
@@ -142,7 +146,11 @@ def test_the_preset_needs_particles(toy_frame, tmp_path):
 @parametrize_with_checks(
     [PairNetworkClassifier(random_state=0)],
     expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "repeating events changes the batches"
+        "check_sample_weight_equivalence_on_dense_data": "repeating events changes the batches",
+        **dict.fromkeys(
+            ("check_methods_subset_invariance", "check_methods_sample_order_invariance"),
+            "it scores in float32, which a test above allows for",
+        ),
     },
 )
 def test_scikit_learn_conventions(estimator, check):

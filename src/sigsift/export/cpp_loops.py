@@ -152,7 +152,9 @@ class Function:
         self._bytes += prod(value.shape) * value.dtype.itemsize
         storage = "static thread_local " * (self._bytes > _MOST_ON_STACK)
         self._pointers[value.number] = name = f"v{len(self._lines)}"
-        self._lines.append(f"{storage}{TYPES[value.dtype.name]} {name}[{prod(value.shape)}];")
+        self._lines.append(
+            f"[[maybe_unused]] {storage}{TYPES[value.dtype.name]} {name}[{prod(value.shape)}];"
+        )
         return name
 
     def _loops(self, shape: Sequence[int], statement: Element) -> None:

@@ -125,7 +125,8 @@ class SlotFeatures(Transformer):
             np.sqrt(pt * pt + mass * mass),
         )
         rapidity = np.arcsinh(pt * np.sinh(eta) / np.maximum(transverse, 1e-30))
-        return [pt, transverse, mass, rapidity, eta, has_eta, kin.wrap(kin.or_zero(phi))]
+        phi = limited(kin.wrap(kin.or_zero(phi)), -np.pi, np.pi)  # an absurd one doesn't wrap
+        return [pt, transverse, mass, rapidity, eta, has_eta, phi]
 
 
 def _invariant(table: Array) -> Array:

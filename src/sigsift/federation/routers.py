@@ -142,7 +142,8 @@ class UMAPRouter(Router):
         return np.minimum(np.maximum(inputs, -self.limit_), self.limit_).astype(np.float32)
 
     def place(self, X: Array) -> Array:
-        return forward(self.network_, split_bias(self.layers_), self._scaled(X))
+        # In float32, BLAS for AVX2 would round a row by its place among the others.
+        return forward(self.network_, split_bias(self.layers_), self._scaled(X).astype(np.float64))
 
 
 def _classes(y: np.ndarray) -> np.ndarray:

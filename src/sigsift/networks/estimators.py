@@ -206,7 +206,8 @@ class _Network(Estimator):
             from sigsift.networks.numba_trainer import outputs
 
             return self.mean_sums(self._scaled(X), partial(outputs, self.layers_)).astype(float)
-        return in_chunks(self.mean_sums, self._scaled(X), 1024).astype(float)
+        # In float32, BLAS for AVX2 would round a row by its place among the others.
+        return in_chunks(lambda rows: self.mean_sums(rows.astype(float)), self._scaled(X), 512)
 
     def mean_sums(self, inputs: Array, run: Callable[[Array], Array] | None = None) -> Array:
         """The output layer's sums for scaled inputs, averaged over the symmetric copies."""
