@@ -1,6 +1,7 @@
 """Settings that follow the number of training events. docs/auto.md has the measurements."""
 
 from dataclasses import dataclass
+from math import log2
 
 _REFERENCE_EVENTS = 18_000
 
@@ -12,5 +13,9 @@ class Sizes:
     events: int
 
     def grown(self, reference: float, power: float, least: float, most: float) -> float:
-        """A setting that is `reference` at 18,000 events."""
-        return min(max(reference * (self.events / _REFERENCE_EVENTS) ** power, least), most)
+        """A setting that is `reference` at 18,000 events.
+
+        It moves in steps of √2 in their number, so that folds and copies share their compiled code.
+        """
+        octaves = round(2 * log2(self.events / _REFERENCE_EVENTS)) / 2
+        return min(max(reference * 2 ** (octaves * power), least), most)
