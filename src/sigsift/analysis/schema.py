@@ -6,7 +6,13 @@ import pydantic
 from pydantic import BeforeValidator, Field
 
 from sigsift.analysis.fit import Fit, asked_for
-from sigsift.analysis.hypotheses import Hypothesis, check_parameters, hypotheses_of, parameters_of
+from sigsift.analysis.hypotheses import (
+    Hypothesis,
+    Point,
+    check_parameters,
+    hypotheses_of,
+    parameters_of,
+)
 from sigsift.analysis.physics import Vocabulary
 from sigsift.analysis.plots import Plots
 from sigsift.analysis.samples import Sample, Systematic, WeightSum, weight_sum
@@ -75,6 +81,11 @@ class Analysis(Vocabulary):
     def hypotheses(self) -> dict[str, Hypothesis]:
         """Those of the signals' parameters."""
         return hypotheses_of(self.samples)
+
+    @property
+    def points(self) -> list[Point]:
+        """The parameters' values under each hypothesis."""
+        return [own.point for own in self.hypotheses.values()]
 
     @property
     def model_inputs(self) -> list[str]:

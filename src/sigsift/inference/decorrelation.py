@@ -89,9 +89,7 @@ def sculpting_warnings(
     for text, rows in sculpting.items():
         if not rows:
             yield f"There are too few background events to tell whether a cut sculpts {text}."
-        for row in [
-            r for r in rows if min(r["p_value"], _or_one(r["window_p_value"])) < _SIGNIFICANT
-        ][:1]:
+        if row := next(filter(_is_significant, rows), None):
             advice = (
                 "Other features may rebuild it too sharply, or many events may have equal scores."
                 if text == decorrelated
@@ -106,5 +104,6 @@ def sculpting_warnings(
             )
 
 
-def _or_one(p_value: float | None) -> float:
-    return 1.0 if p_value is None else p_value
+def _is_significant(row: Mapping[str, Any]) -> bool:
+    p_values = (row["p_value"], row["window_p_value"])
+    return any(p is not None and p < _SIGNIFICANT for p in p_values)

@@ -204,7 +204,7 @@ def _rescored(
         old.identity.classes,
     )  # fmt: skip
     earlier: Mapping[Reading, ScoreTable] = StoredTables(parent) if old.format_version > 1 else {}
-    if _points(old.analysis) != _points(source.analysis):
+    if old.analysis.points != source.analysis.points:
         earlier = {}
     scoring, tables = describe_tables(learned, dataset), score(learned, dataset, earlier, jobs)
     scoring = replace(scoring, simulated=scoring.simulated or contents.metrics(parent).simulated)
@@ -224,10 +224,6 @@ def _rescored(
             tables, [earlier.get(Reading(VALIDATION)) or _validation_of_format_1(parent)]
         )
     return _Scored(dataset.manifest(identity, revision.stated, lineage), scoring, tables, learned)
-
-
-def _points(analysis: Analysis) -> list[tuple[float, ...]]:
-    return [own.point for own in analysis.hypotheses.values()]
 
 
 def _check_follows(validation: str, old: Analysis, new: Analysis) -> None:

@@ -122,7 +122,7 @@ def _probe(analysis: Analysis, bag: Bag) -> tuple[np.ndarray, np.ndarray, np.nda
     """Rows and ids to check an export on, and what `predict` gives for them."""
     features, variable, point = bag.seen.probe, None, np.zeros(0, np.float32)
     ids = np.random.default_rng(0).integers(-(2**63), 2**63, (len(features), len(analysis.id)))
-    if points := [own.point for own in analysis.hypotheses.values()]:
+    if points := analysis.points:
         point = np.average([points[0], points[-1]], axis=0, weights=[3, 2]).astype(np.float32)
         bag = bag.at(point.tolist())
     if isinstance(bag.discriminant, Decorrelated):

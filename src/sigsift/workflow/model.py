@@ -44,7 +44,7 @@ class Bag:
         estimators = [member.estimator for member in contents.members(folder)]
         manifest, seen = folder.manifest(), contents.seen(folder)
         discriminant = contents.discriminant(folder)
-        if points := [own.point for own in manifest.analysis.hypotheses.values()]:
+        if points := manifest.analysis.points:
             estimators = [estimator.at(points) for estimator in estimators]
         classes, shown = manifest.identity.classes, manifest.shown_outputs
         return cls(estimators, manifest.split, seen, discriminant, classes, shown)

@@ -183,7 +183,7 @@ def score(
 
 def _at_hypotheses(learned: Learned, analysis: Analysis) -> Learned:
     """Members that score at the analysis's points. The outputs stored at others are dropped."""
-    points = [own.point for own in analysis.hypotheses.values()]
+    points = analysis.points
     if not points or points == learned.members[0].estimator.points:
         return learned
     none = np.zeros((0, 2 * len(points)), np.float32)

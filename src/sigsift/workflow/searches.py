@@ -93,7 +93,7 @@ def scanned(problem: Problem, events: Events, analysis: Analysis) -> Problem:
     scan, numbers = analysis.hypotheses, np.zeros(len(events.sample_names), np.int16)
     for number, hypothesis in enumerate(scan.values(), 1):
         numbers[np.isin(events.sample_names, hypothesis.samples)] = number
-    y, points = numbers[events.samples], [own.point for own in scan.values()]
+    y, points = numbers[events.samples], analysis.points
     yields = np.bincount(y, problem.weights, len(points) + 1)[1:]
     for name, total in zip(scan, yields, strict=True):
         if total < 0:
