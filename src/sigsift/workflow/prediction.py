@@ -1,7 +1,7 @@
 """Score files in a stream, and write the scores or a submission."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,7 +26,7 @@ from sigsift.storage import objects
 from sigsift.tables.writers import write_table
 from sigsift.tasks import progress
 from sigsift.tasks.dask_runner import connected
-from sigsift.tasks.runners import LocalRunner, Runner, in_order, job_count
+from sigsift.tasks.runners import LocalRunner, in_order, job_count
 from sigsift.workflow import provenance
 from sigsift.workflow.friends import Columns, Factors, Friend, FriendLayout, Parent, id_name
 from sigsift.workflow.output_names import Output, making_folders
@@ -202,32 +202,30 @@ def write_outputs(
     for output in outputs:
         for parent in output.parents:
             Friend(parent, predictor.layout)
+    parents, layout = [p for output in outputs for p in output.parents], predictor.layout
+    cores, can_split = job_count(layout.jobs), not isinstance(predictor, Submitter)
     with progress.bar("Scoring"):
-        if scheduler is not None and not isinstance(predictor, Submitter):
+        if can_split and scheduler is not None:
             with connected(scheduler) as runner:
-                _write_from(runner, predictor.layout, outputs)
-            return
-        parents, cores = (
-            [p for output in outputs for p in output.parents],
-            job_count(predictor.layout.jobs),
-        )
-        if (
-            min(len(parents), cores) > 1
-            and _are_large(parents)
-            and not isinstance(predictor, Submitter)
-        ):
-            layout = replace(predictor.layout, jobs=max(1, cores // len(parents)))
-            _write_in_parallel(LocalRunner(cores, without_gpu=True), layout, outputs)
-            return
-        for number, output in enumerate(outputs):
-            with progress.portion(number / len(outputs), (number + 1) / len(outputs)):
-                _write(output.path, predictor.chunks(output.parents))
+                results = runner(_score_input, replace(layout, jobs=1), parents)
+                _write_in_order(in_order(results), outputs)
+        elif can_split and min(len(parents), cores) > 1 and _are_large(parents):
+            with scratch_folder() as scratch:  # so that memory doesn't grow with the files
+                shared = replace(layout, jobs=max(1, cores // len(parents))), scratch
+                workers = LocalRunner(cores, without_gpu=True)
+                saved = in_order(workers(_score_to_disk, shared, list(enumerate(parents))))
+                with closing(saved):
+                    _write_in_order((map(_taken, paths) for paths in saved), outputs)
+        else:
+            for number, output in enumerate(outputs):
+                with progress.portion(number / len(outputs), (number + 1) / len(outputs)):
+                    _write(output.path, predictor.chunks(output.parents))
 
 
-def _write_from(runner: Runner, layout: FriendLayout, outputs: Sequence[Output]) -> None:
-    """Score each input as a task, and write the results in the inputs' order."""
-    parents = [parent for output in outputs for parent in output.parents]
-    results = in_order(runner(_score_input, replace(layout, jobs=1), parents))
+def _write_in_order(
+    results: Generator[Iterable[Columns], None, None], outputs: Sequence[Output]
+) -> None:
+    """`results` has the chunks of each input in turn."""
     with closing(results):
         for output in outputs:
             chunks = ((parent, chunk) for parent in output.parents for chunk in next(results))
@@ -245,29 +243,18 @@ def _are_large(parents: Sequence[Parent]) -> bool:
     )
 
 
-def _write_in_parallel(runner: Runner, layout: FriendLayout, outputs: Sequence[Output]) -> None:
-    """Scores wait on disk until it is their turn, so memory doesn't grow with the files."""
-
-    def chunks(output: Output) -> Iterator[tuple[Parent, Columns]]:
-        for parent in output.parents:
-            for path in next(results):
-                yield parent, objects.load(path)
-                path.unlink()
-
-    parents = [parent for output in outputs for parent in output.parents]
-    with scratch_folder() as scratch:
-        results = in_order(runner(_score_to_disk, (layout, scratch), list(enumerate(parents))))
-        with closing(results):
-            for output in outputs:
-                _write(output.path, _as_one_table(output.parents, chunks(output)))
-
-
 def _score_to_disk(shared: tuple[FriendLayout, Path], task: tuple[int, Parent]) -> list[Path]:
     (layout, scratch), (number, parent), paths = shared, task, list[Path]()
     for _, columns in _scored(layout, [parent]):
         paths.append(scratch / f"{number}-{len(paths)}")
         objects.save(paths[-1], columns)
     return paths
+
+
+def _taken(path: Path) -> Columns:
+    columns: Columns = objects.load(path)
+    path.unlink()
+    return columns
 
 
 def _score_input(layout: FriendLayout, parent: Parent) -> list[Columns]:
