@@ -60,7 +60,7 @@ def check_parameters(samples: Mapping[str, Sample]) -> None:
         raise ValueError(f"there are {count} hypotheses, past the limit of {MAX_HYPOTHESES}")
 
 
-def scan_warnings(samples: Mapping[str, Sample]) -> Iterator[str]:
+def parameter_warnings(samples: Mapping[str, Sample]) -> Iterator[str]:
     """Of signals whose names differ only by a number, as those of a scan do, and of scaled ones."""
     for name, sample in samples.items():
         if sample.parameters and sample.cross_section and sample.scale != 1:

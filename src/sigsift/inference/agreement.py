@@ -87,7 +87,8 @@ class _Filler:
         shifts: list[dict[tuple[str, str], np.ndarray]] = [{} for _ in nominal]
         for variation, reading in varied.items():
             table = self.tables[reading]
-            factors = self._factors(reading, yields, self._yields(table))[:, None]
+            factors = reading.factors(self.scoring.sample_names, yields, self._yields(table))
+            factors = np.where(self.scoring.is_signal, np.nan, factors)[:, None]
             moved = [self._scores(table, edges), *table.inputs]
             for own, before, after in zip(shifts, nominal, moved, strict=True):
                 own[variation] = np.nansum(factors * after.sums - before.sums, 0)
@@ -113,12 +114,3 @@ class _Filler:
 
     def _yields(self, table: ScoreTable) -> np.ndarray:
         return np.bincount(table.samples, table.weights, len(self.scoring.sample_names))
-
-    def _factors(self, reading: Reading, wanted: np.ndarray, found: np.ndarray) -> np.ndarray:
-        """On each varied background; NaN for a signal, and for a sample that stays nominal."""
-        names, factors = self.scoring.sample_names, np.ones(len(wanted))
-        if reading.shape_only:
-            factors[wanted != found] = np.nan
-            np.divide(wanted, found, out=factors, where=wanted * found > 0)
-        is_varied = np.isin(names, reading.varied_samples or names)
-        return np.where(is_varied & ~self.scoring.is_signal, factors, np.nan)

@@ -144,7 +144,19 @@ class Channels:
         regions = {reading.region for reading in self.readings}
         return channel if channel in regions else SIGNAL_REGION
 
-    def is_varied(self, reading: Reading, rows: Rows) -> np.ndarray:
-        """For each row, whether its sample is one that the reading varies."""
+    def changes(
+        self, reading: Reading, found: Mapping[str, Rows], nominal: Mapping[str, Rows]
+    ) -> dict[str, tuple[Rows, Rows]]:
+        """By channel, the rows of the samples that a variation moves, before and after it.
+
+        A `shape_only` one keeps each sample's yield in the `found` channels together.
+        """
         names = self.scoring.sample_names
-        return np.isin(names, reading.varied_samples or names)[rows.samples]
+        yields = np.zeros((2, len(names)))
+        for name, rows in found.items():
+            yields += [np.bincount(r.samples, r.weights, len(names)) for r in (nominal[name], rows)]
+        factors, pairs = reading.factors(names, *yields), {}
+        for name, rows in found.items():
+            before, after = (r[~np.isnan(factors[r.samples])] for r in (nominal[name], rows))
+            pairs[name] = before, replace(after, weights=after.weights * factors[after.samples])
+        return pairs

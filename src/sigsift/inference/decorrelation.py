@@ -27,11 +27,7 @@ def decorrelated(plain: Discriminant, table: ScoreTable) -> Decorrelated:
     knots = _knots(scores, table.labels)
     cells, is_defined = np.searchsorted(knots, scores), ~np.isnan(values)
     own, undefined = ~table.labels & is_defined, ~table.labels & ~is_defined
-    if own.sum() < _LEAST_ROWS or np.ptp(values[own]) == 0:
-        raise InputError(
-            f"decorrelate needs a variable that is defined in at least {_LEAST_ROWS} background "
-            "events, and varies among them."
-        )
+    check_varies(values[own])
     slices, nodes = _sliced(values[own])
     folds = np.unique(table.folds[0][own], return_inverse=True)[1]
     sums = np.zeros((folds.max() + 1, len(nodes), len(knots)))
@@ -46,6 +42,16 @@ def decorrelated(plain: Discriminant, table: ScoreTable) -> Decorrelated:
     shares = np.sort(shares.clip(0, 1), axis=1)  # the monotone rearrangement
     shares += _TIE_BREAK * (np.linspace(0, 1, len(knots)) - shares)
     return Decorrelated(plain, nodes, knots, shares)
+
+
+def check_varies(background: np.ndarray) -> None:
+    """Refuse a variable whose values in these events give nothing to regress on."""
+    defined = background[~np.isnan(background)]
+    if len(defined) < _LEAST_ROWS or np.ptp(defined) == 0:
+        raise InputError(
+            f"The variable of `decorrelate` must be defined in at least {_LEAST_ROWS} background "
+            "events, and vary among them."
+        )
 
 
 def _knots(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -116,13 +116,8 @@ class EdgeChooser:
         for reading in channels.readings:
             if reading.variation and not (reading.shape_only or self._shapes):
                 name, side = reading.variation
-                for channel, rows in channels.of(reading).items():
-                    varied, nominal = (
-                        np.bincount(
-                            own.templates, own.weights * channels.is_varied(reading, own), count
-                        )
-                        for own in (rows, channels.nominal[channel])
-                    )
+                for channel, pair in self._changes(reading).items():
+                    nominal, varied = (np.bincount(r.templates, r.weights, count) for r in pair)
                     own = channels.nominal[channel]
                     whole = np.bincount(own.templates, own.weights, count)
                     share = np.divide(varied - nominal, whole, out=np.zeros(count), where=whole > 0)
@@ -154,21 +149,16 @@ class EdgeChooser:
             count = len({reading.variation for reading in readings})
             for reading in readings:
                 factor = (1 if "up" in (reading.variation or ())[1:] else -1) / count
-                for name, rows in channels.of(reading).items():
-                    after, before = (
-                        own[channels.is_varied(reading, own) & ~channels.is_signal[own.templates]]
-                        for own in (rows, channels.nominal[name])
-                    )
-                    kept = (
-                        before.weights.sum() / (after.weights.sum() or 1)
-                        if reading.shape_only
-                        else 1
-                    )
-                    for own, scale in ((after, factor * kept), (before, -factor)):
+                for name, pair in self._changes(reading).items():
+                    for own, scale in zip(pair, (-factor, factor), strict=True):
+                        own = own[~channels.is_signal[own.templates]]
                         changes.setdefault(name, []).append(
                             replace(own, weights=scale * own.weights)
                         )
         return found
+
+    def _changes(self, reading: Reading) -> dict[str, tuple[Rows, Rows]]:
+        return self.channels.changes(reading, self.channels.of(reading), self.channels.nominal)
 
     def sparse(self, channel: str) -> np.ndarray:
         """For each template, whether it is negative or nearly empty here."""

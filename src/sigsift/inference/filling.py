@@ -74,17 +74,11 @@ def _add_variation(
 ) -> None:
     assert reading.variation
     systematic, side = reading.variation
-    pairs = {
-        name: [_placed(own, binning[name]) for own in (channels.nominal[name], rows)]
-        for name, rows in found.items()
-    }
-    count = len(channels.scoring.sample_names)
-    factors = _shape_factors(list(pairs.values()), count) if reading.shape_only else np.ones(count)
-    for name, pair in pairs.items():
-        nominal, varied = (
-            own[channels.is_varied(reading, own) & ~np.isnan(factors[own.samples])] for own in pair
-        )
-        varied = replace(varied, weights=varied.weights * factors[varied.samples])
+    found, unvaried = (
+        {name: _placed(own[name], binning[name]) for name in found}
+        for own in (found, channels.nominal)
+    )
+    for name, (nominal, varied) in channels.changes(reading, found, unvaried).items():
         template = into.templates[name]
         before, after, noise, variances = _compared(nominal, varied, template.sums.shape)
         into.raw.setdefault(name, {}).setdefault(systematic, {})[side] = template.sums + (
@@ -98,15 +92,6 @@ def _add_variation(
                     places = into.treated.setdefault((systematic, side, treatment), {})
                     places.setdefault(name, []).append(title)
         template.variations.setdefault(systematic, {})[side] = template.sums + (after - before)
-
-
-def _shape_factors(pairs: Sequence[Sequence[Rows]], count: int) -> np.ndarray:
-    """What keeps each sample's yield in a region's channels together; NaN where nothing does."""
-    wanted, found = (
-        sum((np.bincount(p[side].samples, p[side].weights, count) for p in pairs), np.zeros(count))
-        for side in (0, 1)
-    )
-    return np.divide(wanted, found, out=np.full(count, np.nan), where=wanted * found > 0)
 
 
 def _compared(nominal: Rows, varied: Rows, shape: tuple[int, ...]) -> np.ndarray:

@@ -67,10 +67,8 @@ def _shifts(
         if reading.variation and reading.region == SIGNAL_REGION:
             table, (name, side) = tables[reading], reading.variation
             sums = _by_sample(table, score.terms(table.outputs), len(names))
-            if reading.shape_only:
-                wanted, found = (own[:, :2].sum(1, keepdims=True) for own in (nominal, sums))
-                sums = np.divide(sums * wanted, found, out=nominal.copy(), where=found != 0)
-            change = (sums - nominal)[np.isin(names, reading.varied_samples or names)].sum(0)
+            factors = reading.factors(names, nominal[:, :2].sum(1), sums[:, :2].sum(1))
+            change = np.nansum(factors[:, None] * sums - nominal, 0)
             moves.setdefault(name, []).append(change if side == "up" else -change)
     yield from (np.mean(sides, axis=0) for sides in moves.values())
     yield model.background_uncertainty * nominal[~scoring.is_signal].sum(0)

@@ -1,5 +1,6 @@
 """What the score stage hands to the assess stage: tables of events with the bag's outputs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -25,6 +26,21 @@ class Reading:
     variation: tuple[str, str] | None = None  # a systematic, and "up" or "down"
     varied_samples: tuple[str, ...] = ()  # by default all
     shape_only: bool = False  # templates rescale its weights to the nominal yields
+
+    def varies(self, names: Sequence[str]) -> np.ndarray:
+        """For each of these samples, whether it is varied."""
+        return np.isin(names, self.varied_samples or names)
+
+    def factors(self, names: Sequence[str], nominal: np.ndarray, varied: np.ndarray) -> np.ndarray:
+        """On each sample's varied weights, given both of its yields.
+
+        NaN where it stays nominal: it isn't varied, or no positive factor would keep its yield.
+        """
+        factors = np.ones(len(names))
+        if self.shape_only:
+            factors[nominal != varied] = np.nan
+            np.divide(nominal, varied, out=factors, where=nominal * varied > 0)
+        return np.where(self.varies(names), factors, np.nan)
 
 
 NOMINAL = Reading()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -60,7 +61,7 @@ class TemplateFiller:
         for reading in self._sums:
             if reading.variation and reading.shape_only and reading.region == SIGNAL_REGION:
                 name, side = reading.variation
-                own = self._factors(reading).items()
+                own = zip(self._names, self._factors(reading).tolist(), strict=True)
                 factors.setdefault(name, {})[side] = {n: f for n, f in own if not np.isnan(f)}
         return factors
 
@@ -72,21 +73,14 @@ class TemplateFiller:
             "That sample stays nominal there."
             for reading in self._sums
             if reading.variation
-            for sample, factor in self._factors(reading).items()
-            if np.isnan(factor)
+            for sample in compress(
+                self._names, reading.varies(self._names) & np.isnan(self._factors(reading))
+            )
         ]
 
-    def _factors(self, reading: Reading) -> dict[str, float]:
-        """On each sample that a variation varies; NaN where none would keep its yield."""
-        factors = np.ones(len(self._names))
-        if reading.shape_only:
-            wanted, found = (
-                self._sums[r].sum(1) for r in (Reading(region=reading.region), reading)
-            )
-            factors[wanted != found] = np.nan
-            np.divide(wanted, found, out=factors, where=wanted * found > 0)
-        pairs = zip(self._names, factors.tolist(), strict=True)
-        return {name: f for name, f in pairs if name in (reading.varied_samples or self._names)}
+    def _factors(self, reading: Reading) -> np.ndarray:
+        nominal, varied = (self._sums[r].sum(1) for r in (Reading(region=reading.region), reading))
+        return reading.factors(self._names, nominal, varied)
 
     def _template(self, region: str) -> Template:
         nominal, data = (
@@ -97,8 +91,7 @@ class TemplateFiller:
         for reading, sums in self._sums.items():
             if reading.region == region and reading.variation:
                 name, side = reading.variation
-                factors = self._factors(reading)
-                column = np.array([[factors.get(sample, np.nan)] for sample in self._names])
+                column = self._factors(reading)[:, None]
                 variations.setdefault(name, {})[side] = np.where(
                     np.isnan(column), nominal, column * sums
                 )

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sigsift.analysis.fit import Fit
-from sigsift.analysis.hypotheses import scan_warnings
+from sigsift.analysis.hypotheses import parameter_warnings
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.settings import Settings
 from sigsift.errors import InputError
@@ -114,7 +114,7 @@ def read_dataset(
     sources = filter(None, [source, other, *(own.source for own in varied)])
     files = InputFiles.of(item for own in sources for item in own.inputs)
     stated_doubts = [
-        *scan_warnings(source.analysis.samples),
+        *parameter_warnings(source.analysis.samples),
         *_split_warnings(source.analysis, keyed),
     ]
     source = kept_blind(source, blind, files.checksums).scaled()

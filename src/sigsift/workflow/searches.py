@@ -17,16 +17,16 @@ from sigsift.ensembles.parametrised import Parametrised
 from sigsift.ensembles.trained_folds import TrainedFolds
 from sigsift.errors import InputError, check_choice
 from sigsift.events import Events
+from sigsift.inference.decorrelation import check_varies
 from sigsift.inference.scan import is_within
 from sigsift.inference.tables import Reading
 from sigsift.reading.reader import untrained
-from sigsift.stats.weights import renormalise
 from sigsift.workflow.dataset import Dataset
 from sigsift.workflow.scoring import folds_in
 from sigsift.workflow.survey import parts_of
 
 _SAME_ORDER = 0.9999  # a rank correlation
-_COMPARED_ROWS, _LEAST_ROWS = 5000, 50
+_COMPARED_ROWS = 5000
 
 
 def checked(analysis: Analysis, settings: Settings) -> Analysis:
@@ -50,7 +50,8 @@ def checked(analysis: Analysis, settings: Settings) -> Analysis:
         for other, is_set in others.items()
         if value and is_set and name != "`decorrelate`"
     ]
-    for one, other in pairs:
+    if pairs:
+        one, other = pairs[0]
         raise InputError(f"sigsift can't combine {one} with {other}. Drop one of them.")
     if analysis.decorrelate and settings.folds == 1:
         raise InputError("`decorrelate` learns from out-of-fold scores. Use at least 2 folds.")
@@ -69,12 +70,7 @@ def check_variable(events: Events, analysis: Analysis) -> None:
     """Refuse a variable that can't be decorrelated from, or that is a feature in disguise."""
     if events.variable is None:
         return
-    values = events.variable[~events.labels & ~np.isnan(events.variable)]
-    if len(values) < _LEAST_ROWS or np.ptp(values) == 0:
-        raise InputError(
-            f"decorrelate = {analysis.decorrelate!r} must be defined in at least {_LEAST_ROWS} "
-            "background events, and vary among them."
-        )
+    check_varies(events.variable[~events.labels])
     some = events[np.arange(0, len(events), len(events) // _COMPARED_ROWS + 1)]
     assert some.variable is not None
     for text, column in zip(analysis.features, some.features.T, strict=True):
@@ -153,15 +149,14 @@ def _slope_tasks(problem: Problem, dataset: Dataset, name: str) -> Iterator[tupl
 
 
 def _varied(reading: Reading, dataset: Dataset, nominal: Events) -> Events:
-    """The samples that are trained on, of which those that it doesn't vary stay nominal."""
-    names = np.array(nominal.sample_names)
-    is_varied = np.isin(names, reading.varied_samples or names)
+    """The samples that are trained on, of which those that it doesn't move stay nominal."""
     varied = Events.joined(list(parts_of(reading, dataset.readers[reading], dataset.factors)))
-    varied = varied.without_samples([*names[~is_varied], *untrained(dataset.source.analysis)])
-    if reading.shape_only:
-        totals = np.array(list(nominal.yields.values()))
-        varied = replace(varied, weights=renormalise(varied.weights, varied.samples, totals))
-    both = Events.joined([varied, nominal[~is_varied[nominal.samples]]])
+    varied = varied.without_samples(untrained(dataset.source.analysis))
+    yields = (np.array(list(own.yields.values())) for own in (nominal, varied))
+    factors = reading.factors(nominal.sample_names, *yields)
+    varied = replace(varied, weights=varied.weights * factors[varied.samples])
+    stays = np.isnan(factors)
+    both = Events.joined([varied[~stays[varied.samples]], nominal[stays[nominal.samples]]])
     return both[np.argsort(both.samples, kind="stable")]
 
 
