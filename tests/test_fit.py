@@ -2,6 +2,8 @@
 
 import json
 import warnings
+from collections import defaultdict
+from itertools import product
 from pathlib import Path
 
 import jax
@@ -14,7 +16,7 @@ from toy_analysis import SYSTEMATICS, assess, collisions, draw, train, write_ana
 
 import sigsift
 from sigsift.errors import FitError
-from sigsift.inference.smoothing import smoothed, smoothed_together
+from sigsift.inference.smoothing import smoothed_together
 
 REGIONS = '[regions]\ncontrol = "iso >= 1 && m < 100"\ncheck = "iso >= 1 && m >= 100"\n'
 FIT = '[fit]\nbins = 5\nvalidation = ["check"]\n'
@@ -296,11 +298,32 @@ def test_a_shift_survives_being_split_among_many_templates(rng):
     nominal = np.full((12, 5), 100.0)
     change = nominal * np.linspace(-0.03, 0.03, 5)
     noise = np.full((12, 5), 16.0)
-    assert smoothed(nominal[0], nominal[0] + change[0], noise[0], nominal[0])[1] == "pruned"
-    found, _ = smoothed_together(nominal, nominal + change, noise, nominal)
-    np.testing.assert_allclose(found, nominal + change)
-    found, treatments = smoothed_together(nominal, nominal + change / 10, noise, nominal)
+
+    def together(varied, count=12):
+        parts = (own[:count] for own in (nominal, varied, noise, nominal))
+        return smoothed_together(*parts, np.arange(5), defaultdict(dict))
+
+    assert together(nominal + change, count=1)[1] == ["pruned"]
+    np.testing.assert_allclose(together(nominal + change)[0], nominal + change)
+    found, treatments = together(nominal + change / 10)
     assert set(treatments) == {"pruned"} and (found == nominal).all()
+
+
+def test_held_out_bins_have_the_same_systematics(tmp_path):
+    """Of slopes at the edge of the noise, both fits keep the same ones."""
+    path = write_analysis(tmp_path, "[fit]\nbins = 5\n")
+    plain, outcomes = train(path, tmp_path / "run"), []
+    for slope, frequency in product((0.02, 0.035, 0.05), range(1000, 1006)):
+        factor = f"exp({slope} * x) * (1 + 0.9 * sin({frequency} * m))"
+        noisy = {"noisy": {"samples": "top", "shape_only": True, "up": {"factor": factor}}}
+        found = figures(assess(plain, tmp_path / str(len(outcomes)), systematics=noisy))
+        outcomes.append(
+            tuple(
+                found[key] == pytest.approx(figures(plain)[key], rel=1e-6)
+                for key in ("significance", "significance_held_out")
+            )
+        )
+    assert set(outcomes) == {(True, True), (False, False)}
 
 
 def test_an_event_on_an_edge_is_in_the_bin_above(changed, analysis, tmp_path):

@@ -1,5 +1,6 @@
 """A fit's templates: each channel's histograms in its final bins, with their variations."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -8,7 +9,7 @@ import numpy as np
 
 from sigsift.inference.channels import Channels, Rows
 from sigsift.inference.edges import Bins, FoldBins
-from sigsift.inference.smoothing import Treatment, smoothed_together
+from sigsift.inference.smoothing import Treatment, Verdicts, smoothed_together
 from sigsift.inference.tables import COLLISIONS, Reading
 from sigsift.inference.templates import Template
 from sigsift.stats.candidates import event_numbers
@@ -17,6 +18,7 @@ from sigsift.stats.histograms import covaried
 
 Binning = Mapping[str, Bins | FoldBins]
 Variations = dict[str, dict[str, np.ndarray]]  # by systematic and side
+_Verdicts = defaultdict[tuple[str, bool], defaultdict[int, Verdicts]]  # by channel and class
 
 
 @dataclass
@@ -24,26 +26,42 @@ class Filled:
     """`raw` has the variations before smoothing, by channel."""
 
     templates: dict[str, Template]
+    places: dict[str, np.ndarray]  # of the bins, along which a variation's slope is taken
     raw: dict[str, Variations] = field(default_factory=dict)
     # By systematic and side, each channel and template that lost some of a variation.
     treated: dict[tuple[str, str, Treatment], dict[str, list[str]]] = field(default_factory=dict)
 
 
 def fill(channels: Channels, binnings: Sequence[Binning]) -> list[Filled]:
-    """For each binning, in one pass over the tables."""
+    """For each binning, in one pass over the tables.
+
+    The first decides which parts of a variation are noise, so that all have the same nuisances.
+    """
     results = [
-        Filled({name: _nominal(channels, name, bins) for name, bins in binning.items()})
+        Filled(
+            {name: _nominal(channels, name, bins) for name, bins in binning.items()},
+            {n: _places(channels.nominal[n], bins, binnings[0][n]) for n, bins in binning.items()},
+        )
         for binning in binnings
     ]
     for reading in channels.readings:
         if reading.events == COLLISIONS or reading.variation:
             rows = channels.of(reading)
+            verdicts: _Verdicts = defaultdict(lambda: defaultdict(dict))
             for binning, result in zip(binnings, results, strict=True):
-                own = {name: rows[name] for name in rows if name in binning}
-                (_add_variation if reading.variation else _add_data)(
-                    channels, reading, own, binning, result
-                )
+                own = {name: _placed(rows[name], binning[name]) for name in rows if name in binning}
+                if reading.variation:
+                    _add_variation(channels, reading, own, binning, verdicts, result)
+                else:
+                    _add_data(own, result)
     return results
+
+
+def _places(rows: Rows, bins: Bins | FoldBins, first: Bins | FoldBins) -> np.ndarray:
+    """For each bin, the mean number of its rows' bins in the `first` binning."""
+    own = bins(rows)
+    own, theirs = own[own >= 0], first(rows)[own >= 0]
+    return np.bincount(own, theirs, len(bins)) / np.bincount(own, None, len(bins)).clip(1)
 
 
 def _placed(rows: Rows, bins: Bins | FoldBins) -> Rows:
@@ -61,32 +79,33 @@ def _nominal(channels: Channels, name: str, bins: Bins | FoldBins) -> Template:
     return Template(edges, sums, covariances, channels.is_signal, None, {})
 
 
-def _add_data(
-    channels: Channels, reading: Reading, found: Mapping[str, Rows], binning: Binning, into: Filled
-) -> None:
+def _add_data(found: Mapping[str, Rows], into: Filled) -> None:
     for name, rows in found.items():
-        counts = np.bincount(_placed(rows, binning[name]).values, None, len(binning[name]))
+        counts = np.bincount(rows.values, None, len(into.places[name]))
         into.templates[name] = replace(into.templates[name], data=counts.astype(float))
 
 
 def _add_variation(
-    channels: Channels, reading: Reading, found: Mapping[str, Rows], binning: Binning, into: Filled
+    channels: Channels,
+    reading: Reading,
+    found: Mapping[str, Rows],
+    binning: Binning,
+    verdicts: _Verdicts,
+    into: Filled,
 ) -> None:
     assert reading.variation
     systematic, side = reading.variation
-    found, unvaried = (
-        {name: _placed(own[name], binning[name]) for name in found}
-        for own in (found, channels.nominal)
-    )
+    unvaried = {name: _placed(channels.nominal[name], binning[name]) for name in found}
     for name, (nominal, varied) in channels.changes(reading, found, unvaried).items():
         template = into.templates[name]
         before, after, noise, variances = _compared(nominal, varied, template.sums.shape)
         into.raw.setdefault(name, {}).setdefault(systematic, {})[side] = template.sums + (
             after - before
         )
-        for own in (channels.is_signal, ~channels.is_signal) if channels.model.fit.smooth else ():
-            parts = before[own], after[own], noise[own], variances[own]
-            after[own], treatments = smoothed_together(*parts)
+        for is_signal in (True, False) if channels.model.fit.smooth else ():
+            own = channels.is_signal == is_signal
+            parts = before[own], after[own], noise[own], variances[own], into.places[name]
+            after[own], treatments = smoothed_together(*parts, verdicts[name, is_signal])
             for title, treatment in zip(compress(channels.templates, own), treatments, strict=True):
                 if treatment != "kept":
                     places = into.treated.setdefault((systematic, side, treatment), {})

@@ -125,7 +125,7 @@ def _expected(fitter: Fitter, likelihood: Likelihood, held_out: Likelihood) -> d
     if quoted and crossed is not None and abs(quoted - crossed) > _OVERSTATED * crossed:
         fitter.warnings.append(
             f"The fit's significance is {quoted:.3g}, but {crossed:.3g} when each fold is binned by "
-            "the others. Quote the latter, or use fewer bins or more simulation."
+            "the others. Quote the lower, or use fewer bins or more simulation."
         )
     fitter.warnings += fitting.constraint_warnings(fitting.constraints(likelihood))
     fitter.warnings += fitting.bound_warnings(likelihood, band[2]) if band else []
