@@ -100,3 +100,10 @@ def test_a_variable_that_can_not_serve_is_refused(options, message, tmp_path):
 def test_shuffled_labels_teach_nothing(tmp_path):
     run = train(analysis(tmp_path, shuffle=True), tmp_path / "run", split="stratified", **TREES)
     assert run.metrics.auc == pytest.approx(0.5, abs=0.035)
+
+
+def test_a_sideband_says_that_it_goes_by_the_plain_score(tmp_path):
+    draw(3000, seed=9).to_parquet(tmp_path / "data.parquet")
+    path = analysis(tmp_path, '[samples.data]\nfiles = "data.parquet"\nrole = "data"\n')
+    run = train(path, tmp_path / "run", drawn=True, sideband=0.05, **TREES)
+    assert "with plain scores below" in (run.path / "report.html").read_text()

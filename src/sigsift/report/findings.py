@@ -36,6 +36,11 @@ class Findings:
     versions: dict[str, str]
     members_of: str | None  # the run that trained them, if it isn't this one
 
+    @property
+    def is_ranked(self) -> bool:
+        """Whether the score is a decorrelated or robust one, and so no probability."""
+        return bool(self.analysis.decorrelate or self.metrics.robustness.get("used"))
+
     def named(self, name: str) -> str:
         """What stands in figures for a region, an object or a group."""
         return titled(name, self.analysis.plots.titles.get(name))

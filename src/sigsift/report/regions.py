@@ -1,6 +1,7 @@
 """The figures of each region: collision data against the simulation."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,6 +20,8 @@ def region_panels(findings: Findings) -> Iterator[Panel]:
             continue
         stem, heading, subject = _names(findings, number, name, found)
         score = _stack(findings, found.score, None)
+        if found.below is not None and findings.is_ranked:
+            score = replace(score, title="Plain score")
         observed = "" if score.data is None else f"{score.data.sum():,.0f} events observed, and "
         caption = f"{subject}: {observed}a background of {amount(score.total.sum())} expected."
         yield Panel(stem, f"{caption} {_band(findings)}", stack_figure(score, heading))
@@ -34,11 +37,14 @@ def region_panels(findings: Findings) -> Iterator[Panel]:
 def _names(findings: Findings, number: int, name: str, found: Agreement) -> tuple[str, str, str]:
     """For the files, the legend and the caption."""
     if found.below is not None:
+        score = "plain score" if findings.is_ranked else "score"
         subject = (
-            f"The signal region's sideband, with scores below {found.below:.4g} and at most "
+            f"The signal region's sideband, with {score}s below {found.below:.4g} and at most "
             f"{100 * (findings.analysis.sideband or 0):g}% of the signal"
         )
-        return "sideband", f"Sideband: score < {found.below:.3g}", subject
+        if findings.is_ranked:
+            subject += " (the threshold doesn't hold for the score that predict writes)"
+        return "sideband", f"Sideband: {score} < {found.below:.3g}", subject
     is_control = name != SIGNAL_REGION
     subject = f"The control region {name}" if is_control else "The signal region, unblinded"
     return f"region-{number}", findings.named(name), subject

@@ -88,7 +88,7 @@ def _checks(findings: Findings) -> Iterator[Panel]:
         " ".join([caption, *verdicts]),
         checks.overtraining_figure([own.shapes if own else None for own in found.overtraining]),
     )
-    if not (findings.analysis.decorrelate or findings.metrics.robustness.get("used")):  # ranks
+    if not findings.is_ranked:
         weights = renormalise(events.weights, events.labels, np.ones(2))
         figure = checks.calibration_figure(events.scores, events.labels, weights, events.groups)
         caption = "On the diagonal, a score is the probability of signal with balanced classes."
