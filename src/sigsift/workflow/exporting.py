@@ -63,7 +63,7 @@ def export_cpp(
 
     cpp_header.check_name(name := cpp_header.DEFAULT_NAME if name is None else name)
     analysis, metrics = folder.manifest().analysis, contents.metrics(folder)
-    model, inputs = _deployed(analysis, bag), [*analysis.model_inputs, *analysis.parameters]
+    model, inputs = _deployed(analysis, bag), _inputs(analysis)
     header = cpp_header.build(model, name, inputs, _described(analysis, metrics, bag, hypothesis))
     checked: dict[str, Any] = {"agreeing": None, "largest_gap": None}
     checked["summary"] = (
@@ -97,6 +97,11 @@ def _deployed(analysis: Analysis, bag: Bag) -> "Deployed":
     )  # fmt: skip
 
 
+def _inputs(analysis: Analysis) -> list[str]:
+    """A parameter's name mustn't pass for a column's: both may be `mass`."""
+    return [*analysis.model_inputs, *(f"parameters.{name}" for name in analysis.parameters)]
+
+
 def _described(
     analysis: Analysis, metrics: Metrics, bag: Bag, hypothesis: str | None
 ) -> dict[str, Any]:
@@ -108,8 +113,8 @@ def _described(
         "missing": analysis.missing,
         "simulated": metrics.simulated,
     }
-    if analysis.decorrelate or analysis.parameters:
-        described["inputs"] = [*analysis.model_inputs, *analysis.parameters]
+    if (inputs := _inputs(analysis)) != analysis.features:
+        described["inputs"] = inputs
     if scan := analysis.hypotheses:
         described["hypotheses"] = {
             name: {"parameters": scan[name].parameters, "cut": cut}
