@@ -1,6 +1,7 @@
 """Signals with parameters: one model, and a score, a cut and a fit for each hypothesis."""
 
 import json
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,7 +15,9 @@ import sigsift
 from sigsift import InputError
 from sigsift.cli.main import main
 from sigsift.inference.scan import _excluded, is_within
+from sigsift.report.scan import limit_figure
 from sigsift.workflow.checking import check
+from sigsift.workflow.comparison import compare
 
 MASSES = (300, 400, 500, 700)
 
@@ -59,7 +62,14 @@ def test_a_value_out_of_range_warns_and_a_bad_one_is_refused(run, caplog):
     assert "outside" not in caplog.text
     run.predict(draw(10), at={"mass": 900}, jobs=1)
     assert "outside the trained range (mass 300 to 700)" in caplog.text
-    for at in ({}, {"m": 400}, {"mass": "heavy"}, {"mass": np.nan}, {"mass": 400, "width": 1}):
+    for at in (
+        {},
+        {"m": 400},
+        {"mass": "heavy"},
+        {"mass": np.nan},
+        {"mass": 1e300},
+        {"mass": 400, "width": 1},
+    ):
         with pytest.raises(InputError, match="mass=300"):
             run.predict(draw(10), at=at)
 
@@ -81,6 +91,7 @@ def test_the_command_and_the_exports_score_at_any_value(run, tmp_path):
     expected = np.genfromtxt(tmp_path / "o.csv", delimiter=",", names=True)["score"]
     rows = events[run.features].assign(mass=555)
     assert_allclose(exported_scores(run, rows, events.event, tmp_path), [expected] * 2, atol=1e-5)
+    assert '"parameters.mass"' in (tmp_path / "m.h").read_text()
 
 
 @pytest.mark.filterwarnings("ignore:jsonschema.RefResolver")
@@ -106,6 +117,7 @@ def test_the_excluded_range_ends_where_the_limit_crosses_1(run):
     assert_allclose(
         _excluded([(1, 2.0), (3, 0.5), (5, 2.0), (6, None), (7, 0.1)]), [[2, 4], [7, 7]]
     )
+    assert_allclose(_excluded([(10, 0.5), (1000, 2.0)]), [[10, 100]])
     assert _excluded([(1, 2.0)]) == [] and _excluded([(1, None)]) is None
 
 
@@ -158,6 +170,7 @@ def test_two_parameters_span_a_plane(tmp_path):
         ("parameters = { mass = 500 }", "", {}, "every signal needs"),
         ("mass = 500", "mass = 500, a = 1, b = 2", {}, "one or two"),
         ('role = "signal"', 'role = "signal"\ngroup = "z"', {}, "one template"),
+        ("mass = 500", "mass = 1e300", {}, "less than"),
         ("scale = 5000", "parameters = { mass = 1 }", {}, "only a signal"),
         ("", "", {"yields": (1, 2)}, "several hypotheses"),
         ("", "", {"decorrelate": "m"}, "`parameters` with `decorrelate`"),
@@ -200,7 +213,11 @@ def test_without_a_fit_no_other_hypothesis_stands_in(tmp_path):
     run = train(path := write(tmp_path, (300, 500)), tmp_path / "run", **TREES)
     with pytest.raises(InputError, match="Only a fit has templates of z500"):
         run.export("pyhf", tmp_path / "w.json", hypothesis="z500")
-    assert run.evaluate(path).auc == pytest.approx(run.metrics.auc)
+    assert (judged := run.evaluate(path)).auc == pytest.approx(run.metrics.auc)
+    assert list(judged.samples) == ["qcd", "z300"] and not judged.warnings
+    swapped = assess(run, tmp_path / "swapped", write(tmp_path, (500, 300)))
+    with pytest.raises(InputError, match="first hypothesis"):
+        compare([run.path, swapped.path], write(tmp_path, (300, 500)))
     with pytest.raises(InputError, match="no sample of z300"):
         run.evaluate(write(tmp_path / "other", [500]), rescale=False)
     path.write_text(path.read_text().replace("mass = 300", "mass = 900"))
@@ -217,3 +234,30 @@ def test_a_limit_whose_band_is_unbounded_still_counts(run, tmp_path):
     assert fit["limit"] < 1 and fit["limit_band"][-1] is None
     assert len(new.metrics.scan["excluded"][0]["expected"]) == 1
     assert new.export("pyhf", tmp_path / "w.json", hypothesis="z400")["expected_significance"] > 2
+
+
+@pytest.mark.parametrize("keys", ["parameters = {{ mass = {} }}", ""])
+def test_shape_only_keeps_the_yield_of_every_hypothesis(keys, tmp_path):
+    tables = '[systematics.s]\nshape_only = true\nup.factor = "1 + m / 500"\n'
+    path = write(tmp_path, (300, 700), "", tables + '[fit]\nsignals = "separate"', keys)
+    run = train(path, tmp_path / "run", **TREES)
+    for name in ("qcd", "z300", "z700"):
+        friend = run.predict(tmp_path / f"{name}.parquet", weights=True, variations=True, jobs=1)
+        assert friend.weight_s_up.sum() == pytest.approx(friend.weight.sum())
+        assert friend.weight_s_up.abs().std() > 0
+
+
+def test_once_unblinded_the_figure_and_the_range_expect_the_fitted_background(run, tmp_path):
+    draw(7000, seed=9).to_parquet(tmp_path / "data.parquet")
+    data = '[samples.data]\nfiles = "data.parquet"\nrole = "data"\n[fit]\nbins = 4'
+    path = write(tmp_path, MASSES, tables=data, untrained=[400])
+    path.write_text(path.read_text().replace("scale = 5000", "scale = 5000\nfloating = true"))
+    with mock.patch("sigsift.report.scan.limit_figure", wraps=limit_figure) as drawn:
+        blind = assess(run, tmp_path / "blind", path)
+        seen = assess(blind, tmp_path / "seen", unblind=True, drawn=True)
+    fits = seen.metrics.fit.values()
+    bands = np.array([fit["observed"]["limit_band"] for fit in fits])
+    assert (bands[:, 2] > 1.1 * np.array([fit["limit"] for fit in fits])).all()
+    assert_allclose(drawn.call_args.args[2], bands)
+    [[_, stop]] = seen.metrics.scan["excluded"][0]["expected"]
+    assert np.interp(stop, MASSES, np.log(bands[:, 2])) == pytest.approx(0, abs=1e-9)

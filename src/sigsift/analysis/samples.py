@@ -54,6 +54,10 @@ def weight_sum(value: Any) -> Any:
 SumOfWeights = Annotated[Positive | WeightSum | None, BeforeValidator(weight_sum)]
 
 
+MAX_PARAMETER = 1e30  # a model's inputs are float32
+_Parameter = Annotated[FiniteFloat, Field(gt=-MAX_PARAMETER, lt=MAX_PARAMETER)]
+
+
 class Sample(Section):
     """One process, or the collision data."""
 
@@ -83,7 +87,7 @@ class Sample(Section):
     """Samples of a group are one class, one template and one colour. By default its own name."""
     floating: bool = False
     """Whether the fit frees the normalisation of its group."""
-    parameters: dict[str, Annotated[FiniteFloat, BeforeValidator(not_boolean)]] = {}
+    parameters: dict[str, Annotated[_Parameter, BeforeValidator(not_boolean)]] = {}
     """A signal's one or two, such as its mass. Each distinct set of values is a hypothesis."""
 
     def scaled_like(self, other: "Sample") -> Self:

@@ -1,5 +1,6 @@
 """The assess stage for each hypothesis: its cut, and its fit."""
 
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,7 +14,7 @@ from sigsift.inference.channels import Channels
 from sigsift.inference.decorrelation import decorrelated, sculpting_warnings
 from sigsift.inference.discriminants import Discriminant
 from sigsift.inference.inspection import Inspection
-from sigsift.inference.metrics import sample_table, thin_sample_warnings, without_nan
+from sigsift.inference.metrics import Metrics, sample_table, without_nan
 from sigsift.inference.robustness import efficient
 from sigsift.inference.scan import scan_of, scan_warnings
 from sigsift.inference.tables import (
@@ -70,6 +71,7 @@ def assess_hypotheses(
         own = _Without(tables, np.isin(scoring.sample_names, criteria.left_out(name)))
         scored = replace(scoring, discriminant=criteria.discriminant_of(name, shared))
         results[name] = assess(scored, own, inspection, criteria, None if results else approved)
+        results[name].metrics.drop_samples(criteria.left_out(name))
 
     first = results[names[0]]
     metrics, fits = first.metrics, {}
@@ -86,7 +88,7 @@ def assess_hypotheses(
             "serve the single cut only."
         )
     if len(criteria.signals) > 1:
-        _list_every_sample(first, scoring, judged)
+        _list_every_sample(first, [own.metrics for own in results.values()], scoring, judged)
         every = agreements(scoring, tables, first.discriminant)
         first = replace(first, assessment=replace(first.assessment, agreements=every))
     for name, result in results.items():
@@ -137,11 +139,14 @@ def _discriminant(
     }
 
 
-def _list_every_sample(result: Result, scoring: Scoring, table: ScoreTable) -> None:
+def _list_every_sample(
+    result: Result, others: list[Metrics], scoring: Scoring, table: ScoreTable
+) -> None:
     """The other hypotheses' signals have yields at this cut too, but it isn't meant for them."""
     metrics = result.metrics
+    for name, sides in metrics.shape_factors.items():
+        for side in sides:
+            sides[side] = dict(ChainMap(*(own.shape_factors[name][side] for own in others[::-1])))
     events, cut = table.scored(table.scores(result.discriminant)), result.assessment.cut
-    absent = {name: row for name, row in metrics.samples.items() if not row["events"]}
-    metrics.warnings = [w for w in metrics.warnings if w not in thin_sample_warnings(absent)]
     passed = None if cut is None else passes(events.scores, cut)
     metrics.samples = sample_table(events, scoring.sample_names, passed)

@@ -1,6 +1,7 @@
 """The figures of a training or an evaluation, and how they read in words."""
 
 import math
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -60,6 +61,14 @@ class Metrics:
         """Of each hypothesis."""
         rows = self.fit or self.scan.get("hypotheses", {})
         return {name: row["cut"] for name, row in rows.items()} or {ONE_SIGNAL: self.cut}
+
+    def drop_samples(self, names: Collection[str]) -> None:
+        """Forget the signals of other hypotheses, which weren't among the events."""
+        thin = thin_sample_warnings({n: self.samples.pop(n) for n in names if n in self.samples})
+        self.warnings = [warning for warning in self.warnings if warning not in thin]
+        for sides in self.shape_factors.values():
+            for side, factors in sides.items():
+                sides[side] = {name: own for name, own in factors.items() if name not in names}
 
     def as_dict(self) -> dict[str, Any]:
         """Plain values, with None for what is undefined."""

@@ -1,6 +1,6 @@
 """The figures of a scan: each hypothesis's, and where the signal is excluded."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 Figures = dict[str, Any]
 
 _TOLERATED_LOSS = 0.08  # of the AUC's lead over chance, without a point
+_LINEAR_SPAN = 50
 
 
 def scan_of(
@@ -65,23 +66,34 @@ def lines_of(rows: Mapping[str, Figures]) -> list[tuple[dict[str, float], dict[s
     return [(dict(fixed), line) for fixed, line in lines.items()]
 
 
+def band_of(fit: Figures) -> list[float | None]:
+    """The expected limits from −2σ to +2σ. Once unblinded, they are of the fitted background."""
+    return (fit["observed"] or fit)["limit_band"] or [None] * 5
+
+
 def _limit(fit: Figures, kind: str) -> float | None:
-    return fit["limit"] if kind == "expected" else (fit["observed"] or {}).get("limit")
+    return band_of(fit)[2] if kind == "expected" else (fit["observed"] or {}).get("limit")
+
+
+def is_logarithmic(values: Collection[float]) -> bool:
+    """Whether a parameter spans so much that it is drawn, and interpolated, by its logarithm."""
+    return max(values) > _LINEAR_SPAN * min(values) > 0
 
 
 def _excluded(limits: list[tuple[float, float | None]]) -> list[list[float]] | None:
-    """The ranges in which the limit is below 1, with its logarithm linear between the points.
+    """The ranges in which the limit is below 1, with the straight lines of its figure.
 
     No range reaches past the scan, or across a point whose fit has failed.
     """
     if not any(limit for _, limit in limits):
         return None
-    ranges: list[list[float]] = []
+    ranges, is_log = list[list[float]](), is_logarithmic([value for value, _ in limits])
     for (start, before), (stop, after) in pairwise([(0.0, None), *limits]):
         was, now = (bool(limit and limit < 1) for limit in (before, after))
         crossing = None
         if before and after and was != now:
-            crossing = float(start + (stop - start) * np.log(before) / np.log(before / after))
+            share = float(np.log(before) / np.log(before / after))
+            crossing = start * (stop / start) ** share if is_log else start + (stop - start) * share
         if now and not was:
             ranges.append([stop if crossing is None else crossing, stop])
         elif was and (now or crossing is not None):
@@ -116,7 +128,10 @@ def scan_sentences(scan: Figures) -> Iterator[str]:
         name, at = next(iter(next(iter(rows.values()))["parameters"])), described(line["at"])
         for kind in ("observed", "expected"):
             if (ranges := line[kind]) is not None:
-                found = " and ".join(f"from {low:.4g} to {high:.4g}" for low, high in ranges)
+                found = " and ".join(
+                    f"from {low:.4g} to {high:.4g}" if low < high else f"at {low:.4g}"
+                    for low, high in ranges
+                )
                 end = (
                     ", where the scan ends"
                     if ranges and ranges[-1][1] == max(values.values())
@@ -132,6 +147,6 @@ def scan_sentences(scan: Figures) -> Iterator[str]:
         yield f"{name} ({described(row['parameters'])}{unseen}): AUC {row['auc']:.4f}{cut}."
     if check := scan["interpolation"]:
         yield (
-            f"Interpolation: at {described(check['parameters'])} the first member has an AUC of "
+            f"Interpolation, in training: at {described(check['parameters'])} the first member has an AUC of "
             f"{check['auc']:.4f}, and {check['auc_without']:.4f} if trained without that signal."
         )

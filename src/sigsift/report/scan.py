@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from sigsift.analysis.hypotheses import described
-from sigsift.inference.scan import lines_of
+from sigsift.inference.scan import band_of, is_logarithmic, lines_of
 from sigsift.report.findings import Findings
 from sigsift.report.style import SIGNAL, Panel, log_scale, plain, single
 
@@ -20,19 +20,23 @@ def scan_panels(findings: Findings) -> Iterator[Panel]:
     rows, fits = scan["hypotheses"], findings.metrics.fit
     title, lines = findings.title(findings.analysis.parameters[0]), lines_of(rows)
     for number, (fixed, line) in enumerate(lines, 1):
-        if not any(fits and fits[name]["limit_band"] for name in line):
+        if not any(fits and band_of(fits[name])[2] for name in line):
             continue
         names = list(line)
         sizes = [rows[name]["cross_section"] for name in names]
         observed = [(fits[name]["observed"] or {}).get("limit") or np.nan for name in names]
-        bands = np.array([fits[name]["limit_band"] or [None] * 5 for name in names], float)
+        bands = np.array([band_of(fits[name]) for name in names], float)
         values, theory = np.array(list(line.values())), np.array(sizes) if all(sizes) else None
-        figure = limit_figure(title, values, bands, np.array(observed), theory)
+        figure = limit_figure(
+            title, values, bands, np.array(observed), theory, plain(described(fixed))
+        )
         unit = "cross-section, in the unit of the samples' own" if all(sizes) else "signal strength"
         caption = (
             f"The 95% CLs limit on the {unit}{f', for {described(fixed)}' if fixed else ''}. "
             "The signal is excluded where the limit lies below the red line."
         )
+        if any(fits[name]["observed"] for name in names):
+            caption += " The expected limits are of the background as it is fitted to the data."
         yield Panel(f"limit-{number}" if fixed else "limit", caption, figure)
 
     figure, axes = single(title, "AUC")
@@ -59,6 +63,7 @@ def limit_figure(
     bands: np.ndarray,
     observed: np.ndarray,
     cross_sections: np.ndarray | None,
+    heading: str,
 ) -> Figure:
     """`bands` has the shape (values, 5), from −2σ to +2σ. All limits are on the strength."""
     theory = np.ones(len(values)) if cross_sections is None else cross_sections
@@ -71,6 +76,10 @@ def limit_figure(
     bands[:, 3:] = np.nan_to_num(bands[:, 3:], nan=top)  # unbounded; a failed fit leaves a gap
     axes.fill_between(values, bands[:, 0], bands[:, 4], color=_TWO_SIGMA, label="Expected ± 2σ")
     axes.fill_between(values, bands[:, 1], bands[:, 3], color=_ONE_SIGMA, label="Expected ± 1σ")
+    is_known = np.pad(~np.isnan(bands[:, 2]), 1)
+    alone = is_known[1:-1] & ~is_known[:-2] & ~is_known[2:]
+    for edges, colour in ((bands[alone, ::4], _TWO_SIGMA), (bands[alone, 1::2], _ONE_SIGMA)):
+        axes.vlines(values[alone], *edges.T, colour, linewidth=14, zorder=1)
     axes.plot(values, bands[:, 2], "k.--", label="Expected")
     if not np.isnan(observed).all():
         axes.plot(values, observed, "ko-", label="Observed")
@@ -78,9 +87,9 @@ def limit_figure(
     log_scale(axes, low / 1.5, top)
     axes.set_xscale(_scale_of(values))
     axes.margins(x=0)
-    axes.legend(loc="upper right", ncols=2, fontsize=10)
+    axes.legend(loc="upper right", ncols=2, fontsize=10, title=heading)
     return figure
 
 
 def _scale_of(values: np.ndarray) -> str:
-    return "log" if values.max() > 50 * values.min() > 0 else "linear"
+    return "log" if is_logarithmic(values.tolist()) else "linear"

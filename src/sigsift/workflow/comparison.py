@@ -103,12 +103,17 @@ def compare(
         if page.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"The page is HTML, so end {page} in .html.")
     runs = [Run(path) for path in paths]
+    if len({point for run in runs for point in run.analysis.points[:1]}) > 1:
+        raise InputError(
+            "A scan is compared by its first hypothesis, and these runs' differ. List the same "
+            "signal first in each analysis.toml, and assess them anew."
+        )
     if page is not None:
         for run in runs:
             run.check_output(page)
     entries = [_stored(run) if data is None else _evaluated(run, data) for run in runs]
     for entry in entries[1:]:
-        _check_same_events(entries[0], entry)
+        _check_same_events(entries[0], entry, data is None)
     significance, resamples = runs[0].folder.manifest().significance, resamples or PAIRED_RESAMPLES
     if len({run.folder.manifest().significance for run in runs}) > 1:
         logger.warning(
@@ -171,7 +176,7 @@ def _evaluated(run: Run, data: Any) -> Entry:
     )
 
 
-def _check_same_events(first: Entry, other: Entry) -> None:
+def _check_same_events(first: Entry, other: Entry, are_own: bool) -> None:
     a, b = first.events, other.events
     if len(a.labels) != len(b.labels):
         reason = f"{len(a.labels):,} against {len(b.labels):,}"
@@ -181,7 +186,11 @@ def _check_same_events(first: Entry, other: Entry) -> None:
         reason = "their weights differ"
     else:
         return
-    raise InputError(
-        f"{first.name} and {other.name} were measured on different events ({reason}). "
+    advice = (
         "Train both on the same events, or compare them on others with --data."
+        if are_own
+        else "Each reads them with its own selection, id and yields, so give both the same."
+    )
+    raise InputError(
+        f"{first.name} and {other.name} were measured on different events ({reason}). {advice}"
     )

@@ -11,6 +11,7 @@ import numpy as np
 
 from sigsift.analysis.hypotheses import Point, described
 from sigsift.analysis.paths import is_relative
+from sigsift.analysis.samples import MAX_PARAMETER
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.toml_file import is_analysis_file
 from sigsift.cleanup import scratch_folder
@@ -274,7 +275,7 @@ def point_of(at: Mapping[str, Any], analysis: Analysis, trained: Sequence[Point]
         point = tuple(float(at[name]) for name in names)
     except (KeyError, TypeError, ValueError):
         point = ()
-    if len(point) != len(at) or not point or not np.isfinite(point).all():
+    if len(point) != len(at) or not point or not (np.abs(point) < MAX_PARAMETER).all():
         example = described(dict(zip(names, trained[0], strict=True)))
         raise InputError(
             f"--at takes a number for each parameter, as in {example}, but got {dict(at)}."

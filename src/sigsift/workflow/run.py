@@ -13,7 +13,7 @@ from sigsift.errors import InputError, check_choice
 from sigsift.events import Events
 from sigsift.higgsml import layout as higgsml
 from sigsift.inference.classes import confusion
-from sigsift.inference.metrics import FigureOfMerit, Metrics, measure, thin_sample_warnings
+from sigsift.inference.metrics import FigureOfMerit, Metrics, measure
 from sigsift.reading.opening import open_source
 from sigsift.reading.source import Source
 from sigsift.runs import contents
@@ -164,8 +164,7 @@ class Run:
         if classes := self.bag.classes.shown:
             groups = self.analysis.groups
             metrics.confusion = confusion(scored, outputs, events.sample_names, groups, classes)
-        absent = {name: row for name, row in metrics.samples.items() if not row["events"]}
-        metrics.warnings = [w for w in metrics.warnings if w not in thin_sample_warnings(absent)]
+        metrics.drop_samples(self._manifest.criteria.left_out(next(iter(self.metrics.cuts))))
         if (text := self.analysis.decorrelate) and events.variable is not None:
             metrics.sculpting = {text: sculpting(scored, events.variable, self.cut)}
         metrics.warnings += self.bag.leak_warnings(events)
