@@ -261,3 +261,15 @@ def test_once_unblinded_the_figure_and_the_range_expect_the_fitted_background(ru
     assert_allclose(drawn.call_args.args[2], bands)
     [[_, stop]] = seen.metrics.scan["excluded"][0]["expected"]
     assert np.interp(stop, MASSES, np.log(bands[:, 2])) == pytest.approx(0, abs=1e-9)
+
+
+def test_every_hypothesis_has_its_warnings_and_keeps_its_cut_when_unblinded(run, tmp_path):
+    draw(5000, seed=9).to_parquet(tmp_path / "data.parquet")
+    data = '[samples.data]\nfiles = "data.parquet"\nrole = "data"'
+    path = write(tmp_path, MASSES, tables=data, untrained=[400])
+    draw(8, 400).to_parquet(tmp_path / "z400.parquet")
+    blind = assess(run, tmp_path / "blind", path)
+    assert any(w.startswith("For z400: The sample 'z400' has few") for w in blind.metrics.warnings)
+    path.write_text(path.read_text().replace("scale = 5000", 'scale = 5000\nweight = "w * exp(2 * x)"'))
+    assert assess(blind, tmp_path / "seen", path, unblind=True).metrics.cuts == blind.metrics.cuts
+    assert assess(blind, tmp_path / "anew", path).metrics.cuts["z500"] != blind.metrics.cuts["z500"]

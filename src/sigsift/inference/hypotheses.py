@@ -70,12 +70,16 @@ def assess_hypotheses(
     for name in names:
         own = _Without(tables, np.isin(scoring.sample_names, criteria.left_out(name)))
         scored = replace(scoring, discriminant=criteria.discriminant_of(name, shared))
-        results[name] = assess(scored, own, inspection, criteria, None if results else approved)
-        results[name].metrics.drop_samples(criteria.left_out(name))
+        result = assess(scored, own, inspection, criteria, None if results else approved)
+        if approved and (cut := approved.metrics.cuts.get(name)) not in (None, result.metrics.cut):
+            result = assess(scored, own, inspection, replace(criteria, cut=cut))
+        result.metrics.drop_samples(criteria.left_out(name))
+        results[name] = result
 
     first = results[names[0]]
     metrics, fits = first.metrics, {}
     metrics.robustness = robustness
+    common = set.intersection(*(set(own.metrics.warnings) for own in results.values()))
     metrics.warnings += [
         f"The signal {name!r} has no events in the signal region, so it has no "
         f"{'fit' if criteria.fit else 'figures'}."
@@ -92,7 +96,8 @@ def assess_hypotheses(
         every = agreements(scoring, tables, first.discriminant)
         first = replace(first, assessment=replace(first.assessment, agreements=every))
     for name, result in results.items():
-        warnings = list(sculpting_warnings(result.metrics.sculpting, criteria.decorrelated))
+        warnings = [w for w in result.metrics.warnings if name != names[0] and w not in common]
+        warnings += sculpting_warnings(result.metrics.sculpting, criteria.decorrelated)
         if criteria.fit:
             from sigsift.inference.fit import fit_hypothesis  # pyhf is slow to import
 
