@@ -145,6 +145,15 @@ def test_it_takes_no_blind_row():
         check("analysis.toml")
 
 
+def test_evaluate_takes_no_row_that_the_run_kept_blind():
+    top = f'{ID}\nselect = "a > -1"'
+    run = train(data=describe(top, more=FAKES))
+    assert run.evaluate("analysis.toml").samples["fakes"]["events"]
+    opened = FAKES.replace('"!tight"', '"b > 0"').replace('"tight"', '"tight && b <= 0"')
+    with pytest.raises(InputError, match="'fakes' would take events of the blind"):
+        run.evaluate(describe(top, more=opened, name="other.toml"))
+
+
 def test_a_systematic_of_all_samples_says_that_it_varies_collision_data():
     describe(f'{ID}\nselect = "a > -1"', more=FAKES.replace('samples = "fakes"', ""))
     assert any("also varies 'fakes'" in w for w in check("analysis.toml").warnings)

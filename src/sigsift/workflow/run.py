@@ -14,6 +14,8 @@ from sigsift.events import Events
 from sigsift.higgsml import layout as higgsml
 from sigsift.inference.classes import confusion
 from sigsift.inference.metrics import FigureOfMerit, Metrics, measure
+from sigsift.reading.blinding import kept_blind
+from sigsift.reading.input_files import InputFiles
 from sigsift.reading.opening import open_source
 from sigsift.reading.source import Source
 from sigsift.runs import contents
@@ -178,6 +180,8 @@ class Run:
             item.table.find(name) for item in source.inputs for name in self.analysis.id_columns
         ):
             source = source.changed(id=[])
+        if blind := self._manifest.blind:
+            source = kept_blind(source, blind, InputFiles.of(source.inputs).checksums)
         yields = self._manifest.yields if rescale else None
         events = read_like_run(source, self.bag.split.routes, yields)
         first, criteria = next(iter(self.metrics.cuts)), self._manifest.criteria
