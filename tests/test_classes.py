@@ -320,3 +320,11 @@ def test_a_binary_run_may_change_its_groups():
     with pytest.raises(InputError, match="judged differently: samples.ttbar.group"):
         train(data=describe({}, classes="binary"), resume=True)
     assert assess(run, "new", "analysis.toml").scores.equals(run.scores)
+
+
+def test_the_confusion_has_a_row_for_each_separate_signal():
+    path = Path(describe(more='[fit]\nsignals = "separate"\nbins = 2'))
+    second = '[samples.wjets]\nrole = "{}"'
+    path.write_text(path.read_text().replace(second.format("background"), second.format("signal")))
+    metrics = train(data=path).metrics
+    assert len(metrics.fit) == 2 and set(metrics.confusion) == set(CLASSES)

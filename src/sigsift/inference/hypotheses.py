@@ -11,6 +11,7 @@ from sigsift.analysis.hypotheses import ONE_SIGNAL
 from sigsift.inference.agreement import agreements
 from sigsift.inference.assessment import Criteria, Result, Tables, assess
 from sigsift.inference.channels import Channels
+from sigsift.inference.classes import confusion
 from sigsift.inference.decorrelation import decorrelated, sculpting_warnings
 from sigsift.inference.discriminants import Discriminant
 from sigsift.inference.inspection import Inspection
@@ -155,3 +156,6 @@ def _list_every_sample(
     events, cut = table.scored(table.scores(result.discriminant)), result.assessment.cut
     passed = None if cut is None else passes(events.scores, cut)
     metrics.samples = sample_table(events, scoring.sample_names, passed)
+    if groups := scoring.true_classes:
+        names, classes = scoring.sample_names, scoring.classes
+        metrics.confusion = confusion(events, table.outputs, names, groups, classes)
