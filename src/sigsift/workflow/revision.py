@@ -10,13 +10,17 @@ from sigsift.analysis.section import Section
 from sigsift.analysis.settings import ASSESSED_SETTINGS, Settings
 from sigsift.analysis.toml_file import is_analysis_file
 from sigsift.errors import InputError
+from sigsift.inference.channels import FitModel
 from sigsift.runs.manifest import Manifest, Selection, Stated, differences
 from sigsift.workflow import searches
 from sigsift.workflow.options import Options, overridden, read_stated, sorted_options
 
 logger = logging.getLogger(__name__)
 
-_NORMALISING_KEYS = {"weight", "scale", "cross_section", "floating"}
+_MODELLING_KEYS = {
+    "fit", "regions", "systematics", "luminosity", "weight", "yields", "define", "collections",
+    "friends",
+}  # fmt: skip
 _LEARNED_KEYS = {"features", "ignore", "objects", "missing", "id", "label", "signal", "decorrelate"}
 _OWN_TO_A_FILE = {"files", "samples", "luminosity", "regions", "systematics"}  # never options
 _WHERE_IT_RAN = {"device", "stream"}
@@ -107,6 +111,7 @@ def check_approved(parent: Manifest, revision: Revision, is_validated: bool) -> 
             "cut": settings.cut,
             "hypotheses": [described(own.parameters) for own in analysis.hypotheses.values()],
             "fit": fit and fit.model_dump(),
+            "separate signals": _separate_signals(analysis) if fit else [],
             "validation": "given" if validated else None,
         }
 
@@ -117,11 +122,25 @@ def check_approved(parent: Manifest, revision: Revision, is_validated: bool) -> 
             f"--unblind keeps the run's selection, cut and bins, but {'; '.join(changes[:6])}. "
             "Assess that change blind first, and then unblind the new run."
         )
-    keys = {"fit", "regions", "systematics", "luminosity", "weight", "yields"}
-    stated = parent.stated.analysis if parent.stated else parent.analysis
-    before, after = (own.model_dump(include=keys) for own in (parent.analysis, revision.analysis))
-    for name in stated.samples.keys() & revision.analysis.samples.keys():
-        for found, own in ((before, stated), (after, revision.analysis)):
-            found[f"samples.{name}"] = own.samples[name].model_dump(include=_NORMALISING_KEYS)
+    before = _modelled(parent.unscaled, parent.settings)
+    after = _modelled(revision.analysis, revision.settings)
     if changes := list(differences(before, after)):
         logger.warning("This wasn't assessed blind before unblinding: %s.", "; ".join(changes[:6]))
+
+
+def _separate_signals(analysis: Analysis) -> list[str]:
+    """Each has a cut and bins under its name, and the first has the run's."""
+    model = FitModel.of(analysis, 0)
+    if model is None or len(model.hypotheses) == 1:
+        return []
+    return [f"{name} = {' + '.join(model.signal_samples(name))}" for name in model.hypotheses]
+
+
+def _modelled(analysis: Analysis, settings: Settings) -> dict[str, Any]:
+    """What decides the expectation that the data are set against."""
+    simulated = {name: own for name, own in analysis.samples.items() if own.role != "data"}
+    return analysis.model_dump(include=_MODELLING_KEYS) | {
+        "background_uncertainty": settings.background_uncertainty,
+        "the simulation": sorted(simulated),
+        "samples": {n: own.model_dump(exclude={"label"}) for n, own in simulated.items()},
+    }
