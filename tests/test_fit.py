@@ -15,7 +15,7 @@ import uproot
 from toy_analysis import SYSTEMATICS, assess, collisions, draw, train, write_analysis
 
 import sigsift
-from sigsift.errors import FitError
+from sigsift.errors import FitError, InputError
 from sigsift.inference.smoothing import smoothed_together
 
 REGIONS = '[regions]\ncontrol = "iso >= 1 && m < 100"\ncheck = "iso >= 1 && m >= 100"\n'
@@ -356,8 +356,76 @@ def test_a_systematic_may_move_the_fits_variable_alone(here):
     assert not any("changes no" in text for text in run.metrics.warnings)
 
 
-def test_unblinding_names_what_was_not_seen_blind(changed, caplog):
+def test_unblinding_the_same_analysis_draws_no_warning(run, analysis, changed, caplog, tmp_path):
     changed(unblind=True)
+    assess(assess(run, tmp_path / "cut", cut=0.5), tmp_path / "seen", unblind=True)
+    assess(run, tmp_path / "named", analysis, unblind=True)
     assert "assessed blind" not in caplog.text
-    changed(sample_key("top", "scale = 3"), unblind=True)
-    assert "wasn't assessed blind before unblinding: samples.top.scale" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("pairs", "options", "named"),
+    [
+        ([sample_key("top", "scale = 3")], {}, "samples.top.scale"),
+        ([sample_key("top", 'group = "t"')], {}, "samples.top.group"),
+        ([('"top.parquet"', '"fewer.parquet"')], {}, "samples.top.files"),
+        ([], {"background_uncertainty": 0.3}, "background_uncertainty"),
+    ],
+)
+def test_unblinding_names_what_was_not_seen_blind(pairs, options, named, analysis, changed, caplog):
+    pd.read_parquet(analysis.with_name("top.parquet"))[:2000].to_parquet(
+        analysis.with_name("fewer.parquet")
+    )
+    changed(*pairs, unblind=True, **options)
+    assert f"wasn't assessed blind before unblinding: {named}" in caplog.text
+
+
+def test_unblinding_refuses_other_separate_signals(changed, analysis, tmp_path):
+    draw(1500, 1.5, 31).assign(w=0.08).to_parquet(analysis.with_name("second.parquet"))
+    second = '[samples.second]\nfiles = "second.parquet"\nrole = "signal"\ntrain = false\n'
+    separate = "[fit]", '[fit]\nsignals = "separate"'
+    first, last = ("[fit]", second + "[fit]"), ('[samples."top"]', second + '[samples."top"]')
+    blind = changed(separate, last)
+    for pairs in ([first], [], [last, sample_key("second", 'group = "higgs"')]):
+        with pytest.raises(InputError, match="separate signals"):
+            assess(blind, tmp_path / "seen", edited(analysis, "u", separate, *pairs), unblind=True)
+
+
+@pytest.mark.parametrize(
+    "part", ["edges = [0.6, 1]", 'bins = 1\ncategories = { top = "score >= 0.6" }']
+)
+def test_shape_only_keeps_the_regions_yield_and_not_that_of_the_bins(part, changed, tmp_path):
+    tilt = '[systematics.tilt]\nshape_only = true\nup.factor = "exp(x / 3)"\n'
+    run = changed((FIT, f"{tilt}[fit]\nsmooth = false\n{part}\n"), cut=0.6)
+    (channel,) = (
+        c for c in exported(run, tmp_path)["channels"] if c["name"] in ("top", "signal region")
+    )
+    varied = sum(
+        modifier["data"]["hi_data"][0]
+        for sample in channel["samples"]
+        for modifier in sample["modifiers"]
+        if modifier["name"] == "alpha_tilt" and sample["name"] != "higgs"
+    )
+    assert varied == pytest.approx(run.metrics.systematics["tilt"]["up"]["background"])
+
+
+def test_a_category_sees_missing_as_a_selection_does(here):
+    tables = '[fit]\nvariable = "n"\nbins = 1\ncategories = { low = "n < 1 && score >= 0", rest = "true" }\n'
+    path = write_analysis(Path("in"), "missing = -999\n" + tables)
+    for file in Path("in").glob("*.parquet"):
+        frame = pd.read_parquet(file)
+        frame.assign(n=np.where(frame.y < 0, -999, frame.x)).to_parquet(file)
+    top, run = pd.read_parquet("in/top.parquet").query("iso < 1"), train(path, "run")
+    assert any("leave out" in text for text in run.metrics.warnings)  # the variable is undefined
+    path.write_text(path.read_text().replace('variable = "n"', 'variable = "score"'))
+    found = yields(exported(assess(run, "new", path), Path("in")))
+    assert found["low", "top"].sum() == pytest.approx(top.w[top.n < 1].sum())
+
+
+def test_a_control_regions_lost_events_and_a_clipped_side_are_told(changed):
+    big = '[systematics.big]\nsamples = "top"\nup.factor = 2.5\n'
+    run = changed((FIT, big + '[fit]\nvariable = "m"\nedges = [80, 100, 1000]\n'))
+    assert any("signal in the region 'control'" in text for text in run.metrics.warnings)
+    assert (
+        "'big' takes a yield in control below zero, where it counts as 0." in figures(run)["notes"]
+    )

@@ -270,6 +270,8 @@ def test_every_hypothesis_has_its_warnings_and_keeps_its_cut_when_unblinded(run,
     draw(8, 400).to_parquet(tmp_path / "z400.parquet")
     blind = assess(run, tmp_path / "blind", path)
     assert any(w.startswith("For z400: The sample 'z400' has few") for w in blind.metrics.warnings)
-    path.write_text(path.read_text().replace("scale = 5000", 'scale = 5000\nweight = "w * exp(2 * x)"'))
+    path.write_text(
+        path.read_text().replace("scale = 5000", 'scale = 5000\nweight = "w * exp(2 * x)"')
+    )
     assert assess(blind, tmp_path / "seen", path, unblind=True).metrics.cuts == blind.metrics.cuts
     assert assess(blind, tmp_path / "anew", path).metrics.cuts["z500"] != blind.metrics.cuts["z500"]

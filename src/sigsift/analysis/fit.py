@@ -41,7 +41,7 @@ class Fit(Section):
 
     @property
     def texts(self) -> list[str]:
-        """Its expressions."""
+        """Its variable, and then each category."""
         return [self.variable, *(() if self.categories == "class" else self.categories.values())]
 
     def edges_of(self, channel: str) -> list[float] | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,10 +15,22 @@ from sigsift.expressions.formula import Scope
 from sigsift.expressions.syntax import Name, Node, Run
 
 
-def stored_parts(fit: Fit | None) -> list[str]:
+class StoredParts(NamedTuple):
     """The largest parts of a fit's expressions that don't depend on the score."""
+
+    variable: list[str]  # taken like features
+    categories: list[str]  # taken like `select`, which sees the stored `missing`
+
+
+def stored_parts(fit: Fit | None) -> StoredParts:
+    """Without a fit there are none."""
+    texts = fit.texts if fit else []
+    return StoredParts(_parts_of(texts[:1]), _parts_of(texts[1:]))
+
+
+def _parts_of(texts: list[str]) -> list[str]:
     parts: list[str] = []
-    for text in fit.texts if fit else ():
+    for text in texts:
         try:
             run = syntax.parse(text)
             parts += _parts(run) if Name(SCORE) in syntax.walk(run) else [text]

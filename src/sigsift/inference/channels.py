@@ -136,7 +136,7 @@ class Channels:
             likeliest = table.outputs.argmax(1)
             return {name: likeliest == number for number, name in enumerate(self.scoring.classes)}
         return {
-            n: truth(evaluate(text, scores, table.fit_variables)) for n, text in categories.items()
+            n: truth(evaluate(text, scores, table.fit_categories)) for n, text in categories.items()
         }
 
     def region_of(self, channel: str) -> str:
@@ -144,18 +144,22 @@ class Channels:
         regions = {reading.region for reading in self.readings}
         return channel if channel in regions else SIGNAL_REGION
 
+    def yields(self, reading: Reading) -> np.ndarray:
+        """Each sample's, without the events that an earlier region takes."""
+        table, count = self.tables[reading], len(self.scoring.sample_names)
+        return np.bincount(table.samples, table.weights * table.is_first, count)
+
     def changes(
         self, reading: Reading, found: Mapping[str, Rows], nominal: Mapping[str, Rows]
     ) -> dict[str, tuple[Rows, Rows]]:
         """By channel, the rows of the samples that a variation moves, before and after it.
 
-        A `shape_only` one keeps each sample's yield in the `found` channels together.
+        A `shape_only` one keeps each sample's yield in the whole region, also outside the channels.
         """
-        names = self.scoring.sample_names
-        yields = np.zeros((2, len(names)))
-        for name, rows in found.items():
-            yields += [np.bincount(r.samples, r.weights, len(names)) for r in (nominal[name], rows)]
-        factors, pairs = reading.factors(names, *yields), {}
+        yields = np.ones((2, len(self.scoring.sample_names)))
+        if reading.shape_only:
+            yields[:] = self.yields(Reading(region=reading.region)), self.yields(reading)
+        factors, pairs = reading.factors(self.scoring.sample_names, *yields), {}
         for name, rows in found.items():
             before, after = (r[~np.isnan(factors[r.samples])] for r in (nominal[name], rows))
             pairs[name] = before, replace(after, weights=after.weights * factors[after.samples])

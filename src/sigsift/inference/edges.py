@@ -266,8 +266,8 @@ class EdgeChooser:
             thin = self.sparse(name) & present & ~channels.is_signal
             if thin.any() and len(bins[name]) > 1:
                 said.append(
-                    f"In {name!r}, {listed(map(repr, np.array(channels.templates, object)[thin]))} "
-                    f"has fewer than {SPARSE} effective events. Where it has none, the fit takes its "
-                    "yield as exactly 0; simulate more."
+                    f"The channel {name!r} has fewer than {SPARSE} effective events of "
+                    f"{listed(map(repr, np.array(channels.templates, object)[thin]))}. In a bin "
+                    "without any, the fit takes that yield as exactly 0; simulate more."
                 )
         return said

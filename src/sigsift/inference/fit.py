@@ -15,13 +15,13 @@ from sigsift.inference.filling import Filled, fill
 from sigsift.inference.fit_result import FitResult, FittedChannel, FittedTo, Prediction
 from sigsift.inference.fitting import Estimate, Fitter, Specs, likelihood_of
 from sigsift.inference.likelihood import Likelihood, in_numpy
-from sigsift.inference.tables import NOMINAL
+from sigsift.inference.tables import Reading
 from sigsift.inference.templates import Template
 from sigsift.stats.cuts import MIN_EFFECTIVE_EVENTS
 
 _OVERSTATED = 0.05
 _SMOOTHING_GAIN = 0.1
-_LOST = 0.01  # of a class's yield in the signal region
+_LOST = 0.01  # of a class's yield in a region
 _FIGURES = ("significance", "limit", "limit_band", "mu_error", "significance_held_out")
 
 
@@ -204,6 +204,10 @@ def _notes(filled: Filled) -> Iterator[str]:
             f"{', '.join(dict.fromkeys(own))} in {channel}" for channel, own in places.items()
         )
         yield f"{name!r}, {side}, is {treatment} for {where}."
+    for channel, own in filled.templates.items():
+        for name, sides in own.variations.items():
+            if ((np.array(workspace.both_sides(own.sums, sides)) < 0) & (own.sums >= 0)).any():
+                yield f"{name!r} takes a yield in {channel} below zero, where it counts as 0."
 
 
 def template_warnings(channels: Channels, filled: Filled) -> Iterator[str]:
@@ -233,20 +237,22 @@ def _moves(template: Template, sides: Mapping[str, np.ndarray]) -> bool:
 
 
 def _lost_rows(channels: Channels, filled: Filled) -> Iterator[str]:
-    table, names = channels.tables[NOMINAL], channels.scoring.sample_names
-    is_present = ~np.isin(names, channels.model.left_out(channels.hypothesis))[table.samples]
-    totals = np.bincount(table.labels, table.weights * is_present, 2)
-    kept = np.zeros(2)
-    for name, template in filled.templates.items():
-        if channels.region_of(name) == SIGNAL_REGION:
-            kept += np.bincount(template.is_signal, template.sums.sum(1), 2)
-    lost = 1 - np.divide(kept, totals, out=np.ones(2), where=totals > 0)
-    if (lost > _LOST).any():
-        shares = listed(
-            f"{share:.0%} of the {side}"
-            for side, share in zip(("background", "signal"), lost, strict=True)
-        )
-        yield (
-            f"The fit's bins leave out {shares} in the signal region: the events that no category "
-            "takes, or whose variable is undefined or beyond the edges."
-        )
+    names, is_signal = channels.scoring.sample_names, channels.scoring.is_signal
+    is_present = ~np.isin(names, channels.model.left_out(channels.hypothesis))
+    for region in dict.fromkeys(reading.region for reading in channels.readings):
+        totals = np.bincount(is_signal, channels.yields(Reading(region=region)) * is_present, 2)
+        kept = np.zeros(2)
+        for name, template in filled.templates.items():
+            if channels.region_of(name) == region:
+                kept += np.bincount(template.is_signal, template.sums.sum(1), 2)
+        lost = 1 - np.divide(kept, totals, out=np.ones(2), where=totals > 0)
+        if (lost > _LOST).any():
+            shares = listed(
+                f"{share:.0%} of the {side}"
+                for side, share in zip(("background", "signal"), lost, strict=True)
+            )
+            where = "the signal region" if region == SIGNAL_REGION else f"the region {region!r}"
+            yield (
+                f"The fit's bins leave out {shares} in {where}: the events that no category "
+                "takes, or whose variable is undefined or beyond the edges."
+            )

@@ -76,6 +76,7 @@ class ScoreTable:
     is_first: np.ndarray  # whether the row passes no earlier region
     variables: dict[str, np.ndarray] = field(default_factory=dict)  # by expression
     fit_variables: dict[str, np.ndarray] = field(default_factory=dict)
+    fit_categories: dict[str, np.ndarray] = field(default_factory=dict)
     by_members: dict[int, np.ndarray] = field(default_factory=dict)  # outputs after whole repeats
     whole_bag: np.ndarray | None = None  # the outputs of `predict`, where it ignores the folds
     inputs: list[Histogram] = field(default_factory=list)  # as far as collision data are shown

@@ -64,6 +64,11 @@ def negative_warnings(channel: str, sums: np.ndarray, samples: Sequence[str]) ->
     ]
 
 
+def both_sides(nominal: np.ndarray, sides: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    """Up, and down or else its mirror image."""
+    return [sides["up"], sides.get("down", 2 * nominal - sides["up"])]
+
+
 def _parameter(prefix: str, name: str) -> str:
     """pyhf splits a modifier's name at a slash."""
     return f"{prefix}_{name.replace('/', '%2F')}"
@@ -95,8 +100,7 @@ def channel(
     sums, errors = fitted(signed), np.sqrt(merged_variances(region.covariances, starts))
     shifts = {}
     for systematic, sides in region.variations.items():
-        up = binned(sides["up"])
-        down = binned(sides["down"]) if "down" in sides else 2 * signed - up
+        up, down = both_sides(signed, {side: binned(own) for side, own in sides.items()})
         shifts[systematic] = fitted(up), fitted(down)
     for number, sample in enumerate(samples):
         is_signal, nominal = region.is_signal[number], sums[number]

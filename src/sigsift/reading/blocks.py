@@ -47,7 +47,8 @@ class BlockReader:
     A `variation` shifts columns after the keys have been taken, so that a varied event keeps its
     fold. A control `region` takes the place of `select`, whose events it leaves out, as it does
     those of each of the `vetoes`. Unless `checked`, a bad value in a selected event passes.
-    Without `labelled`, an infinite feature is undefined.
+    Without `labelled`, an infinite feature is undefined. Features `as_stored` see `missing` as a
+    selection does.
     """
 
     def __init__(
@@ -63,13 +64,15 @@ class BlockReader:
         checked: bool = True,
         cut_flow: bool = False,
         weighted: bool = False,
+        as_stored: bool = False,
     ) -> None:
         self.item, self._table, self._missing = item, item.table, analysis.missing
         self._labelled, self._keyed, self._checked = labelled, keyed, checked
         sample = analysis.samples[item.sample] if item.sample else None
         self._wanted: dict[str, Kind] = {}
         self._analysis, self.language = analysis, Language(item.table, analysis)
-        self._features = [self._bind(text, undefined=True) for text in analysis.features]
+        self._features = [self._bind(text, undefined=not as_stored) for text in analysis.features]
+        self._as_stored = as_stored
         text = analysis.decorrelate
         self._variable = self._bind(text, undefined=True) if text else None
         self._select = self._bind_all(region or analysis.select)
@@ -253,7 +256,7 @@ class BlockReader:
                 values = scope.columns.get(expression.column or "")
                 if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind == "f":
                     row[:] = values  # a plain column needs no copy in float64
-                    if self._missing is not None:
+                    if self._missing is not None and not self._as_stored:
                         np.putmask(row, row == np.float32(self._missing), np.nan)
                 else:
                     row[:] = expression(scope)

@@ -61,7 +61,8 @@ def expression_warnings(source: Source, may_refuse: bool = True) -> list[str]:
 def _texts(analysis: Analysis, item: Input) -> dict[str, tuple[int, bool]]:
     """Each expression that is computed of an input: on which rows it matters, and if it is a cut."""
     sample = analysis.samples[item.sample] if item.sample else None
-    values = [*analysis.features, analysis.sculpt, *stored_parts(analysis.fit)]
+    fitted = stored_parts(analysis.fit)
+    values = [*analysis.features, analysis.sculpt, *fitted.variable, *fitted.categories]
     if not (sample and sample.role == "data"):
         values.append((sample and sample.weight) or analysis.weight)
         for systematic in analysis.systematics.values():

@@ -69,6 +69,7 @@ class EventReader:
         region: str | None = None,
         cut_flow: bool = False,
         checked: bool = True,
+        as_stored: bool = False,
     ) -> None:
         self._source, self._analysis, self._region = source, source.analysis, region
         self._collisions, self._variations = collisions, variations
@@ -87,6 +88,7 @@ class EventReader:
                 vetoes=source.vetoes,
                 cut_flow=cut_flow,
                 checked=checked,
+                as_stored=as_stored,
             )
             for number, item in enumerate(source.inputs)
             if item.sample in names or not samples
@@ -97,18 +99,16 @@ class EventReader:
         for block, events in self._blocks(into):
             yield events if block.passed.all() else events[block.passed]
 
-    def values(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
-        """Further expressions of the same rows, taken like features."""
+    def values(self, texts: Sequence[str], as_stored: bool = False) -> dict[str, np.ndarray]:
+        """Further expressions of the same rows, taken like features or else `as_stored`."""
         if not texts:
             return {}
-        parts = self.of_features(texts).parts()
-        columns = np.vstack([part.features for part in parts]).T
-        return dict(zip(texts, map(np.ascontiguousarray, columns), strict=True))
-
-    def of_features(self, texts: Sequence[str]) -> "EventReader":
-        """A reader of the same rows. Making it checks the expressions."""
         source = self._source.changed(features=list(texts), decorrelate=None)
-        return EventReader(source, False, self._collisions, self._variations, self._region)
+        reader = EventReader(
+            source, False, self._collisions, self._variations, self._region, as_stored=as_stored
+        )
+        columns = np.vstack([part.features for part in reader.parts()]).T
+        return dict(zip(texts, map(np.ascontiguousarray, columns), strict=True))
 
     def _blocks(self, into: np.ndarray | None = None) -> Iterator[tuple[Block, Events]]:
         end = 0

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -206,7 +207,7 @@ def check_fit_expressions(fit: Fit | None) -> None:
     """As far as that needs no file."""
     nothing = np.zeros(0, np.float32)
     for text in fit.texts if fit else ():
-        evaluate(text, nothing, dict.fromkeys(stored_parts(fit), nothing))
+        evaluate(text, nothing, dict.fromkeys(chain(*stored_parts(fit)), nothing))
 
 
 def _split_warnings(analysis: Analysis, keyed: bool) -> list[str]:

@@ -11,7 +11,6 @@ from sigsift.ensembles.members import Member, bag_outputs, out_of_fold, whole_ba
 from sigsift.ensembles.seen import LeakCheck
 from sigsift.ensembles.trained_folds import TrainedFolds
 from sigsift.events import Events
-from sigsift.expressions.scores import stored_parts
 from sigsift.folds import Split
 from sigsift.inference.tables import (
     COLLISIONS,
@@ -29,7 +28,7 @@ from sigsift.stats.fingerprints import Index, fingerprints, mixed
 from sigsift.storage.disk_rows import chunks_of
 from sigsift.workflow.dataset import Dataset
 from sigsift.workflow.spectra import InputFiller, sideband_of
-from sigsift.workflow.survey import parts_of
+from sigsift.workflow.survey import fit_values, parts_of
 
 
 @dataclass(frozen=True)
@@ -139,9 +138,11 @@ def score(
         table = earlier.get(reading)
         return scorer.knowing(table.signatures, table.outputs) if table else scorer
 
-    texts = stored_parts(dataset.source.analysis.fit)
-    nominal = _nominal(learned, dataset, recalling(NOMINAL))
-    nominal = replace(nominal, fit_variables=dataset.readers[NOMINAL].values(texts))
+    def for_the_fit(table: ScoreTable) -> ScoreTable:
+        values, cuts = fit_values(dataset.readers[table.reading], dataset.source.analysis.fit)
+        return replace(table, fit_variables=values, fit_categories=cuts)
+
+    nominal = for_the_fit(_nominal(learned, dataset, recalling(NOMINAL)))
     sideband = None
     if _has_sideband(dataset):
         names, analysis = dataset.events.sample_names, dataset.source.analysis
@@ -170,7 +171,7 @@ def score(
         unvaried.setdefault(reading.region, (table.signatures, table.outputs))
         kind = replace(reading, region=NOMINAL.region)
         before = taken.get(kind, rows[:0])
-        yield replace(table, is_first=~np.isin(rows, before), fit_variables=reader.values(texts))
+        yield for_the_fit(replace(table, is_first=~np.isin(rows, before)))
         taken = {kind: np.union1d(before, rows)}
 
     for name, events in dataset.others.items():

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sigsift.analysis.fit import Fit
 from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.ensembles.seen import LeakCheck, Seen
 from sigsift.errors import InputError, listed
@@ -82,6 +83,14 @@ def parts_of(reading: Reading, reader: EventReader, factors: np.ndarray) -> Iter
             yield part if reader.has_id else replace(part, ids=part.marks.view(np.int64))
 
 
+def fit_values(
+    reader: EventReader, fit: Fit | None
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """What a fit's variable and its categories need of the files."""
+    parts = stored_parts(fit)
+    return reader.values(parts.variable), reader.values(parts.categories, as_stored=True)
+
+
 def survey(
     source: Source, readers: Mapping[Reading, EventReader], nominal: Events, factors: np.ndarray
 ) -> Survey:
@@ -103,7 +112,7 @@ def survey(
             if not reading.variation:
                 parts.append(part.without_features())
         # Of every reading, so that a fault in the fit's variables shows before any training.
-        fitted = reader.values(stored_parts(source.analysis.fit)).values()
+        fitted = [v for own in fit_values(reader, source.analysis.fit) for v in own.values()]
         digests[reading] = hash((digests[reading], *(own.tobytes() for own in fitted)))
         if reading.variation:
             continue
