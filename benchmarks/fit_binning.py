@@ -3,7 +3,7 @@
     python benchmarks/fit_binning.py RUN [RUN ...]
 
 The figure is the fit's expected significance, with the simulation's statistics and 5% on the
-background, as a mean over 200 splits.
+background, as a mean over 200 splits. A scan gives it for each hypothesis.
 """
 
 import sys
@@ -88,7 +88,18 @@ def compare(events):
         print(f"{name:32} {np.mean(values):.3f}, {ratios.mean():.3f} ± {error:.3f} of equal shares")
 
 
+def hypotheses(run):
+    """The events of each, with its own score."""
+    events = run.scores
+    if not run.metrics.scan:
+        yield run.path.name, events
+    for name, hypothesis in run.analysis.hypotheses.items():
+        own = events[(events.label == 0) | events["sample"].isin(hypothesis.samples)]
+        yield name, own.assign(score=own[f"output_{name}"])
+
+
 if __name__ == "__main__":
     for folder in sys.argv[1:]:
-        print(folder)
-        compare(sigsift.load(folder).scores)
+        for name, events in hypotheses(sigsift.load(folder)):
+            print(name)
+            compare(events)
