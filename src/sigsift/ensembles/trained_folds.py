@@ -33,17 +33,23 @@ class TrainedFolds:
         if self.split.routes:
             return self.split.by_key(events.keys), known
         folds = self.split.by_key(events.ids)
-        for index, keys in zip(self._indices, self._keys(events.ids, events.marks), strict=True):
-            found, rows = index.find(keys)
-            folds[:, found] = self.folds[:, rows]
-            known |= found
+        for kind, keys in enumerate(self._keys(events.ids, events.marks)):
+            if not len(waiting := np.flatnonzero(~known)):
+                break
+            found, rows = self._index(kind).find(keys[waiting])
+            folds[:, waiting[found]], known[waiting[found]] = self.folds[:, rows], True
         return folds, known
 
     def _keys(self, ids: np.ndarray, marks: np.ndarray) -> list[np.ndarray]:
-        """From the weakest evidence to the strongest. Files get skimmed, and features redone."""
-        keys = [marks, mixed(ids, marks)]
-        return [ids, *keys] if self.has_id else keys
+        """From the strongest evidence to the weakest. Files get skimmed, and features redone."""
+        return [mixed(ids, marks), marks, *[ids] * self.has_id]
+
+    def _index(self, kind: int) -> Index:
+        """Each takes 16 bytes a row, and most readings need only the first."""
+        if kind not in self._indices:
+            self._indices[kind] = Index(self._keys(self.ids, self.marks)[kind])
+        return self._indices[kind]
 
     @cached_property
-    def _indices(self) -> list[Index]:
-        return [Index(keys) for keys in self._keys(self.ids, self.marks)]
+    def _indices(self) -> dict[int, Index]:
+        return {}

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -39,16 +40,19 @@ class Learned:
 
 
 class StoredTables(Mapping[Reading, ScoreTable]):
-    """A run's tables, each loaded when it is asked for."""
+    """A run's tables, each loaded when it is asked for, and shared while it is in use."""
 
     def __init__(self, folder: RunFolder) -> None:
-        self._folder = folder
+        self._folder, self._in_use = folder, WeakValueDictionary[Reading, ScoreTable]()
         self.scoring: Scoring = objects.load(folder / files.SCORING)
 
     def __getitem__(self, reading: Reading) -> ScoreTable:
         if reading not in self.scoring.readings:
             raise KeyError(reading)
-        return objects.load(self._folder.table_path(self.scoring.readings.index(reading)))
+        if (table := self._in_use.get(reading)) is None:
+            path = self._folder.table_path(self.scoring.readings.index(reading))
+            table = self._in_use[reading] = objects.load(path)
+        return table
 
     def __iter__(self) -> Iterator[Reading]:
         return iter(self.scoring.readings)
@@ -64,14 +68,13 @@ def save_learned(folder: RunFolder, learned: Learned) -> None:
     objects.save(folder / files.INSPECTION, learned.inspection)
 
 
-def save_tables(folder: RunFolder, scoring: Scoring, tables: Iterable[ScoreTable]) -> StoredTables:
+def save_tables(folder: RunFolder, scoring: Scoring, tables: Iterable[ScoreTable]) -> None:
     """One at a time, in place of any that a stopped job left."""
     shutil.rmtree(folder / files.TABLES, ignore_errors=True)
     (folder / files.TABLES).mkdir()
     for table in tables:
         objects.save(folder.table_path(scoring.readings.index(table.reading)), table)
     objects.save(folder / files.SCORING, scoring)
-    return StoredTables(folder)
 
 
 def save_result(folder: RunFolder, result: Result, tables: StoredTables) -> None:

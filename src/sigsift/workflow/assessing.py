@@ -97,8 +97,9 @@ def assess(
             contents.save_learned(folder, new.learned)
         else:
             _copy(parent, folder, [files.FOLDS, files.SEEN, files.INSPECTION])
-        inspection = contents.inspection(folder)
-        result = finish(folder, output.name, new.scoring, new.tables, inspection, approved)
+        contents.save_tables(folder, new.scoring, new.tables)
+        del new  # whose events take as much memory as assessing them does
+        result = finish(folder, output.name, approved)
     announce(result.metrics)
 
 

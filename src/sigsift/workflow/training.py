@@ -2,7 +2,8 @@
 
 import logging
 import re
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from sigsift.runs.folder import RunFolder
 from sigsift.storage import checkpoints
 from sigsift.tasks import progress as meter
 from sigsift.tasks.dask_runner import connected
-from sigsift.tasks.runners import Runner, job_count
+from sigsift.tasks.runners import job_count
 from sigsift.workflow.finishing import finish
 from sigsift.workflow.learning import Prepared, learn, prepare, summarise
 from sigsift.workflow.model import announce
@@ -67,13 +68,20 @@ def train(
                 claimed = True
                 if folder.is_complete:
                     logger.info("%s is complete, so there is nothing to train.", folder.path)
-                else:
-                    _complete(prepared, folder, runner, numbers, jobs, alone=shard is None)
+                    return load(folder.path) if shard is None else None
+                stack.enter_context(_telling_how_to_go_on(folder, numbers, shard is None))
+                learn(prepared.problem, numbers, runner, folder)
+                if shard is not None:
+                    return None
+                _score(prepared, folder, jobs)
+                known = prepared.dataset.warnings
+                del prepared  # whose events take as much memory as assessing them does
+                announce(finish(folder, folder.name).metrics, known)
         except (DivergenceError, InputError):
             if claimed and shard is None:
                 folder.discard()
             raise
-    return load(folder.path) if shard is None else None
+    return load(folder.path)
 
 
 def _share(shard: str | None) -> slice:
@@ -88,20 +96,19 @@ def _share(shard: str | None) -> slice:
     return slice(int(match[1]) % int(match[2]), None, int(match[2]))
 
 
-def _complete(
-    prepared: Prepared, folder: RunFolder, runner: Runner, numbers: range, jobs: int, alone: bool
-) -> None:
-    """Train these members and, unless other shards may be at work, finish the run."""
-    dataset, problem = prepared.dataset, prepared.problem
+def _score(prepared: Prepared, folder: RunFolder, jobs: int) -> None:
+    dataset, classes = prepared.dataset, prepared.manifest.identity.classes
+    learned = summarise(contents.members(folder), prepared.problem, dataset, classes)
+    contents.save_learned(folder, learned)
+    contents.save_tables(
+        folder, describe_tables(learned, dataset), score(learned, dataset, {}, jobs)
+    )
+
+
+@contextmanager
+def _telling_how_to_go_on(folder: RunFolder, numbers: range, alone: bool) -> Iterator[None]:
     try:
-        learn(problem, numbers, runner, folder)
-        if alone:
-            classes = prepared.manifest.identity.classes
-            learned = summarise(contents.members(folder), problem, dataset, classes)
-            contents.save_learned(folder, learned)
-            scoring, tables = describe_tables(learned, dataset), score(learned, dataset, {}, jobs)
-            result = finish(folder, folder.name, scoring, tables, learned.inspection)
-            announce(result.metrics, dataset.warnings)
+        yield
     except (KeyboardInterrupt, OSError):
         logger.info(
             "Stopped, with %d of the %d members saved in %s. To go on, repeat the command%s.",
