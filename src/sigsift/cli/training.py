@@ -15,7 +15,7 @@ from sigsift.tasks import helpers
 
 logger = logging.getLogger(__name__)
 
-_DRAWING = "sigsift.report.page"
+_DRAWING = ("sigsift.report.page", "sigsift.workflow.presenting")
 
 
 def train(

@@ -1,8 +1,8 @@
 """Pages as single HTML files that need no network and run no script."""
 
 import base64
-from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import BrokenExecutor
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor, Future
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -18,7 +18,6 @@ from sigsift.stats.cuts import curve_of
 from sigsift.stats.scored import Scored
 from sigsift.stats.significance import Significance
 from sigsift.storage.atomic import write_bytes
-from sigsift.tasks import helpers
 
 _TOYS = "Simulated toy events"
 _TEMPLATES = jinja2.Environment(
@@ -30,7 +29,7 @@ _TEMPLATES.filters["figure"] = lambda value, form=",.5g": (
 )
 
 
-class _Picture(NamedTuple):
+class Picture(NamedTuple):
     place: int
     section: str
     name: str
@@ -53,17 +52,20 @@ def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, st
 _TEMPLATES.filters.update(flat=_flat, amount=amount)
 
 
-def write_page(findings: Findings, folder: Path) -> Path:
-    """Write `report.html`, and each figure as PNG and PDF under `figures`."""
+def write_page(
+    findings: Findings, folder: Path, shares: Sequence[Future[list[Picture]]] = ()
+) -> Path:
+    """Write `report.html`, and each figure as PNG and PDF under `figures`.
+
+    Other processes may be drawing all `shares` of the figures but the first.
+    """
     (folder / "figures").mkdir(exist_ok=True)
-    pool, count = helpers.started()
-    shares = [pool.submit(_drawn, findings, n + 1, count + 1) for n in range(count)] if pool else []
-    pictures = _drawn(findings, 0, count + 1)
+    pictures = draw(findings, 0, len(shares) + 1)
     for number, share in enumerate(shares, 1):
         try:
             pictures += share.result()
         except BrokenExecutor:  # killed, as for want of memory
-            pictures += _drawn(findings, number, count + 1)
+            pictures += draw(findings, number, len(shares) + 1)
     drawn = _embedded(sorted(pictures), folder / "figures")
     sentences = replace(findings.metrics, systematics={}).sentences()  # those get a table
     return _write(
@@ -71,7 +73,7 @@ def write_page(findings: Findings, folder: Path) -> Path:
     )
 
 
-def _drawn(findings: Findings, share: int, shares: int) -> list[_Picture]:
+def draw(findings: Findings, share: int, shares: int) -> list[Picture]:
     """Every so-manyth figure. Making all costs little beside rendering them."""
     with styled():
         plots = findings.analysis.plots
@@ -82,7 +84,7 @@ def _drawn(findings: Findings, share: int, shares: int) -> list[_Picture]:
         )
         panels = ((title, panel) for title, own in sections(findings).items() for panel in own)
         return [
-            _Picture(
+            Picture(
                 place,
                 title,
                 panel.name,
@@ -111,14 +113,14 @@ def write_comparison(
             )
         header = Header(note=_TOYS * bool(values["simulated"]))
         drawn = _embedded(
-            _Picture(0, "Curves", own.name, own.caption, render(own.figure, ["png"], header))
+            Picture(0, "Curves", own.name, own.caption, render(own.figure, ["png"], header))
             for own in panels
         )
     return _write(path, "comparison.html", sections=drawn, **values)
 
 
 def _embedded(
-    pictures: Iterable[_Picture], folder: Path | None = None
+    pictures: Iterable[Picture], folder: Path | None = None
 ) -> dict[str, list[dict[str, str]]]:
     """The sections that have figures, each picture as text; saved in `folder` too, if given."""
     drawn: dict[str, list[dict[str, str]]] = {}

@@ -1,7 +1,7 @@
 """Processes that start with a command, so that their imports are done when it has work for them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -25,8 +25,8 @@ def allowed(is_command: bool) -> Iterator[None]:
 
 
 @contextmanager
-def starting(module: str, jobs: int) -> Iterator[None]:
-    """Up to one for each further core, which imports `module` meanwhile."""
+def starting(modules: Sequence[str], jobs: int) -> Iterator[None]:
+    """Up to one for each further core, which imports the `modules` meanwhile."""
     from joblib.externals.loky import ProcessPoolExecutor
 
     from sigsift.tasks.runners import job_count, start_worker
@@ -40,15 +40,16 @@ def starting(module: str, jobs: int) -> Iterator[None]:
     )
     try:
         for _ in range(count):
-            pool.submit(_load, module)
+            pool.submit(_load, modules)
         with progress.setting(_started, (pool, count)):
             yield
     finally:
         pool.shutdown(kill_workers=True)
 
 
-def _load(module: str) -> None:
-    import_module(module)
+def _load(modules: Sequence[str]) -> None:
+    for module in modules:
+        import_module(module)
 
 
 def started() -> tuple[Executor | None, int]:

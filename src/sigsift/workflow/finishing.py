@@ -1,6 +1,5 @@
 """The last two stages in a run's folder, as `train` and `assess` share them."""
 
-
 from sigsift.inference.assessment import Result
 from sigsift.inference.hypotheses import assess_hypotheses
 from sigsift.runs import contents
