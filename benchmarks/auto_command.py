@@ -51,7 +51,7 @@ def run_command(arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
-    parser.add_argument("--seeds", nargs="+", default=["0", "1", "2"])
+    parser.add_argument("--seeds", nargs="+", default=["3", "4", "5"])
     options, passed_on = parser.parse_known_args()
     data, rows = read(options.data), []
     print("| Seed | AUC | Log loss | Seconds | One plain fit | Plain fits | GB |")
