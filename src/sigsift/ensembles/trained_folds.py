@@ -42,7 +42,8 @@ class TrainedFolds:
 
     def _keys(self, ids: np.ndarray, marks: np.ndarray) -> list[np.ndarray]:
         """From the strongest evidence to the weakest. Files get skimmed, and features redone."""
-        return [mixed(ids, marks), marks, *[ids] * self.has_id]
+        keys = [mixed(ids, marks), marks]
+        return [*keys, ids] if self.has_id else keys
 
     def _index(self, kind: int) -> Index:
         """Each takes 16 bytes a row, and most readings need only the first."""

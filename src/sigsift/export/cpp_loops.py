@@ -150,7 +150,7 @@ class Function:
 
     def _declare(self, value: Value) -> str:
         self._bytes += prod(value.shape) * value.dtype.itemsize
-        storage = "static thread_local " * (self._bytes > _MOST_ON_STACK)
+        storage = "static thread_local " if self._bytes > _MOST_ON_STACK else ""
         self._pointers[value.number] = name = f"v{len(self._lines)}"
         self._lines.append(
             f"[[maybe_unused]] {storage}{TYPES[value.dtype.name]} {name}[{prod(value.shape)}];"

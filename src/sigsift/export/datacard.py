@@ -108,7 +108,8 @@ class Datacard:
             for name in own.of_type("normfactor")
             if name != STRENGTH
         ]
-        lines += ["* autoMCStats 0"] * any(own.of_type("staterror") for own in columns)
+        if any(own.of_type("staterror") for own in columns):
+            lines.append("* autoMCStats 0")
         return "\n".join(lines) + "\n"
 
     def _effects(self, kind: str, pdf: str) -> Iterator[list[str]]:

@@ -53,7 +53,7 @@ def fit_sentences(fits: dict[str, dict[str, Any]]) -> list[str]:
         summed = f", for the sum of {', '.join(fit['signals'])}" if len(fit["signals"]) > 1 else ""
         bins = sum(len(edges) - 1 for edges in fit["edges"].values())
         lines.append(
-            f"{title} in {bins} bin{'s' * (bins != 1)}{summed}: expected significance "
+            f"{title} in {bins} bin{'' if bins == 1 else 's'}{summed}: expected significance "
             f"{_number(fit['significance'])} ({_number(fit['significance_held_out'])} with held-out "
             f"bins), and an error of {_number(fit['mu_error'])} on a signal strength of 1."
         )

@@ -87,7 +87,8 @@ def _excluded(limits: list[tuple[float, float | None]]) -> list[list[float]] | N
     """
     if not any(limit for _, limit in limits):
         return None
-    ranges, is_log = list[list[float]](), is_logarithmic([value for value, _ in limits])
+    ranges: list[list[float]] = []
+    is_log = is_logarithmic([value for value, _ in limits])
     for (start, before), (stop, after) in pairwise([(0.0, None), *limits]):
         was, now = (bool(limit and limit < 1) for limit in (before, after))
         crossing = None

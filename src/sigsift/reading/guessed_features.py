@@ -152,7 +152,8 @@ class Inputs:
                 stem = start.rstrip("._")
                 # A lone `met` beside `met_phi` is its size.
                 names = {k: [start + e for e in own] for k, own in endings.items()}
-                names["pt"] += [stem] * (stem == "met")
+                if stem == "met":
+                    names["pt"].append(stem)
                 at = {k: folded[n] for k, own in names.items() for n in own[::-1] if n in folded}
                 keys = [*system, "mass" if "mass" in at else "energy"]
                 keys = keys if system[2] in at and stem != "missinget" else keys[:2]

@@ -234,7 +234,7 @@ def _weights(tables: list[Table], framework: Framework) -> Iterator[str]:
         depths = [_depth(first, name) for name in names]
         if names and set(depths) <= ({0, 1} if recipe == framework.weight else {0}):
             yield " * ".join(
-                quoted(n) + "[0]" * (d == 1) for n, d in zip(names, depths, strict=True)
+                quoted(n) + ("[0]" if d == 1 else "") for n, d in zip(names, depths, strict=True)
             )
 
 

@@ -24,7 +24,9 @@ def fit_panels(findings: Findings) -> Iterator[Panel]:
     for number, (name, fit) in enumerate(findings.fits.items(), 1):
         ending, whose = (f"-of-{number}", f"For {name}: ") if len(findings.fits) > 1 else ("", "")
         panels = [_channels(findings, fit), _ranking(findings.metrics.fit[name], fit)]
-        for own in panels + [_variations(findings, fit)] * (number == 1):
+        if number == 1:
+            panels.append(_variations(findings, fit))
+        for own in panels:
             yield from (Panel(stem + ending, whose + text, figure) for stem, text, figure in own)
 
 

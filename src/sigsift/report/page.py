@@ -80,7 +80,7 @@ def draw(findings: Findings, share: int, shares: int) -> list[Picture]:
         header = Header(
             titled("", plots.experiment),
             titled("", plots.luminosity),
-            _TOYS * findings.metrics.simulated,
+            _TOYS if findings.metrics.simulated else "",
         )
         panels = ((title, panel) for title, own in sections(findings).items() for panel in own)
         return [
@@ -111,7 +111,7 @@ def write_comparison(
                     "ams", "AMS curves, raw and smoothed, where enough background remains.", figure
                 )
             )
-        header = Header(note=_TOYS * bool(values["simulated"]))
+        header = Header(note=_TOYS if values["simulated"] else "")
         drawn = _embedded(
             Picture(0, "Curves", own.name, own.caption, render(own.figure, ["png"], header))
             for own in panels

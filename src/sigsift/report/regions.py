@@ -52,8 +52,10 @@ def _names(findings: Findings, number: int, name: str, found: Agreement) -> tupl
 
 def _band(findings: Findings) -> str:
     parts = ["the simulation's statistics"]
-    parts += ["the background uncertainty"] * bool(findings.settings.background_uncertainty)
-    parts += ["each systematic's larger side"] * bool(findings.analysis.systematics)
+    if findings.settings.background_uncertainty:
+        parts.append("the background uncertainty")
+    if findings.analysis.systematics:
+        parts.append("each systematic's larger side")
     how = ", in quadrature" if len(parts) > 1 else ""
     return f"The band holds {' and '.join(parts)}{how}, before any fit."
 

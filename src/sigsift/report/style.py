@@ -103,7 +103,9 @@ def plain(text: object, most: int = 36) -> str:
     text = " ".join(str(text).split())
     if len(text) > most:  # similar names differ at their ends as often as at their starts
         text = text[: most // 2] + "…" + text[most // 2 + 1 - most :]
-    return " " * text.startswith("_") + text.replace("$", r"\$")
+    if text.startswith("_"):  # which a legend would leave out
+        text = " " + text
+    return text.replace("$", r"\$")
 
 
 @lru_cache(4096)

@@ -65,7 +65,8 @@ def table(setup: Setup) -> Study:
         for l1 in (0.0, 1e-6):
             network = digits_network(setup, activation, l1)
             cost = operations(network, X.shape[1], (_FOLDS - 1) * len(y))
-            trials[activation + " with L1" * bool(l1)] = Trial(partial(run, network), _FOLDS, cost)
+            name = f"{activation} with L1" if l1 else activation
+            trials[name] = Trial(partial(run, network), _FOLDS, cost)
     return Study(hashlib.sha256(X.tobytes() + y.tobytes()).hexdigest(), False, _conclude, trials)
 
 

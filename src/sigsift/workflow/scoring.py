@@ -84,12 +84,11 @@ def describe_tables(learned: Learned, dataset: Dataset) -> Scoring:
     """Which tables `score` gives, and what holds for them all."""
     events, samples = dataset.events, dataset.source.analysis.samples
     roles = [samples[name].role if samples else name for name in events.sample_names]
+    readings = [*dataset.readers, *map(Reading, dataset.others)]
+    if _has_sideband(dataset):
+        readings.append(Reading(SIDEBAND))
     return Scoring(
-        [
-            *dataset.readers,
-            *map(Reading, dataset.others),
-            *[Reading(SIDEBAND)] * _has_sideband(dataset),
-        ],
+        readings,
         events.sample_names,
         np.array(roles) == "signal",
         dataset.simulated,

@@ -71,7 +71,7 @@ def workspace_of(
     regions = folder.manifest().analysis.regions
     count = sum(len(own) - 1 for channel, own in edges.items() if channel not in regions)
     description = (
-        f"with {count} bin{'s' * (count != 1)} in the signal region"
+        f"with {count} bin{'' if count == 1 else 's'} in the signal region"
         f"{f' for {name}' if len(metrics.fit) > 1 else ''}. Its expected significance is "
         f"{significance:.3f}.{'' if metrics.fit else _single_cut(metrics, uncertainties)}"
     )
