@@ -7,8 +7,7 @@ import argparse
 import time
 
 import numpy as np
-from auto_events import figures
-from auto_peers import events_of
+from auto_events import events_of, figures
 from scipy.special import expit, logit
 from sklearn.pipeline import make_pipeline
 

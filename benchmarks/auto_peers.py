@@ -10,14 +10,11 @@ Needs `pip install lightgbm tabm`, and ROOT's `root` on the path.
 
 import argparse
 import math
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import optuna
-import search_events
-from auto_events import OBJECTS, figures, read
+from auto_events import events_of, figures
 from joblib import Parallel, delayed
 from lightgbm import LGBMClassifier
 from other_peers import tabm_scores, tmva_scores
@@ -85,16 +82,6 @@ def tuned_scores(name, data, held, seconds):
         study.optimize(loss, timeout=seconds)
         model = peer(name, study.best_trial).fit(X, y, sample_weight=weights)
         return model.predict_proba(data[0][held])[:, 1], len(study.trials)
-
-
-def events_of(path):
-    if not Path(path).is_dir():
-        return read(path), OBJECTS
-    with tempfile.TemporaryDirectory() as scratch:
-        X, y, weights = search_events.read(
-            search_events.analysis(f"{scratch}/a.toml", path, {"tth": ""})
-        )
-    return (X.to_numpy(np.float32), y, weights), search_events.positions(X)
 
 
 def main():
