@@ -1,9 +1,10 @@
-"""Store tiny runs of the installed release, with what it predicts from them.
+"""Store tiny runs of the installed release, with the scores and results that they give.
 
-    python tests/stored_runs/make.py tests/stored_runs/format-1
+    python tests/stored_runs/make.py tests/stored_runs/format-N
 
 Run this once for each released format, with that release's code. A stored folder never
-changes afterwards: it stands for the runs on users' disks.
+changes afterwards: it stands for the runs on users' disks. The runs of format 1 came from
+this script as it was in commit 3de1260.
 """
 
 import json
@@ -13,150 +14,105 @@ import sys
 import tempfile
 from pathlib import Path
 
-import awkward as ak
 import numpy as np
 import pandas as pd
-import uproot
-from sigsift.data.simulation import simulate
 
 import sigsift
 
-TREES = {"n_estimators": 6, "max_depth": 3}
-ROUTER = {"steps": 60, "trials": 3, "n_neighbors": 15}
-FLAT = {"data": "flat.parquet", "label": "label", "weight": "w"}
-RUNS = {
-    "auto": {"data": "higgsml.csv.gz", "model": "auto", "parameters": {"effort": "quick", "epochs": 3}},
-    "melis": {
-        "data": "higgsml.csv.gz", "model": "melis", "repeats": 2,
-        "parameters": {"hidden": [12, 12], "epochs": 30, "initial_deviation": 0.2, "dropout": 0.1},
-    },
-    "federation": {**FLAT, "id": "event", "model": "federation", "parameters": TREES | ROUTER},
-    "per-category": {
-        **FLAT, "id": "event", "model": "per-category", "split": "stratified",
-        "parameters": TREES | {"variant": "best", "resample": "rwo+cnn-tomek"},
-    },
-    "xgboost": {"data": "analysis.toml", "model": "xgboost", "parameters": TREES},
-    "mlp": {
-        **FLAT, "id": "event", "model": "mlp", "split": "stratified", "validation": "flat-new.parquet",
-        "parameters": {"hidden": [8, 8], "epochs": 20, "batch_size": 32},
-    },
-    "no-id": {**FLAT, "ignore": ["event"], "model": "xgboost", "parameters": TREES},
-    "stratified": {"data": "higgsml.csv.gz", "model": "xgboost", "parameters": TREES},
-}  # fmt: skip
-UNFINISHED = {"unfinished": "stratified", "unfinished-analysis": "xgboost"}
-# What each run predicts, and what it is evaluated on.
-NEW_EVENTS = {
-    "higgsml.csv.gz": ("higgsml-new.csv.gz", "higgsml-new.csv.gz"),
-    "flat.parquet": ("flat-new.parquet", "flat-new.parquet"),
-    "analysis.toml": ("top.root", "analysis.toml"),
+TRAINING = {
+    "model": "xgboost",
+    "parameters": {"n_estimators": 6, "max_depth": 3},
+    "folds": 2,
+    "resamples": 100,
 }
-ANALYSIS = """\
-features = ["x", "m", "Max$(Jet_pt)", "nJet"]
-id = ["run", "event"]
+COMMON = """\
+features = ["x", "m"]
+id = "event"
 weight = "w"
 select = "iso < 1"
-
-[regions]
-loose = "iso >= 1"
-
-[systematics.scale]
-up = { columns = { x = "x + 0.2" } }
-down = { columns = { x = "x - 0.2" } }
-
-[samples.higgs]
-files = "higgs.root"
-role = "signal"
-
-[samples.top]
-files = "top.root"
-role = "background"
-
-[samples.zjets]
-files = "zjets.root"
-role = "background"
-
-[samples.data]
-files = "data.root"
-role = "data"
 """
+SAMPLES = """
+[samples]
+higgs = { files = "higgs.parquet", role = "signal" }
+top = { files = "top.parquet", role = "background" }
+zjets = { files = "zjets.parquet", role = "background" }
+"""
+SCANNED_SAMPLES = """
+[samples]
+higgs = { files = "higgs.parquet", role = "signal", parameters.mass = 112 }
+heavy = { files = "heavy.parquet", role = "signal", parameters.mass = 120 }
+top = { files = "top.parquet", role = "background" }
+"""
+DATA = 'data = { files = "data.parquet", role = "data" }\n'
+CONTROL_REGION = 'regions.loose = "iso >= 1"\n'
+SCALE = """
+[systematics.scale]
+samples = "top"
+up.columns.x = "x + 0.4"
+down.columns.x = "x - 0.4"
+"""
+FIT = "\n[fit]\nbins = 3\n"
+ANALYSES = {
+    "fit": COMMON + SAMPLES + SCALE + FIT,
+    "scan": COMMON + SCANNED_SAMPLES + FIT,
+    "classes": COMMON + SAMPLES + '\n[model]\nclasses = "groups"\n',
+    "decorrelate": COMMON + SAMPLES + '\n[model]\ndecorrelate = "m"\n',
+    "robust": COMMON + SAMPLES + SCALE + FIT + '\n[model]\nrobust_to = ["scale"]\n',
+    "blind": COMMON + CONTROL_REGION + SAMPLES + DATA + FIT,
+    "yields": COMMON + "yields = [20, 300]\n" + SAMPLES,
+}
 
 
-def write_higgsml(path, count, seed):
-    frame = pd.DataFrame(next(simulate(count, seed=seed)))
-    frame.round(dict.fromkeys(frame.filter(regex="^(DER|PRI)_"), 2)).to_csv(path, index=False)
-
-
-def write_flat(path, count, seed):
+def draw(count, mean, seed):
     rng = np.random.default_rng(seed)
-    label, jets = rng.integers(2, size=count), rng.integers(3, size=count)
     columns = {
-        "x": rng.normal(label, 1),
-        "y": rng.normal(4 * jets + label / 2, 0.7),
-        "pt": np.where(jets > 0, rng.exponential(30 + 20 * label), np.nan),
-        "njets": np.where(rng.random(count) < 0.2, np.nan, jets),
-        "w": rng.uniform(0.5, 1.5, count) * np.where(label, 0.05, 1),
+        "x": rng.normal(mean, 1, count),
+        "m": rng.normal(100 + 10 * mean, 15, count),
+        "iso": rng.uniform(0, 1.4, count),
+        "w": rng.uniform(0.5, 1.5, count),
     }
-    frame = pd.DataFrame(columns).astype(np.float32)
-    frame.assign(event=seed * 10_000 + np.arange(count), label=label).to_parquet(path)
+    return pd.DataFrame(columns).astype(np.float32).assign(event=1000 * seed + np.arange(count))
 
 
-def write_ntuple(path, count, mean, weight, seed):
-    rng = np.random.default_rng(seed)
-    jets = rng.poisson(2, count)
-    pt = rng.exponential(40 + 10 * mean, jets.sum()).astype(np.float32)
-    branches = {
-        "run": np.full(count, seed, np.int32),
-        "event": np.arange(count),
-        "x": rng.normal(mean, 1, count).astype(np.float32),
-        "m": rng.normal(100 + 10 * mean, 15, count).astype(np.float32),
-        "iso": rng.uniform(0, 1.4, count).astype(np.float32),
-        "Jet": ak.zip({"pt": ak.unflatten(pt, jets)}),
+def write_inputs():
+    samples = {
+        "higgs": (300, 1.2, 0.08),
+        "heavy": (200, 2.0, 0.05),
+        "top": (400, 0.0, 0.5),
+        "zjets": (300, -0.5, 0.4),
     }
-    if weight:
-        branches["w"] = (weight * rng.uniform(0.5, 1.5, count)).astype(np.float32)
-    with uproot.recreate(path) as file:
-        types = {name: ak.Array(values).type.content for name, values in branches.items()}
-        file.mktree("Events", types).extend(branches)
+    for seed, (name, (count, mean, weight)) in enumerate(samples.items()):
+        events = draw(count, mean, seed)
+        events.assign(w=weight * events.w).to_parquet(f"{name}.parquet")
+    draw(320, -0.2, 8).drop(columns="w").to_parquet("data.parquet")
+    draw(60, 0.5, 9).to_parquet("new.parquet")
+    for name, text in ANALYSES.items():
+        Path(f"{name}.toml").write_text(text)
 
 
-def write_events():
-    write_higgsml("higgsml.csv.gz", 400, 1)
-    write_higgsml("higgsml-new.csv.gz", 100, 2)
-    write_flat("flat.parquet", 800, 1)
-    write_flat("flat-new.parquet", 300, 2)
-    write_ntuple("higgs.root", 300, 1.2, 0.08, 1)
-    write_ntuple("top.root", 400, 0.0, 0.5, 2)
-    write_ntuple("zjets.root", 300, -0.5, 0.4, 3)
-    write_ntuple("data.root", 320, -0.2, None, 4)
-    Path("analysis.toml").write_text(ANALYSIS)
-
-
-def store(name, options):
-    """Train a run, and return how it was trained and what it gives."""
-    options = {"folds": 2, "resamples": 100} | options
-    run = sigsift.train(output=name, jobs=1, progress=False, **options)
-    predicted, evaluated = NEW_EVENTS[options["data"]]
-    scores, metrics = run.predict(predicted, jobs=1), run.evaluate(evaluated)
+def store(run, analysis):
+    """Write down what a run gives, and delete those of its files that it can rebuild."""
+    predictions = run.predict("new.parquet", jobs=1)
     with tempfile.TemporaryDirectory() as scratch:
         workspace = run.export("pyhf", Path(scratch, "workspace.json"))
-    for rebuilt in ("figures", ".locks"):
-        shutil.rmtree(Path(name, rebuilt))
-    Path(name, "report.html").unlink()
-    return {
-        "options": options,
+    expected = {
+        "analysis": analysis,
+        "options": TRAINING,
         "cut": run.cut,
-        "predicted": predicted,
-        "scores": [round(score, 7) for score in scores.score.tolist()],
-        "selected": int(scores.selected.sum()),
-        "evaluated": evaluated,
-        "auc": metrics.auc,
-        "ams": metrics.ams,
+        "scores": [round(score, 7) for score in predictions.score.tolist()],
+        "selected": int(predictions.selected.sum()),
+        "auc": run.evaluate(analysis).auc,
         "pyhf_significance": workspace["expected_significance"],
+        "metrics": run.metrics.as_dict(),
     }
+    Path("expected", f"{run.path.name}.json").write_text(json.dumps(expected) + "\n")
+    for rebuilt in ("figures", ".locks"):
+        shutil.rmtree(run.path / rebuilt, ignore_errors=True)
+    (run.path / "report.html").unlink()
 
 
 def interrupt(name, finished):
-    """What a training leaves that was stopped after its first member."""
+    """Leave what a training leaves that was stopped after its first member."""
     Path(name, "members").mkdir(parents=True)
     for kept in ("run.json", "members/0000.safetensors"):
         shutil.copy(Path(finished, kept), Path(name, kept))
@@ -165,12 +121,15 @@ def interrupt(name, finished):
 def main(folder):
     folder.mkdir()
     os.chdir(folder)
-    write_events()
+    Path(".gitattributes").write_text("* -text\n")
     Path("expected").mkdir()
-    for name, options in RUNS.items():
-        Path("expected", f"{name}.json").write_text(json.dumps(store(name, options)) + "\n")
-    for name, finished in UNFINISHED.items():
-        interrupt(name, finished)
+    write_inputs()
+    for name in ANALYSES:
+        analysis = f"{name}.toml"
+        store(sigsift.train(analysis, name, jobs=1, progress=False, **TRAINING), analysis)
+    unblinded = sigsift.load("blind").assess("unblinded", unblind=True, jobs=1, progress=False)
+    store(unblinded, "blind.toml")
+    interrupt("unfinished", "yields")
 
 
 if __name__ == "__main__":
