@@ -1,11 +1,13 @@
 """The plain dictionaries of format 1, as today's values."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.ensembles.seen import Seen
+from sigsift.events import Events
 from sigsift.folds import keys_of
 from sigsift.inference.agreement import Agreement, Spectrum, systematic_variance
 from sigsift.inference.assessment import Assessment, Sculpting
@@ -29,6 +31,28 @@ def manifest(stored: Stored) -> Stored:
         "folds_by_event": False,
     }
     return stored | {"identity": identity, "analysis": stored["analysis"] | {"language": 1}}
+
+
+def class_factors(events: Events, scores: Path) -> tuple[float, float] | None:
+    """Return the factors that turn the weights of `events` into those in a run's `scores.parquet`.
+
+    Format 1 didn't record them. The result is None if no two factors do that to the last bit.
+    """
+    import pyarrow.parquet as pq
+
+    stored = pq.read_table(scores, columns=["weight"])[0].to_numpy()
+    if len(stored) != len(events):
+        return None
+    factors = []
+    for is_signal in (False, True):
+        rows = (events.labels == is_signal) & (events.weights != 0)
+        raw, normalised = events.weights[rows], stored[rows]
+        # Each quotient is the factor or a neighbouring float, so there are few to try.
+        quotients = np.unique(normalised / raw)[:5]
+        nearby = np.concatenate([quotients, *np.nextafter(quotients, [[0], [np.inf]])])
+        factors.append(next((float(f) for f in nearby if (raw * f == normalised).all()), None))
+    background, signal = factors
+    return None if background is None or signal is None else (background, signal)
 
 
 def metrics(stored: Stored) -> Stored:

@@ -1,7 +1,7 @@
 """`run.json`: what a run was made from."""
 
 import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Self
@@ -171,6 +171,17 @@ class Manifest(Section):
             select=select, files=files, vocabulary=words, hashed_whole=whole, inputs=inputs
         )
         return earlier if own in earlier else [*earlier, own]
+
+    def has_events(self, digest: str, checksums: Iterable[str]) -> bool:
+        """Tell whether the events with this digest, from files with these checksums, are the run's.
+
+        Format 1 didn't record its normalisation, so its digest can't always be repeated. But it
+        took the checksum of every byte, and the same files give the same events.
+        """
+        if digest == self.identity.events:
+            return True
+        recorded = set(self.inputs.values())
+        return self.format_version == 1 and bool(recorded) and recorded == set(checksums)
 
     def placed_in(self, folder: Path) -> Self:
         """With its relative paths taken from `folder`."""

@@ -19,7 +19,7 @@ _ASSESSED_OF_SAMPLES = {"group", "floating", "label"}  # but a group is learned 
 def check_resumable(path: Path, old: Manifest, new: Manifest, is_complete: bool) -> None:
     """Only what the members learn from must be the same, until the run is complete."""
     changes = list(differences(_learned(old), _learned(new)))
-    if old.identity.events != new.identity.events:
+    if not old.has_events(new.identity.events, new.inputs.values()):
         names = [name for name, digest in new.inputs.items() if old.inputs.get(name) != digest]
         changes.append("the events have changed" + (f" (see {listed(names, 3)})" if names else ""))
     if changes:

@@ -21,6 +21,7 @@ from sigsift.expressions.scores import stored_parts
 from sigsift.inference.tables import VALIDATION, Reading, ScoreTable, Scoring
 from sigsift.reading.completion import completed
 from sigsift.reading.frames import are_samples
+from sigsift.reading.input_files import InputFiles
 from sigsift.reading.opening import open_inputs, open_source
 from sigsift.reading.reader import EventReader, class_factors
 from sigsift.reading.source import Source
@@ -29,6 +30,7 @@ from sigsift.runs import folder as files
 from sigsift.runs.contents import Learned, StoredTables
 from sigsift.runs.folder import RunFolder
 from sigsift.runs.manifest import FORMAT_VERSION, Lineage, Manifest, Selection, versions
+from sigsift.runs.normalisation import recorded_factors
 from sigsift.stats.weights import weight_bands
 from sigsift.storage.atomic import checksum, needing_room
 from sigsift.workflow.changed_inputs import are_as_read, changed_inputs
@@ -192,14 +194,14 @@ def _rescored(
         _check_follows(validation, old.analysis, source.analysis)
     dataset = read_dataset(
         source, revision.settings, validation, scratch,
-        stated=revision.stated, lineage=lineage, is_new=False,
+        stated=revision.stated, lineage=lineage, earlier=parent,
     )  # fmt: skip
     warnings = _restated(old, lineage)
     if data is None:
         warnings += changed_inputs(parent, old, dataset)
     dataset = replace(dataset, warnings=dataset.warnings + warnings)
 
-    folds = contents.trained_folds(parent) or _folds_of_format_1(old, source, scratch)
+    folds = contents.trained_folds(parent) or _folds_of_format_1(parent, source, scratch)
     learned = Learned(
         contents.members(parent), folds, contents.seen(parent), contents.inspection(parent),
         old.identity.classes,
@@ -271,16 +273,17 @@ def _source(revision: Revision, data: Any) -> Source:
         ) from error
 
 
-def _folds_of_format_1(old: Manifest, given: Source, scratch: Path) -> TrainedFolds:
+def _folds_of_format_1(parent: RunFolder, given: Source, scratch: Path) -> TrainedFolds:
     """Deal out the training events again, from the run's own files or else from the given ones."""
+    old = parent.located()
     analysis, split = old.analysis, old.split
     named = [item for item in given.inputs if item.sample in (None, *analysis.samples)]
     for is_own in (True, False):
         with suppress(InputError):
             source = training_set(Source(analysis, open_inputs(analysis) if is_own else named))[0]
             events = EventReader(source, split.routes).read(scratch / "training features")
-            events = events.scaled(class_factors(source, events))
-            if events.digest() == old.identity.events:
+            events = events.scaled(recorded_factors(class_factors(source, events), events, parent))
+            if old.has_events(events.digest(), InputFiles.of(source.inputs).checksums.values()):
                 folds = split.assign(weight_bands(events.weights, events.samples), events.keys)
                 return TrainedFolds(split, events.ids, events.marks, folds, bool(analysis.id))
     raise InputError(

@@ -34,7 +34,9 @@ from sigsift.reading.reader import (
 )
 from sigsift.reading.source import Source
 from sigsift.reading.varied import open_varied
+from sigsift.runs.folder import RunFolder
 from sigsift.runs.manifest import Identity, Lineage, Manifest, Stated, split_of, versions
+from sigsift.runs.normalisation import recorded_factors, with_recorded_scales
 from sigsift.stats.significance import CHALLENGE_REGULARISER
 from sigsift.workflow.model import read_like_run
 from sigsift.workflow.options import training_set
@@ -99,12 +101,14 @@ def read_dataset(
     *,
     stated: Stated | None = None,
     lineage: Lineage | None = None,
-    is_new: bool = True,
+    earlier: RunFolder | None = None,
 ) -> Dataset:
     """`source` is complete, and `scratch` takes the features of a stream.
 
-    Only a training that `is_new` is refused for what an earlier release let pass.
+    `earlier` is the run that is resumed or assessed. Only a new training, which has none, is
+    refused for what an earlier release let pass.
     """
+    is_new = earlier is None
     check_has_yields(source.analysis, settings)
     check_fit_expressions(source.analysis.fit)
     check_sideband(source.analysis, settings)
@@ -119,6 +123,8 @@ def read_dataset(
         *_split_warnings(source.analysis, keyed),
     ]
     source = kept_blind(source, blind, files.checksums).scaled()
+    if earlier:
+        source = replace(source, analysis=with_recorded_scales(source.analysis, earlier))
     varied = [
         replace(own, source=kept_blind(own.source, blind, files.checksums)).beside(
             source, stated.analysis if stated else None
@@ -132,6 +138,8 @@ def read_dataset(
     events = EventReader(source, keyed).read(scratch / "features" if settings.stream else None)
     check_classes(events, source)
     factors = _factors(source, events, lineage, scratch)
+    if earlier:
+        factors = recorded_factors(factors, events, earlier)
     trained = trained_part(events, source) if untrained(source.analysis) else None
     events = events.scaled(factors)
     trained = trained or events

@@ -53,13 +53,14 @@ def prepare(
     options: Options,
     validation: Any,
     scratch: Path,
-    started: Manifest | None = None,
+    resumed: RunFolder | None = None,
     command: str = "train",
 ) -> Prepared:
     """Check the options, then the model, and only then read the events.
 
-    `started` is the manifest of the run that is being resumed.
+    `resumed` is the folder of a run that was started before.
     """
+    started = resumed.manifest() if resumed else None
     custom = None if isinstance(options.get("model"), str) else options.get("model")
     if started:
         options = {**options, "language": started.analysis.language}
@@ -72,7 +73,7 @@ def prepare(
         check_streamable(estimator)
 
     dataset = read_dataset(
-        source, settings, validation, scratch, stated=request.stated, is_new=started is None
+        source, settings, validation, scratch, stated=request.stated, earlier=resumed
     )
     events, split = dataset.trained, split_of(settings)
     classes, numbers = classes_of(settings, source.analysis, events)

@@ -18,6 +18,7 @@ from sigsift.higgsml import layout as higgsml
 from sigsift.reading.reader import EventReader, check_classes, class_factors
 from sigsift.reading.source import Input, Source
 from sigsift.runs.folder import RunFolder
+from sigsift.runs.normalisation import recorded_factors
 from sigsift.storage.remote import Location
 from sigsift.tables.identity import identify_among
 from sigsift.workflow.friends import Factors
@@ -50,6 +51,7 @@ class TrainedOn:
     digest: str  # of the events, with the factors on their weights
     keyed: bool
     located: Analysis  # with paths that hold from any folder, as a worker needs
+    folder: RunFolder
 
     @classmethod
     def of(cls, folder: RunFolder) -> Self:
@@ -62,9 +64,8 @@ class TrainedOn:
         place = folder.started_in()
         files = [InputFile(name, place / name, digest) for name, digest in manifest.inputs.items()]
         located = placed_in(place.resolve(), analysis)
-        return cls(
-            analysis, files, factors, manifest.identity.events, manifest.split.routes, located
-        )
+        digest, keyed = manifest.identity.events, manifest.split.routes
+        return cls(analysis, files, factors, digest, keyed, located, folder)
 
 
 def with_samples(source: Source, trained: TrainedOn) -> Source:
@@ -181,7 +182,10 @@ def _factors_of_training_events(source: Source, trained: TrainedOn) -> Factors |
     except InputError as error:
         logger.info("These aren't the training events: %s", error)
         return None
-    factors = np.array(trained.factors) if trained.factors else class_factors(source, events)
+    if trained.factors:
+        factors = np.array(trained.factors)
+    else:
+        factors = recorded_factors(class_factors(source, events), events, trained.folder)
     if events.scaled(factors).digest() != trained.digest:
         return None
     return float(factors[0]), float(factors[1])

@@ -49,13 +49,13 @@ def train(
     share, folder = _share(shard), RunFolder(output)
     may_continue = resume or shard is not None
     folder.check_free(may_continue)
-    # A damaged or newer manifest is refused before the events are read.
-    started = folder.manifest() if folder.is_started else None
     with ExitStack() as stack:
         stack.enter_context(meter.visible(progress))
         cluster = None if scheduler is None else stack.enter_context(connected(scheduler))
         scratch = stack.enter_context(scratch_folder())
-        prepared = prepare(data, options, validation, scratch, started)
+        prepared = prepare(
+            data, options, validation, scratch, folder if folder.is_started else None
+        )
         for warning in prepared.dataset.warnings:
             logger.warning("%s", warning)
         jobs = -1 if jobs is None else jobs
