@@ -29,6 +29,7 @@ PUBLIC = [
     "WeightedScaler",
     "ams",
     "ams_curve",
+    "fit",
     "load",
     "read",
     "train",
@@ -46,5 +47,5 @@ def test_each_public_name_imports_and_is_documented(name):
 
 
 def test_an_unknown_name_is_an_attribute_error():
-    with pytest.raises(AttributeError, match="fit"):
-        _ = sigsift.fit
+    with pytest.raises(AttributeError, match="limit"):
+        _ = sigsift.limit

@@ -15,9 +15,9 @@ from sklearn.linear_model import LogisticRegression
 from toy_analysis import assess
 
 from sigsift import InputError
-from sigsift.inference.classes import Classes, confusion, output_columns
 from sigsift.kinematics import HIGGSML_FEATURES
 from sigsift.runs import contents
+from sigsift.scoring.classes import Classes, confusion, output_columns
 from sigsift.stats.scored import Scored
 from sigsift.workflow.checking import check
 from sigsift.workflow.comparison import compare

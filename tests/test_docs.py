@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from sigsift.assessment.metrics import Metrics
 from sigsift.folds import hashed_folds, keys_of, reduce_ids
-from sigsift.inference.metrics import Metrics
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -13,11 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sigsift import InputError
+from sigsift.assessment.metrics import FigureOfMerit
 from sigsift.reading.template import write_template
 from sigsift.stats import candidates
-from sigsift.stats.bootstrap import ams_interval
 from sigsift.stats.cuts import curve_of
-from sigsift.stats.histograms import covaried, merged_variances
+from sigsift.stats.histograms import histograms
 from sigsift.stats.scored import Scored
 from sigsift.stats.significance import Significance
 
@@ -26,11 +26,11 @@ DEEP = {"model": "xgboost", "parameters": {"n_estimators": 40}}
 
 
 def tripled(columns, blur=0.0):
-    """Three candidates for each event, which share its weight."""
+    """Three candidates for each event, each with its weight."""
     rows = {name: values.repeat(3) for name, values in columns.items()}
     count = len(rows["a"])
     rows["b"] = rows["b"] + np.random.default_rng(count).normal(0, blur, count)
-    return rows | {"weight": rows["weight"] / 3, "k": np.arange(count) % 3}
+    return rows | {"k": np.arange(count) % 3}
 
 
 def noise():
@@ -71,7 +71,10 @@ def test_errors_take_an_event_as_one():
     assert run.metrics.samples["b"]["selected_error"] == pytest.approx(np.sqrt(len(kept) / 3))
     run.export("pyhf", "workspace.json")
     background = json.loads(Path("workspace.json").read_text())["channels"][0]["samples"][1]
-    assert background["modifiers"][0]["data"] == pytest.approx(np.sqrt(background["data"]))
+    variances = np.sum(
+        [np.square(modifier["data"]) for modifier in background["modifiers"]], axis=0
+    )
+    assert variances == pytest.approx(np.add(background["data"], 1))  # with one unseen event
 
 
 def test_the_curve_and_the_interval_of_split_events_are_those_of_whole_ones(rng):
@@ -79,10 +82,12 @@ def test_the_curve_and_the_interval_of_split_events_are_those_of_whole_ones(rng)
     whole = Scored.of(labels, rng.normal(labels), rng.choice([1.0, 3.0, -0.5], 2000))
     rows = rng.permutation(np.arange(2000).repeat(4))
     parts = whole[rows]
-    parts = Scored(parts.labels, parts.scores, parts.weights / 4, parts.samples, rows)
+    parts = Scored(parts.labels, parts.scores, parts.weights, parts.samples, rows)
     curves = [curve_of(events, Significance(0)) for events in (whole, parts)]
     np.testing.assert_allclose(curves[1].error[50:], curves[0].error[50:], rtol=1e-6)
-    one, other = (ams_interval(e, e.scores > 1, Significance(0), 2000) for e in (whole, parts))
+    merit = FigureOfMerit(Significance(0), 2000, fixed_totals=False)
+    whole = whole[rows[parts.is_counted]]  # in the same order, since the resamples follow it
+    one, other = (merit.of(e, e.scores > 1, False)["ams_interval"] for e in (whole, parts))
     assert other == pytest.approx(one)
 
 
@@ -98,9 +103,9 @@ def test_variances_match_a_sum_by_hand(seed):
     event, w, x = (rows[name].to_numpy() for name in rows)
     steps = candidates.variance_steps(w, event).cumsum()
     assert steps == pytest.approx([by_hand(rows[: n + 1]) for n in range(40)])
-    covariances = covaried(x, w, np.zeros(40, int), 1, np.linspace(0, 1, 11), event)[1]
+    variances = histograms(x, w, np.zeros(40, int), 1, np.array([0, 0.3, 1]), event)[1]
     expected = [by_hand(rows[rows.x < 0.3]), by_hand(rows[rows.x >= 0.3])]
-    assert merged_variances(covariances, [0, 3])[0] == pytest.approx(expected)
+    assert variances[0] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("ids", ['id = "event"', 'id = "Entry$"', ""])

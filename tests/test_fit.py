@@ -2,8 +2,6 @@
 
 import json
 import warnings
-from collections import defaultdict
-from itertools import product
 from pathlib import Path
 
 import jax
@@ -12,11 +10,11 @@ import pandas as pd
 import pyhf
 import pytest
 import uproot
+import workspaces
 from toy_analysis import SYSTEMATICS, assess, collisions, draw, train, write_analysis
 
 import sigsift
 from sigsift.errors import FitError, InputError
-from sigsift.inference.smoothing import smoothed_together
 
 REGIONS = '[regions]\ncontrol = "iso >= 1 && m < 100"\ncheck = "iso >= 1 && m >= 100"\n'
 FIT = '[fit]\nbins = 5\nvalidation = ["check"]\n'
@@ -84,8 +82,11 @@ def yields(document):
     }
 
 
-def asimov(model, strength):
-    values = model.config.suggested_init()
+def asimov(document, strength):
+    """Of the background that fits the blind workspace's observations."""
+    workspace = pyhf.Workspace(document)
+    model = workspace.model()
+    values = pyhf.infer.mle.fixed_poi_fit(0, workspace.data(model), model)
     values[model.config.poi_index] = strength
     return model.expected_data(values)
 
@@ -100,13 +101,16 @@ def test_pyhf_excludes_each_limit_of_the_band_at_95_percent(changed, tmp_path, q
     run = changed(
         sample_key("higgs", f'weight = "{weight}"'), ('weight = "w * 0.9"', "factor = 0.9")
     )
-    model, found = pyhf.Workspace(exported(run, tmp_path)).model(), figures(run)
+    workspace, found = pyhf.Workspace(exported(run, tmp_path)), figures(run)
+    model = workspace.model()
     assert model.config.suggested_bounds()[model.config.poi_index][1] > found["limit_band"][-1]
     assert found["limit"] == found["limit_band"][2]
     minuit()
     for place, limit in enumerate(found["limit_band"]):
         below, above = (
-            pyhf.infer.hypotest(share * limit, asimov(model, 0), model, return_expected_set=True)[1]
+            pyhf.infer.hypotest(
+                share * limit, workspace.data(model), model, return_expected_set=True
+            )[1]
             for share in (0.99, 1.01)
         )
         assert below[place] > 0.05 > above[place]
@@ -116,8 +120,9 @@ def test_pyhf_excludes_each_limit_of_the_band_at_95_percent(changed, tmp_path, q
 def test_cabinetry_finds_our_significance_and_impacts(run, tmp_path, quiet):
     import cabinetry
 
-    model, found = pyhf.Workspace(exported(run, tmp_path)).model(), figures(run)
-    data = list(asimov(model, 1))
+    document, found = exported(run, tmp_path), figures(run)
+    minuit()
+    model, data = pyhf.Workspace(document).model(), list(asimov(document, 1))
     theirs = cabinetry.fit.significance(model, data).observed_significance
     assert found["significance"] == pytest.approx(theirs, rel=0.005)
     best = cabinetry.fit.fit(model, data)
@@ -294,38 +299,6 @@ def test_a_fit_can_be_asked_for_afterwards(here):
     assert figures(later)["significance"] > plain.metrics.ams_with_simulation_statistics
 
 
-def test_a_shift_survives_being_split_among_many_templates(rng):
-    nominal = np.full((12, 5), 100.0)
-    change = nominal * np.linspace(-0.03, 0.03, 5)
-    noise = np.full((12, 5), 16.0)
-
-    def together(varied, count=12):
-        parts = (own[:count] for own in (nominal, varied, noise, nominal))
-        return smoothed_together(*parts, np.arange(5), defaultdict(dict))
-
-    assert together(nominal + change, count=1)[1] == ["pruned"]
-    np.testing.assert_allclose(together(nominal + change)[0], nominal + change)
-    found, treatments = together(nominal + change / 10)
-    assert set(treatments) == {"pruned"} and (found == nominal).all()
-
-
-def test_held_out_bins_have_the_same_systematics(tmp_path):
-    """Of slopes at the edge of the noise, both fits keep the same ones."""
-    path = write_analysis(tmp_path, "[fit]\nbins = 5\n")
-    plain, outcomes = train(path, tmp_path / "run"), []
-    for slope, frequency in product((0.02, 0.035, 0.05), range(1000, 1006)):
-        factor = f"exp({slope} * x) * (1 + 0.9 * sin({frequency} * m))"
-        noisy = {"noisy": {"samples": "top", "shape_only": True, "up": {"factor": factor}}}
-        found = figures(assess(plain, tmp_path / str(len(outcomes)), systematics=noisy))
-        outcomes.append(
-            tuple(
-                found[key] == pytest.approx(figures(plain)[key], rel=1e-6)
-                for key in ("significance", "significance_held_out")
-            )
-        )
-    assert set(outcomes) == {(True, True), (False, False)}
-
-
 def test_an_event_on_an_edge_is_in_the_bin_above(changed, analysis, tmp_path):
     variable = 'variable = "m > 100 ? 0.9 : 0.7"\nedges = [0.7, 0.9, 1]'
     found = yields(exported(changed(("bins = 5", variable)), tmp_path))["signal region", "top"]
@@ -376,8 +349,18 @@ def test_unblinding_names_what_was_not_seen_blind(pairs, options, named, analysi
     pd.read_parquet(analysis.with_name("top.parquet"))[:2000].to_parquet(
         analysis.with_name("fewer.parquet")
     )
-    changed(*pairs, unblind=True, **options)
+    metrics = changed(*pairs, unblind=True, **options).metrics
     assert f"wasn't assessed blind before unblinding: {named}" in caplog.text
+    assert metrics.changed_since_blind[0].startswith(named) and named in metrics.warnings[0]
+
+
+def test_going_blind_again_does_not_hide_a_change_after_unblinding(changed, tmp_path):
+    seen = changed(unblind=True)
+    blind_again = assess(seen, tmp_path / "blind", background_uncertainty=0.3)
+    reopened = assess(blind_again, tmp_path / "reopened", unblind=True)
+    assert seen.metrics.changed_since_blind == blind_again.metrics.changed_since_blind == []
+    assert reopened.metrics.changed_since_blind == ["background_uncertainty was 0.0 and is now 0.3"]
+    assert "assessed blind before unblinding" in reopened.report().read_text()
 
 
 def test_unblinding_refuses_other_separate_signals(changed, analysis, tmp_path):
@@ -400,12 +383,8 @@ def test_shape_only_keeps_the_regions_yield_and_not_that_of_the_bins(part, chang
     (channel,) = (
         c for c in exported(run, tmp_path)["channels"] if c["name"] in ("top", "signal region")
     )
-    varied = sum(
-        modifier["data"]["hi_data"][0]
-        for sample in channel["samples"]
-        for modifier in sample["modifiers"]
-        if modifier["name"] == "alpha_tilt" and sample["name"] != "higgs"
-    )
+    backgrounds = [sample for sample in channel["samples"] if sample["name"] != "higgs"]
+    varied = sum(workspaces.varied(sample, "alpha_tilt")[0, 0] for sample in backgrounds)
     assert varied == pytest.approx(run.metrics.systematics["tilt"]["up"]["background"])
 
 
@@ -422,10 +401,29 @@ def test_a_category_sees_missing_as_a_selection_does(here):
     assert found["low", "top"].sum() == pytest.approx(top.w[top.n < 1].sum())
 
 
-def test_a_control_regions_lost_events_and_a_clipped_side_are_told(changed):
-    big = '[systematics.big]\nsamples = "top"\nup.factor = 2.5\n'
-    run = changed((FIT, big + '[fit]\nvariable = "m"\nedges = [80, 100, 1000]\n'))
+def test_a_control_regions_lost_events_are_told(changed):
+    run = changed((FIT, '[fit]\nvariable = "m"\nedges = [80, 100, 1000]\n'))
     assert any("signal in the region 'control'" in text for text in run.metrics.warnings)
-    assert (
-        "'big' takes a yield in control below zero, where it counts as 0." in figures(run)["notes"]
+
+
+def test_a_floating_backgrounds_nominal_size_moves_no_result(changed):
+    plain, small = (
+        figures(changed(("floating = true", f"floating = true\nscale = {scale}"), unblind=True))
+        for scale in (1, 0.02)
     )
+    for key in ("significance", "limit"):
+        assert small[key] == pytest.approx(plain[key], rel=0.02)
+    assert small["observed"]["limit"] == pytest.approx(plain["observed"]["limit"], rel=0.02)
+    factors = [own["observed"]["pulls"]["norm_zjets"]["value"] for own in (plain, small)]
+    assert factors[1] == pytest.approx(50 * factors[0], rel=0.02)
+
+
+def test_fitting_an_exported_workspace_gives_the_runs_results(run, changed, tmp_path):
+    blind = sigsift.fit(exported(run, tmp_path), progress=False).metrics.fit["signal"]["observed"]
+    assert blind["limit_band"] == pytest.approx(figures(run)["limit_band"], rel=1e-3)
+    opened = changed(unblind=True)
+    again = sigsift.fit(exported(opened, tmp_path), progress=False).metrics.fit["signal"][
+        "observed"
+    ]
+    for key in ("mu", "mu_interval", "nll", "limit", "significance"):
+        assert again[key] == pytest.approx(figures(opened)["observed"][key], abs=1e-4)

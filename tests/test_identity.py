@@ -68,7 +68,7 @@ def format_1_in_other_chunks(tmp_path, monkeypatch):
 
 
 def test_a_run_of_format_1_is_assessed_from_a_converted_file(format_1_in_other_chunks):
-    pd.read_csv("higgsml.csv.gz", float_precision="round_trip").to_parquet("higgsml.parquet")
+    pd.read_csv("higgsml.csv.gz").to_parquet("higgsml.parquet")
     Path("higgsml.csv.gz").unlink()
     run = sigsift.load("stratified")
     assert assess(run, "again", "higgsml.parquet").scores.equals(run.scores)

@@ -118,7 +118,7 @@ def test_belle_2_samples_select_on_is_signal_and_leave_data_whole(rng):
         "proc13": {"files": "proc13.root", "role": "data"},
     }
     assert "select" not in new.values
-    assert new.yields() == {"signal": 48, "background": 144}
+    assert new.yields() == {"signal": 48, "background": 96}  # each event once
 
 
 def test_lhcb_keeps_particle_identification_and_hides_bookkeeping(rng):
@@ -153,7 +153,7 @@ def test_alice_antiparticles_are_signal_too(rng):
     write("AO2D.root", columns | {"fOriginMcRec": ROWS % 3}, "DF_1/O2hfcandlite")
     new = Written("AO2D.root")
     assert (new["id"], new["features"]) == (["fIndexCollisions"], ["fPt", "fCpa"])
-    assert new.yields() == {"signal": 150, "background": 50}
+    assert new.yields() == {"signal": 100, "background": 50}  # each collision once
 
 
 def nano(rng, **more):

@@ -5,15 +5,13 @@ import warnings
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from toy_analysis import REGIONS, SYSTEMATICS, collisions, draw, train, write_analysis
+import uproot
+import workspaces
+from toy_analysis import REGIONS, SYSTEMATICS, assess, collisions, draw, train, write_analysis
 
 import sigsift
 from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.errors import InputError
-from sigsift.inference import workspace
-from sigsift.inference.templates import Template
 
 with warnings.catch_warnings(action="ignore"):
     pyhf = pytest.importorskip("pyhf")
@@ -48,9 +46,14 @@ def test_pyhf_validates_and_fits_the_workspace(varied):
     result, document = varied
     space = pyhf.Workspace(document, validate=True)
     model = space.model()
-    # The control regions' data hold no signal, and the blind region's Asimov data all of it.
-    assert 0 < pyhf.infer.mle.fit(space.data(model), model)[model.config.poi_index] < 1
-    asimov = model.expected_data(model.config.suggested_init())
+    # The blind region observes the background that the control regions expect, and no signal.
+    fitted = pyhf.infer.mle.fixed_poi_fit(0, space.data(model), model, tolerance=1e-10)
+    blind = model.config.channel_slices[SIGNAL_REGION]
+    assert space.data(model)[blind] == pytest.approx(
+        model.expected_actualdata(fitted)[blind], rel=1e-3
+    )
+    fitted[model.config.poi_index] = 1
+    asimov = model.expected_data(fitted)
     q0 = pyhf.infer.test_statistics.q0(
         0,
         asimov,
@@ -72,15 +75,17 @@ def test_every_sample_and_region_is_there_with_its_uncertainties(varied):
         assert {"background_uncertainty", "alpha_scale", "alpha_top"} <= set(top)
         assert "alpha_top" not in zjets
         nominal = np.array(samples["top"]["data"])
-        assert top["alpha_top"]["data"]["lo_data"] == pytest.approx(0.8 * nominal)
-        # Every event of this sample weighs 0.5.
-        assert top[f"staterror_{channel['name']}"]["data"] == pytest.approx(np.sqrt(nominal / 2))
+        assert top["alpha_top"]["data"] == pytest.approx({"hi": 1.2, "lo": 1 / 1.2})
+        # Every event of top weighs 0.5, and of zjets 1. Each sample adds one unseen event.
+        modifiers = [*top.values(), *zjets.values()]
+        errors = [own["data"] for own in modifiers if own["type"] in ("staterror", "shapesys")]
+        expected = nominal / 2 + samples["zjets"]["data"] + 0.5**2 + 1
+        assert np.square(errors).sum(axis=0) == pytest.approx(expected)
 
 
-def test_a_blind_region_gets_asimov_data(varied, unblinded, tmp_path):
+def test_only_a_region_that_is_not_blind_observes_its_collision_data(varied, unblinded, tmp_path):
     observed, data = named(varied[1]["observations"]), collisions()
-    samples = named(varied[1]["channels"])[SIGNAL_REGION]["samples"]
-    assert observed[SIGNAL_REGION]["data"] == pytest.approx(np.sum([s["data"] for s in samples], 0))
+    assert not any(count.is_integer() for count in observed[SIGNAL_REGION]["data"])
     assert sum(observed["loose"]["data"]) == (data.iso >= 1).sum()
     assert sum(exported(unblinded, tmp_path)[1]["observations"][0]["data"]) == (data.iso < 1).sum()
 
@@ -99,32 +104,43 @@ def test_one_bin_without_uncertainties_is_our_formula(unblinded, tmp_path):
     assert result["warnings"] == []
 
 
-@given(st.integers(0, 10**6), st.integers(1, 30))
-def test_no_bin_has_empty_or_negative_background(seed, most):
-    rng = np.random.default_rng(seed)
-    sums = rng.poisson(np.geomspace(300, 0.01, 60), (3, 60)) - rng.poisson(0.3, (3, 60)) * 1.0
-    sums[0] = np.linspace(0, 1, 60)
-    covariances = (np.abs(sums) + 0.6)[:, :, None] * np.eye(60)
-    region = Template(
-        np.linspace(0, 1, 61), sums, covariances, np.array([True, False, False]), None,
-        {"shift": {"up": np.roll(sums, -2, 1)}},
-    )  # fmt: skip
-    starts = workspace.bin_starts(region, most)
-    assert min(most, 2) <= len(starts) <= most
-    for values in (sums, region.variations["shift"]["up"]):
-        binned = np.add.reduceat(values, starts, 1)
-        fitted = workspace.without_negatives(binned, region.is_signal)
-        assert (fitted >= 0).all() and (fitted[1:].sum(0) > 0).all()
-        assert fitted.sum(0) == pytest.approx(binned.sum(0))
-
-
-def test_a_negative_sample_is_clipped_with_a_warning(tmp_path):
+def test_a_negative_sample_keeps_its_sign(tmp_path):
     analysis = write_analysis(tmp_path)
     zjets = draw(1500, -0.5, 2)
     zjets.assign(w=np.where(zjets.x > 0.5, -0.1, 1.0)).to_parquet(tmp_path / "zjets.parquet")
-    result, document = exported(train(analysis, tmp_path / "run"), tmp_path, bins=1)
-    assert min(sample["data"][0] for sample in document["channels"][0]["samples"]) >= 0
-    assert "'zjets' has a negative yield" in result["warnings"][0]
+    run = train(analysis, tmp_path / "run")
+    [channel] = exported(run, tmp_path, bins=1)[1]["channels"]
+    [found] = named(channel["samples"])["zjets"]["data"]
+    assert found == pytest.approx(run.metrics.samples["zjets"]["selected_yield"]) and found < 0
+    warnings = run.export("histograms", tmp_path / "card", bins=1)["warnings"]
+    assert any("'zjets' has a negative yield" in text for text in warnings)
+
+
+def test_a_run_without_a_fit_exports_the_workspace_of_a_fit(tmp_path):
+    plain = train(write_analysis(tmp_path, REGIONS + SYSTEMATICS), tmp_path / "run")
+    assert (
+        exported(plain, tmp_path)[1]
+        == exported(assess(plain, tmp_path / "fit", fit=True), tmp_path)[1]
+    )
+
+
+def test_the_card_keeps_a_systematics_name_and_a_normalisation_is_log_normal(tmp_path):
+    systematics = SYSTEMATICS + "[systematics.lumi_13TeV]\nup.factor = 1.016\n"
+    systematics += '[systematics."2016 jes"]\nup.factor = 1.1\n'
+    run = train(write_analysis(tmp_path, systematics), tmp_path / "run")
+    run.export("histograms", tmp_path / "card")
+    rows = {
+        row[0]: row[1:]
+        for row in map(str.split, (tmp_path / "card/datacard.txt").read_text().splitlines())
+    }
+    assert rows["lumi_13TeV"] == ["lnN", *["0.9842519685/1.016"] * 3]
+    assert (rows["scale"][0], rows["x2016_jes"][0]) == ("shape", "lnN")
+    [channel] = exported(run, tmp_path)[1]["channels"]
+    with uproot.open(tmp_path / "card/histograms.root") as file:
+        found = [file[f"signal_region/top_scale{side}"].values() for side in ("Up", "Down")]
+    assert found == pytest.approx(
+        workspaces.varied(named(channel["samples"])["top"], "alpha_scale")
+    )
 
 
 def test_a_run_without_yields_is_refused(tmp_path):

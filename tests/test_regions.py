@@ -100,7 +100,7 @@ def test_data_drawn_like_the_background_agree_with_it(varied):
         for values in (
             region.data,
             region.sums[1:].sum(0),
-            np.diag(region.covariances[1:].sum(0)),
+            region.variances[1:].sum(0),
         )
     )
     filled = b > 10

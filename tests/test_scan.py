@@ -13,9 +13,10 @@ from toy_analysis import assess, train
 
 import sigsift
 from sigsift import InputError
+from sigsift.assessment.scan import is_within
 from sigsift.cli.main import main
-from sigsift.inference.scan import _excluded, is_within
 from sigsift.report.scan import limit_figure
+from sigsift.report.style import styled
 from sigsift.workflow.checking import check
 from sigsift.workflow.comparison import compare
 
@@ -110,15 +111,12 @@ def test_pyhf_repeats_a_later_hypothesis(run, tmp_path):
     assert rebinned["edges"] == run.metrics.fit["z500"]["edges"]
 
 
-def test_the_excluded_range_ends_where_the_limit_crosses_1(run):
-    [[start, stop]] = run.metrics.scan["excluded"][0]["expected"]
+def test_only_masses_whose_limit_is_below_1_are_excluded(run):
+    ranges = run.metrics.scan["excluded"][0]["expected"]
     limits = np.log([fit["limit"] for fit in run.metrics.fit.values()])
-    assert start == 300 and np.interp(stop, MASSES, limits) == pytest.approx(0, abs=1e-9)
-    assert_allclose(
-        _excluded([(1, 2.0), (3, 0.5), (5, 2.0), (6, None), (7, 0.1)]), [[2, 4], [7, 7]]
-    )
-    assert_allclose(_excluded([(10, 0.5), (1000, 2.0)]), [[10, 100]])
-    assert _excluded([(1, 2.0)]) == [] and _excluded([(1, None)]) is None
+    assert ranges[0][0] == 300 and (np.interp(np.ravel(ranges), MASSES, limits) < 1e-9).all()
+    for mass, limit in zip(MASSES, limits, strict=True):
+        assert any(low <= mass <= high for low, high in ranges) == (limit < 0)
 
 
 def test_the_report_has_the_limit_against_the_mass(run):
@@ -225,14 +223,21 @@ def test_without_a_fit_no_other_hypothesis_stands_in(tmp_path):
         run.evaluate(path)
 
 
-def test_a_limit_whose_band_is_unbounded_still_counts(run, tmp_path):
+def test_a_band_without_an_upper_edge_is_drawn_to_the_top():
+    bands = np.array([[0.2, 0.3, 0.5, 0.9, np.nan], [0.4, 0.6, 1.0, 1.5, 2.5]])
+    with styled():
+        [axes] = limit_figure("mass", np.array([1.0, 2]), bands, np.full(2, np.nan), None, "").axes
+    assert axes.collections[0].get_paths()[0].vertices[:, 1].max() == axes.get_ylim()[1]
+
+
+def test_a_large_uncertainty_on_the_signal_leaves_its_band_bounded(run, tmp_path):
     tables = '[systematics.theory]\nsamples = "z400"\nup.factor = 1.35\n[fit]\nbins = 4'
     new = assess(
         run, tmp_path / "new", write(tmp_path, MASSES, tables=tables, untrained=[400]), drawn=True
     )
     fit = new.metrics.fit["z400"]
-    assert fit["limit"] < 1 and fit["limit_band"][-1] is None
-    assert len(new.metrics.scan["excluded"][0]["expected"]) == 1
+    assert fit["limit"] < 1 < fit["limit_band"][-1]
+    assert any(low <= 400 <= high for low, high in new.metrics.scan["excluded"][0]["expected"])
     assert new.export("pyhf", tmp_path / "w.json", hypothesis="z400")["expected_significance"] > 2
 
 
@@ -259,8 +264,10 @@ def test_once_unblinded_the_figure_and_the_range_expect_the_fitted_background(ru
     bands = np.array([fit["observed"]["limit_band"] for fit in fits])
     assert (bands[:, 2] > 1.1 * np.array([fit["limit"] for fit in fits])).all()
     assert_allclose(drawn.call_args.args[2], bands)
-    [[_, stop]] = seen.metrics.scan["excluded"][0]["expected"]
-    assert np.interp(stop, MASSES, np.log(bands[:, 2])) == pytest.approx(0, abs=1e-9)
+    ranges = seen.metrics.scan["excluded"][0]["expected"]
+    for mass, limit in zip(MASSES, bands[:, 2], strict=True):
+        assert any(low <= mass <= high for low, high in ranges) == (limit < 1)
+    assert (np.interp(np.ravel(ranges), MASSES, np.log(bands[:, 2])) < 1e-9).all()
 
 
 def test_every_hypothesis_has_its_warnings_and_keeps_its_cut_when_unblinded(run, tmp_path):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from events_in_files import describe, toy, train, warned, write
+from workspaces import varied
 
 from sigsift.runs import contents
 
@@ -45,8 +46,7 @@ def test_every_channel_of_the_workspace_keeps_its_yields():
     assert len(channels) == 3
     for channel in channels:
         (top,) = (sample for sample in channel["samples"] if sample["name"] == "b")
-        (sides,) = (own["data"] for own in top["modifiers"] if own["name"] == "alpha_x")
-        assert [sum(side) for side in sides.values()] == pytest.approx([sum(top["data"])] * 2)
+        assert varied(top, "alpha_x").sum(axis=1) == pytest.approx([sum(top["data"])] * 2)
 
 
 def test_the_classes_of_a_labelled_file_each_keep_theirs():

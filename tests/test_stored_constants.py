@@ -17,8 +17,8 @@ from sigsift.features import conditioning, melis, scaling
 from sigsift.features import objects as object_features
 from sigsift.federation import estimators, experts, resampling, routers  # noqa: F401
 from sigsift.folds import Split
-from sigsift.inference.discriminants import SignalProbability
 from sigsift.networks import symmetry
+from sigsift.scoring.discriminants import SignalProbability
 from sigsift.storage import objects
 
 STORED = Path(__file__).parent / "stored_runs" / "format-1"

@@ -154,6 +154,14 @@ def test_evaluate_takes_no_row_that_the_run_kept_blind():
         run.evaluate(describe(top, more=opened, name="other.toml"))
 
 
-def test_a_systematic_of_all_samples_says_that_it_varies_collision_data():
-    describe(f'{ID}\nselect = "a > -1"', more=FAKES.replace('samples = "fakes"', ""))
-    assert any("also varies 'fakes'" in w for w in check("analysis.toml").warnings)
+def test_a_systematic_leaves_a_background_from_data_alone_unless_it_names_it():
+    both = FAKES + "\n[systematics.luminosity]\nup = { factor = 1.1 }\n"
+    describe(f'{ID}\nselect = "a > -1"', more=both)
+    run = train()
+    rows, changes = run.metrics.samples, run.metrics.systematics
+    simulated, fakes = rows["b"]["selected_yield"], rows["fakes"]["selected_yield"]
+    assert changes["luminosity"]["up"]["background"] == pytest.approx(1.1 * simulated + fakes)
+    assert all(sides["up"]["background_change"] for sides in changes.values())
+    for file, factor in (("bkg.root", 1.1), ("data.root", 1)):
+        friend = run.predict(file, weights=True, variations=True)
+        assert friend.weight_luminosity_up.sum() == pytest.approx(factor * friend.weight.sum())

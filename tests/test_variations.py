@@ -10,6 +10,7 @@ import pytest
 from events_in_files import describe, toy, train, warned, write
 from hypothesis import given
 from hypothesis import strategies as st
+from workspaces import varied
 
 from sigsift import InputError
 from sigsift.analysis.samples import Variation
@@ -99,7 +100,7 @@ def test_a_negligible_negative_sample_costs_no_bins(more, here):
     assert len(result["edges"]["signal region"]) >= len(plain["edges"]["signal region"]) - 1 > 5
     assert result["expected_significance"] == pytest.approx(plain["expected_significance"], rel=0.1)
     yields = np.array([sample["data"] for sample in document["channels"][0]["samples"]])
-    assert yields.min() >= 0
+    assert (yields[1:].sum(axis=0) > 0).all()
     assert yields.sum() == pytest.approx(run.scores.weight.sum())
 
 
@@ -116,9 +117,7 @@ def test_overlapping_regions_count_an_event_once_and_names_may_hold_a_slash(here
     assert [channel["name"] for channel in document["channels"]][1:] == ["Z/gamma", "wide"]
     backgrounds = [channel["samples"][1] for channel in document["channels"]]
     assert sum(sum(sample["data"]) for sample in backgrounds) == pytest.approx(len(b["a"]))
-    assert sum(sum(s["modifiers"][1]["data"]["hi_data"]) for s in backgrounds) == pytest.approx(
-        2200
-    )
+    assert sum(varied(s, "alpha_W%2FZ")[0].sum() for s in backgrounds) == pytest.approx(2200)
     assert sum(sum(seen["data"]) for seen in document["observations"][1:]) == np.sum(data["a"] <= 0)
 
 

@@ -15,8 +15,8 @@ from toy_analysis import assess
 import sigsift
 from sigsift import InputError
 from sigsift.analysis.schema import SIGNAL_REGION
-from sigsift.inference.tables import NOMINAL, Reading
 from sigsift.runs import contents
+from sigsift.scoring.tables import NOMINAL, Reading
 from sigsift.workflow.checking import check
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*RefResolver:DeprecationWarning")
@@ -74,7 +74,7 @@ def test_a_varied_tree_equals_the_same_shift_of_a_column(split, normalised):
     region = '[regions]\nlow = "a > -2"\n'
     analysis(TREE, normalised=normalised, more=region + same)
     run = train(split=split, repeats=2)
-    for template in contents.assessment(run.folder).channels.values():
+    for template in contents.assessment(run.folder).regions.values():
         assert template.variations["x"]["up"] == pytest.approx(template.variations["y"]["up"])
     assert run.metrics.systematics["x"]["up"] == pytest.approx(run.metrics.systematics["y"]["up"])
     assert run.metrics.systematics["x"]["up"]["signal_change"] and not warned(run, "'x'")
@@ -99,7 +99,7 @@ def test_inputs_that_equal_the_nominal_move_nothing(split, top):
         data=analysis('up = { tree = "same" }\nshape_only = true', top, more=REGION + copy),
         split=split,
     )
-    for template in contents.assessment(run.folder).channels.values():
+    for template in contents.assessment(run.folder).regions.values():
         for sides in template.variations.values():
             assert_array_equal(sides["up"], template.sums)
     assert warned(run, "of 'x' changes no") and warned(run, "of 'y' changes no")
@@ -169,7 +169,7 @@ def test_a_varied_file_is_an_input():
 
 def test_the_workspace_has_the_varied_histogram():
     pyhf = pytest.importorskip("pyhf")
-    run = train(data=analysis(FILES))
+    run = train(data=analysis(FILES), fit={"smooth": False})
     edges = run.export("pyhf", "fit.json", bins=3)["edges"][SIGNAL_REGION]
     model = pyhf.Workspace(json.loads(Path("fit.json").read_text())).model()
     parameters = np.array(model.config.suggested_init())
@@ -264,4 +264,5 @@ def test_nor_is_another_tree_of_them():
     write("data.root", nominal=COLLISIONS, JES=shifted(COLLISIONS))
     fakes = '[samples.fakes]\nrole = "background"\nfiles = "data.root:nominal"\nselect = "b < 0"\n'
     with pytest.raises(InputError, match="Leave 'fakes' out"):
-        check(analysis(TREE, more=f'{DATA}select = "b > 0"\n{fakes}'))
+        check(analysis(f'samples = "fakes"\n{TREE}', more=f'{DATA}select = "b > 0"\n{fakes}'))
+    assert check(analysis(TREE, more=f'{DATA}select = "b > 0"\n{fakes}')).regions

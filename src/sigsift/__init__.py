@@ -31,6 +31,7 @@ _HOMES = {
     "WeightedScaler": "features.scaling",
     "ams": "stats.significance",
     "ams_curve": "stats.cuts",
+    "fit": "workflow.fitting",
     "load": "workflow.run",
     "read": "workflow.checking",
     "train": "workflow.training",

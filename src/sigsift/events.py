@@ -7,6 +7,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 
+from sigsift.stats.candidates import as_groups
 from sigsift.stats.fingerprints import mixed
 from sigsift.stats.scored import Scored
 from sigsift.storage.disk_rows import DiskRows, chunks_of
@@ -67,12 +68,16 @@ class Events:
         return dict(zip(self.sample_names, sums.tolist(), strict=True))
 
     @property
+    def event_keys(self) -> np.ndarray:
+        """A number for each row's event. Candidates share an id within one sample and input."""
+        if self.identified:
+            return mixed(self.ids, self.samples, self.inputs)
+        return self.rows.astype(np.uint64)
+
+    @property
     def groups(self) -> np.ndarray | None:
-        """A number for each row's event within its sample; None if no event has two rows."""
-        if not self.identified:
-            return None
-        numbers = mixed(self.ids, self.samples)
-        return numbers if (np.diff(np.sort(numbers)) == 0).any() else None
+        """The `event_keys`, or None if no event has two rows."""
+        return as_groups(self.event_keys) if self.identified else None
 
     def without_features(self) -> Self:
         """The same rows, in little memory."""

@@ -10,6 +10,10 @@ from sigsift.analysis.section import Section, Texts, not_boolean
 
 SCORE = "score"
 MAX_BINS = 100
+DEFAULT_TOYS = 5000
+
+Method = Literal["auto", "asymptotic", "toys"]
+ToyCount = Annotated[int, Field(ge=200, le=1_000_000), BeforeValidator(not_boolean)]
 
 
 def _rising(edges: list[float]) -> list[float]:
@@ -24,7 +28,7 @@ Edges = Annotated[list[FiniteFloat], AfterValidator(_rising)]
 class Fit(Section):
     """A binned profile-likelihood fit over the signal region and the control regions."""
 
-    variable: str = Field(SCORE, min_length=1)
+    variable: str = Field(default=SCORE, min_length=1)
     """The expression to bin."""
     bins: Annotated[int, Field(ge=1, le=MAX_BINS), BeforeValidator(not_boolean)] = 10
     """At most so many in each channel."""
@@ -38,6 +42,11 @@ class Fit(Section):
     """Whether all signals are one hypothesis, or each is its own."""
     smooth: bool = True
     """Whether to take the simulation's noise out of the systematics' templates."""
+
+    method: Method = "auto"
+    """Asymptotic formulae or toys; by default toys wherever there are too few events."""
+    toys: ToyCount = DEFAULT_TOYS
+    """How many pseudo-experiments each result draws."""
 
     @property
     def texts(self) -> list[str]:

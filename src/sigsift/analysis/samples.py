@@ -156,7 +156,7 @@ class Systematic(Section):
     down: Variation | None = None
     """Without it, a fit mirrors `up`."""
     samples: Texts = []
-    """By default all simulated samples."""
+    """By default all simulated samples, and no background that is drawn from collision data."""
     shape_only: bool = False
     """Whether each varied sample keeps its nominal yield in each region."""
 

@@ -1,5 +1,6 @@
 """What an analysis is: its files, samples, features, selection and weights."""
 
+from collections.abc import Collection
 from typing import Annotated, Any, Self
 
 import pydantic
@@ -123,6 +124,17 @@ class Analysis(Vocabulary):
     def has_candidates(self) -> bool:
         """Whether rows can share an id."""
         return bool(self.id) and ENTRY not in self.id
+
+    def sparing(self, spared: Collection[str]) -> Self:
+        """With these samples out of reach of every systematic that names no `samples`."""
+        if not spared:
+            return self
+        others = [name for name in self.groups if name not in spared]
+        systematics = {
+            name: systematic.changed(samples=systematic.samples or others)
+            for name, systematic in self.systematics.items()
+        }
+        return self.changed(systematics=systematics)
 
     @pydantic.model_validator(mode="before")
     @classmethod

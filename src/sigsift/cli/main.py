@@ -10,7 +10,7 @@ import typer
 
 import sigsift
 from sigsift.cleanup import on_termination
-from sigsift.cli import data, runs, training
+from sigsift.cli import data, fitting, runs, training
 from sigsift.errors import SigsiftError
 from sigsift.tasks import helpers, progress
 
@@ -24,7 +24,8 @@ app = typer.Typer(
 )
 for command in (
     training.demo, data.simulate, data.fetch, data.init, training.check, training.train,
-    training.assess, runs.predict, runs.evaluate, data.score, runs.compare, runs.report, runs.export, training.study,
+    training.assess, fitting.fit, runs.predict, runs.evaluate, data.score, runs.compare,
+    runs.report, runs.export, training.study,
 ):  # fmt: skip
     app.command()(command)
 

@@ -39,3 +39,4 @@ Sculpt = Annotated[str | None, option(CUT, "Show how the cut shapes this.", meta
 Fit = Annotated[bool | None, option(CUT, "Add a binned fit and a limit.", "--fit")]
 Unblind = Annotated[bool, option(CUT, "Show collision data in the signal region.", "--unblind")]
 Jobs = Annotated[int, option(WORK, "Cores to use; by default all.")]
+Scheduler = Annotated[str | None, option(WORK, "A Dask scheduler to work on.", metavar="ADDRESS")]

@@ -48,11 +48,12 @@ def predict(
 ) -> None:
     """Score events: one row for each input row, in order."""
     from sigsift.workflow.output_names import as_glob
+    from sigsift.workflow.run import Run
 
     pairs = at and ",".join(at).split(",")
     if len(values := parse_pairs(pairs, "--at", "mass=850") or {}) < len(pairs or ()):
         raise InputError("--at names a parameter twice. Run predict once for each value.")
-    sigsift.load(run).write_predictions(
+    Run(run).write_predictions(
         data,
         output,
         weights=weights,
@@ -77,7 +78,9 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Judge a run on labelled events, at its frozen cut."""
-    metrics = sigsift.load(run).evaluate(data, rescale=rescale, resamples=resamples)
+    from sigsift.workflow.run import Run
+
+    metrics = Run(run).evaluate(data, rescale=rescale, resamples=resamples)
     show(as_json, metrics.as_dict(), metrics)
 
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from sigsift.workflow.run import Run
 
 RunArgument = Annotated[
-    Path, typer.Argument(metavar="RUN", help="A folder that train or assess wrote.")
+    Path, typer.Argument(metavar="RUN", help="A folder that train, assess or fit wrote.")
 ]
 NewRun = Annotated[
     Path, typer.Option("-o", "--output", metavar="RUN", help="A new folder for the run.")

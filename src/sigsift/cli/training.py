@@ -60,9 +60,7 @@ def train(
     yields: given.Yields = None,
     jobs: given.Jobs = -1,
     device: Annotated[str | None, option(WORK, "cpu (the default) or gpu.", metavar="NAME")] = None,
-    scheduler: Annotated[
-        str | None, option(WORK, "A Dask scheduler to work on.", metavar="ADDRESS")
-    ] = None,
+    scheduler: given.Scheduler = None,
     shard: Annotated[
         str | None, option(WORK, "Train this share of the members.", metavar="I/N")
     ] = None,
@@ -125,12 +123,15 @@ def assess(
     fit: given.Fit = None,
     unblind: given.Unblind = False,
     jobs: given.Jobs = -1,
+    scheduler: given.Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Judge a run's members anew, with other regions, systematics or cut, or unblind them."""
     options = {name: value for name, value in locals().items() if name not in ("run", "as_json")}
     with helpers.starting(_DRAWING, jobs):
-        show_run(sigsift.load(run).assess(**options), as_json)
+        from sigsift.workflow.run import Run
+
+        show_run(Run(run).assess(**options), as_json)
 
 
 def parse_pairs(

@@ -1,1 +1,1 @@
-"""From scored events to a cut, metrics, templates and a workspace."""
+"""From a HistFactory workspace to significances, limits, intervals and impacts."""

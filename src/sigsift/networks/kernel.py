@@ -5,37 +5,19 @@ a list of live pairs, and only their rows of weights are read. `layout.py` descr
 and `strips.py` has the loops over the weights.
 """
 
-import zlib
-from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
-from typing import TypeVar
-
 import numpy as np
-from numba import njit
 
 from sigsift.networks import simd, strips
 from sigsift.networks.layout import Layout, Rules, Workspace, strip_width
 from sigsift.networks.randomness import BLOCK_STRIDE, MIX_ROUNDS
-from sigsift.networks.simd import GROUP, LANES, compiled
-
-T = TypeVar("T")
+from sigsift.networks.simd import GROUP, LANES
+from sigsift.tasks.compiling import compiled, entry_point
 
 _ONE = np.uint64(1)  # unsigned indices spare Numba's check for negative ones
-_CHECKSUM = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 _strip_width = compiled(strip_width)
 
 
-def _entry(function: Callable[..., T]) -> Callable[..., T]:
-    """Compile and cache. Numba watches only this file, so the name carries the others' checksum."""
-    function.__qualname__ += f"_{_CHECKSUM:x}"
-    entry = njit(error_model="numpy", nogil=True, no_cfunc_wrapper=True)(function)
-    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
-        entry.enable_caching()
-    return entry
-
-
-@_entry
+@entry_point
 def predict(
     parameters: np.ndarray, layout: Layout, rules: Rules, work: Workspace,
     inputs: np.ndarray, size: int, result: np.ndarray,
@@ -52,7 +34,7 @@ def predict(
                 result[start + event, output] = work.outputs[output, event]
 
 
-@_entry
+@entry_point
 def train(
     parameters: np.ndarray, velocities: np.ndarray, layout: Layout, rules: Rules, work: Workspace,
     events: tuple[np.ndarray, np.ndarray, np.ndarray], batches: tuple[np.ndarray, int, np.ndarray],

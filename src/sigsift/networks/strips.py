@@ -11,7 +11,8 @@ import numpy as np
 
 from sigsift.networks import simd
 from sigsift.networks.layout import STRIP, WIDE_STRIP, ByRow
-from sigsift.networks.simd import GROUP, LANES, compiled
+from sigsift.networks.simd import GROUP, LANES
+from sigsift.tasks.compiling import compiled
 
 Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]
 Step = tuple[

@@ -48,19 +48,18 @@ def id_warnings(source: Source, events: Events) -> Iterator[str]:
             f"At least {count:,} rows repeat the features of another row, and share no id with it. "
             "If they are copies, they count twice and can leak across the folds: remove them."
         )
-    if (groups := events.groups) is None:
+    if not events.identified:
         return
-    count = len(np.unique(groups))
+    count = len(np.unique(events.event_keys))
     if len(events) > MOST_CANDIDATES * count:
         yield (
             f"The id {listed(analysis.id)} makes {count:,} events of {len(events):,} rows. Rows "
-            "that share an id count as one event in folds and errors, so check that it is whole."
+            "that share an id count as one event in every result, so check that it is whole."
         )
-    elif (spread := len(np.unique(mixed(groups, events.inputs))) - count) > 0:
+    elif (spread := count - len(np.unique(mixed(events.ids, events.samples)))) > 0:
         yield (
-            f"An id recurs in another file of its sample {spread:,} times. Such rows count as one "
-            "event in folds and errors. If the numbering restarts in each file, add the run to "
-            'the id, or use id = "Entry$".'
+            f"An id recurs in another file of its sample {spread:,} times. Such rows share a fold, "
+            "and count as different events. If they are one event's candidates, put them in one file."
         )
 
 

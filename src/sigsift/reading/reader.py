@@ -16,6 +16,7 @@ from sigsift.higgsml import layout as higgsml
 from sigsift.reading.blocks import Block, BlockReader
 from sigsift.reading.duplicates import check_duplicates
 from sigsift.reading.source import Source
+from sigsift.stats.candidates import shared_weights
 from sigsift.stats.weights import scale_factors
 from sigsift.storage.disk_rows import DiskRows
 from sigsift.tables.base import Table, normal_text
@@ -36,7 +37,8 @@ def read_events(source: Source, keyed: bool = False) -> Events:
 def class_factors(source: Source, events: Events) -> np.ndarray:
     """What scales background and signal to their yields. HiggsML's hold before any selection."""
     if yields := source.analysis.yields:
-        return scale_factors(events.weights, events.labels, np.array(yields[::-1]))
+        weights = shared_weights(events.weights, events.groups)
+        return scale_factors(weights, events.labels, np.array(yields[::-1]))
     if source.is_higgsml and source.analysis.is_weighted:
         wanted = np.array([higgsml.BACKGROUND_YIELD, higgsml.SIGNAL_YIELD])
         return scale_factors(events.totals, np.arange(2), wanted)

@@ -45,6 +45,17 @@ class Source:
         """Whether the challenge's yields and regulariser apply."""
         return not self.analysis.samples and all(higgsml.is_higgsml(i.table) for i in self.inputs)
 
+    @property
+    def from_data(self) -> list[str]:
+        """The backgrounds that are drawn from the files of the collision data."""
+        return list(
+            dict.fromkeys(item.sample for item in self.inputs if item.blind and item.sample)
+        )
+
+    def as_varied(self) -> Self:
+        """With systematics that leave a background from data alone, unless they name it."""
+        return replace(self, analysis=self.analysis.sparing(self.from_data))
+
     def changed(self, **values: Any) -> Self:
         """The same tables under a changed analysis."""
         return replace(self, analysis=self.analysis.changed(**values))

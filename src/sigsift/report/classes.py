@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from sigsift.inference.classes import Confusion
 from sigsift.report.style import plain
+from sigsift.scoring.classes import Confusion
 
 _NUMBERED = 20  # classes; beyond that, the cells are too small for their numbers
 _LONGEST_NAME = 24

@@ -8,10 +8,10 @@ from matplotlib.colors import to_rgba
 
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.settings import Settings
-from sigsift.inference.assessment import Assessment
-from sigsift.inference.fit_result import FitResult
-from sigsift.inference.inspection import Inspection
-from sigsift.inference.metrics import Metrics
+from sigsift.assessment.fit_result import FitResult
+from sigsift.assessment.inspection import Inspection
+from sigsift.assessment.metrics import Metrics
+from sigsift.assessment.single_cut import Assessment
 from sigsift.report.stacks import Series
 from sigsift.report.style import COLOURS, SIGNAL, plain, titled
 from sigsift.stats.significance import Significance
@@ -35,6 +35,7 @@ class Findings:
     inputs: dict[str, str]
     versions: dict[str, str]
     members_of: str | None  # the run that trained them, if it isn't this one
+    caveats: list[str]  # about results that an earlier release stored
 
     @property
     def is_ranked(self) -> bool:

@@ -1,17 +1,19 @@
 """The figures of a fit: its channels before and after, its nuisances, and its systematics."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from sigsift.analysis.fit import SCORE
-from sigsift.inference.fit_result import FitResult, FittedChannel, Prediction
+from sigsift.assessment.fit_result import FitResult, FittedChannel, Prediction
+from sigsift.histograms.workspace import SYSTEMATIC, parameter_name
 from sigsift.report.findings import Findings
 from sigsift.report.nuisances import RANKED, Changes, ranking_figure, variation_figure
 from sigsift.report.stacks import Stack, stack_figure
 from sigsift.report.style import Panel, plain
 
+DRAWN_SYSTEMATICS = 20
 _SIGNAL_AFTER = {
     "data": "The signal has its fitted strength.",
     "control regions": "The signal isn't fitted.",
@@ -23,9 +25,9 @@ def fit_panels(findings: Findings) -> Iterator[Panel]:
     """Of each hypothesis; the systematics' shapes of the first only."""
     for number, (name, fit) in enumerate(findings.fits.items(), 1):
         ending, whose = (f"-of-{number}", f"For {name}: ") if len(findings.fits) > 1 else ("", "")
-        panels = [_channels(findings, fit), _ranking(findings.metrics.fit[name], fit)]
+        panels = [_channels(findings, fit), ranking_panels(findings.metrics.fit[name], fit)]
         if number == 1:
-            panels.append(_variations(findings, fit))
+            panels.append(_variations(findings, fit, findings.metrics.fit[name]["impacts"]))
         for own in panels:
             yield from (Panel(stem + ending, whose + text, figure) for stem, text, figure in own)
 
@@ -60,7 +62,8 @@ def _stack(
     )
 
 
-def _ranking(figures: Mapping[str, Any], fit: FitResult) -> Iterator[Panel]:
+def ranking_panels(figures: Mapping[str, Any], fit: FitResult) -> Iterator[Panel]:
+    """The ranking of the nuisances, if the fit has at least two."""
     if len(impacts := figures["impacts"]) < 2:
         return
     seen = figures["observed"] or figures["control_fit"]
@@ -72,12 +75,18 @@ def _ranking(figures: Mapping[str, Any], fit: FitResult) -> Iterator[Panel]:
     yield Panel("ranking", caption, ranking_figure(impacts, seen["pulls"] if seen else None))
 
 
-def _variations(findings: Findings, fit: FitResult) -> Iterator[Panel]:
+def _variations(findings: Findings, fit: FitResult, impacts: Iterable[str]) -> Iterator[Panel]:
+    """Of the systematics with the largest `impacts`, numbered as the analysis lists them."""
     channels = {findings.named(n): own for n, own in fit.channels.items()}
     widths = {name: len(own.template.edges) - 1 for name, own in channels.items()}
-    for number, name in enumerate(
-        findings.analysis.systematics if sum(widths.values()) > 1 else (), 1
-    ):
+    systematics = list(findings.analysis.systematics) if sum(widths.values()) > 1 else []
+    ranks = {name: rank for rank, name in enumerate(impacts)}
+    ranked = sorted(
+        systematics, key=lambda name: ranks.get(parameter_name(SYSTEMATIC, name), len(ranks))
+    )
+    for number, name in enumerate(systematics, 1):
+        if name not in ranked[:DRAWN_SYSTEMATICS]:
+            continue
         changes = [_changes(list(fit.channels.values()), name, label) for label in (False, True)]
         caption = (
             f"The systematic {name} in each bin, as fitted (lines) and as simulated (points). "
@@ -97,7 +106,7 @@ def _changes(channels: list[FittedChannel], systematic: str, is_signal: bool) ->
         return {side: (varied - nominal) * scale for side, varied in sums.items()}
 
     fitted = relative([template.variations[systematic] for template in templates])
-    variances = np.hstack([np.diag(template.covariances[own].sum(0)) for template in templates])
+    variances = np.hstack([template.variances[own].sum(0) for template in templates])
     return Changes(
         {"down": -fitted["up"]} | fitted,
         relative([channel.raw[systematic] for channel in channels]),

@@ -44,7 +44,7 @@ def ranking_figure(
         right = figure.add_axes((0.74, 0.55 / height, 0.22, 1 - 1.3 / height))
         for side, colour in _SIDES.items():
             before = [impacts[name][f"prefit_{side}"] or 0 for name in names]
-            after = [impacts[name][side] for name in names]
+            after = [impacts[name][side] or 0 for name in names]
             left.barh(rows, before, 0.7, fill=False, ec=colour, lw=0.8, label=f"Pre-fit, {side}")
             left.barh(rows, after, 0.7, color=colour, alpha=0.6, label=f"Post-fit, {side}")
         right.axvspan(-1, 1, color="0.9")

@@ -66,9 +66,9 @@ def write_page(
             pictures += share.result()
         except BrokenExecutor:  # killed, as for want of memory
             pictures += draw(findings, number, len(shares) + 1)
-    drawn = _embedded(sorted(pictures), folder / "figures")
+    drawn = embedded(sorted(pictures), folder / "figures")
     sentences = replace(findings.metrics, systematics={}).sentences()  # those get a table
-    return _write(
+    return write_template(
         folder / "report.html", "report.html", sections=drawn, sentences=sentences, **vars(findings)
     )
 
@@ -112,14 +112,14 @@ def write_comparison(
                 )
             )
         header = Header(note=_TOYS if values["simulated"] else "")
-        drawn = _embedded(
+        drawn = embedded(
             Picture(0, "Curves", own.name, own.caption, render(own.figure, ["png"], header))
             for own in panels
         )
-    return _write(path, "comparison.html", sections=drawn, **values)
+    return write_template(path, "comparison.html", sections=drawn, **values)
 
 
-def _embedded(
+def embedded(
     pictures: Iterable[Picture], folder: Path | None = None
 ) -> dict[str, list[dict[str, str]]]:
     """The sections that have figures, each picture as text; saved in `folder` too, if given."""
@@ -133,6 +133,7 @@ def _embedded(
     return drawn
 
 
-def _write(path: Path, template: str, **values: Any) -> Path:
+def write_template(path: Path, template: str, **values: Any) -> Path:
+    """Fill in one of the pages' templates, and write it to `path`."""
     write_bytes(path, _TEMPLATES.get_template(template).render(values).encode())
     return path

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sigsift.analysis.schema import SIGNAL_REGION
-from sigsift.inference.agreement import Agreement, Spectrum
+from sigsift.assessment.agreement import Agreement, Spectrum
 from sigsift.report.findings import Findings
 from sigsift.report.stacks import PANELS, Stack, stack_figure, stacks_figure
 from sigsift.report.style import Panel, amount

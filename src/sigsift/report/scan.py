@@ -6,9 +6,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from sigsift.analysis.hypotheses import described
-from sigsift.inference.scan import band_of, is_logarithmic, lines_of
+from sigsift.assessment.exclusion import is_logarithmic
+from sigsift.assessment.scan import band_of, lines_of
 from sigsift.report.findings import Findings
-from sigsift.report.style import SIGNAL, Panel, log_scale, plain, single
+from sigsift.report.style import NEUTRAL, SIGNAL, Panel, log_scale, plain, single
 
 _ONE_SIGMA, _TWO_SIGMA = "#607641", "#f5bb54"
 
@@ -30,10 +31,15 @@ def scan_panels(findings: Findings) -> Iterator[Panel]:
         figure = limit_figure(
             title, values, bands, np.array(observed), theory, plain(described(fixed))
         )
+        ranges = scan["excluded"][number - 1]
+        _mark_excluded(
+            figure, ranges["expected" if ranges["observed"] is None else "observed"] or []
+        )
         unit = "cross-section, in the unit of the samples' own" if all(sizes) else "signal strength"
         caption = (
             f"The 95% CLs limit on the {unit}{f', for {described(fixed)}' if fixed else ''}. "
-            "The signal is excluded where the limit lies below the red line."
+            "A hypothesis is excluded if its limit lies below the red line. The lines between "
+            "hypotheses only guide the eye: the grey marks at the foot show what is excluded."
         )
         if any(fits[name]["observed"] for name in names):
             caption += " The expected limits are of the background as it is fitted to the data."
@@ -89,6 +95,14 @@ def limit_figure(
     axes.margins(x=0)
     axes.legend(loc="upper right", ncols=2, fontsize=10, title=heading)
     return figure
+
+
+def _mark_excluded(figure: Figure, ranges: list[list[float]]) -> None:
+    """Draw each excluded range as a bar on the axis, and a point that stands alone as a square."""
+    [axes] = figure.axes
+    style = {"color": NEUTRAL, "lw": 5, "marker": "s", "ms": 4, "clip_on": False}
+    for ends in ranges:
+        axes.plot(ends, [0.03, 0.03], transform=axes.get_xaxis_transform(), scaley=False, **style)
 
 
 def _scale_of(values: np.ndarray) -> str:

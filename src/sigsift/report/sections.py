@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sigsift.inference.inspection import FederationSummary, Overtraining
+from sigsift.assessment.inspection import FederationSummary, Overtraining
 from sigsift.report import checks, inputs, performance
 from sigsift.report.classes import confusion_caption, confusion_figure
 from sigsift.report.federation import map_figure
@@ -66,7 +66,7 @@ def _performance(findings: Findings) -> Iterator[Panel]:
 
 
 def _scores(findings: Findings) -> Stack:
-    events, count = findings.assessment.events, len(findings.assessment.sample_names)
+    events, count = findings.assessment.events.counted_once(), len(findings.assessment.sample_names)
     edges = score_edges(events.scores, events.labels, findings.assessment.cut)
     backgrounds, signals = findings.series(
         *histograms(events.scores, events.weights, events.samples, count, edges, events.groups)

@@ -7,20 +7,20 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from sigsift.assessment.fit_result import FitResult
+from sigsift.assessment.inspection import Inspection
+from sigsift.assessment.metrics import Metrics
+from sigsift.assessment.single_cut import Assessment, Result
 from sigsift.ensembles.members import Member
 from sigsift.ensembles.seen import Seen
 from sigsift.ensembles.trained_folds import TrainedFolds
 from sigsift.errors import InputError
-from sigsift.inference.assessment import Assessment, Result
-from sigsift.inference.classes import Classes, output_columns
-from sigsift.inference.discriminants import Discriminant, SignalProbability
-from sigsift.inference.fit_result import FitResult
-from sigsift.inference.inspection import Inspection
-from sigsift.inference.metrics import Metrics
-from sigsift.inference.tables import NOMINAL, VALIDATION, Reading, ScoreTable, Scoring
 from sigsift.runs import folder as files
-from sigsift.runs import format_1
+from sigsift.runs import format_1, format_2
 from sigsift.runs.folder import RunFolder
+from sigsift.scoring.classes import Classes, output_columns
+from sigsift.scoring.discriminants import Discriminant, SignalProbability
+from sigsift.scoring.tables import NOMINAL, VALIDATION, Reading, ScoreTable, Scoring
 from sigsift.storage import objects
 from sigsift.storage.atomic import write_json
 from sigsift.tables.writers import write_table
@@ -168,7 +168,14 @@ def assessment(folder: RunFolder) -> Assessment:
 def metrics(folder: RunFolder) -> Metrics:
     """What `metrics.json` holds."""
     stored = folder.read_json(files.METRICS)
-    return Metrics(**format_1.metrics(stored) if _is_format_1(folder) else stored)
+    upgrades = {1: format_1.metrics, 2: format_2.metrics}
+    return Metrics(**upgrades.get(folder.manifest().format_version, dict)(stored))
+
+
+def caveats(folder: RunFolder) -> list[str]:
+    """What to say beside the results that a run stored, if they wouldn't be the same today."""
+    manifest = folder.manifest()
+    return [format_2.OLDER_MODEL] if manifest.format_version == 2 and manifest.analysis.fit else []
 
 
 def fits(folder: RunFolder) -> dict[str, FitResult]:

@@ -31,10 +31,9 @@ SCORING, ASSESSED = "scoring.safetensors", "assessed.safetensors"
 DISCRIMINANT, DIAGNOSTICS = "discriminant.safetensors", "diagnostics.safetensors"
 FITS = "fits.safetensors"
 MEMBERS, TABLES, CHECKPOINTS, _LOCKS = "members", "tables", "checkpoints", ".locks"
-_RESULTS = {
-    1: (MANIFEST, METRICS, SCORES, ASSESSED, SEEN, DIAGNOSTICS),
-    2: (MANIFEST, METRICS, SCORES, ASSESSED, SEEN, FOLDS, INSPECTION, SCORING, DISCRIMINANT),
-}
+FIT_MANIFEST = "fit.json"  # of a folder that `sigsift fit` wrote, which is no run
+_RESULTS_OF_FORMAT_1 = (MANIFEST, METRICS, SCORES, ASSESSED, SEEN, DIAGNOSTICS)
+_RESULTS = (MANIFEST, METRICS, SCORES, ASSESSED, SEEN, FOLDS, INSPECTION, SCORING, DISCRIMINANT)
 
 
 class RunFolder:
@@ -128,6 +127,11 @@ class RunFolder:
 
     def manifest(self) -> Manifest:
         """The manifest of a run in a format that this version knows."""
+        if not self.is_started and (self / FIT_MANIFEST).exists():
+            raise InputError(
+                f"{self.path} is the fit of a workspace, and has no classifier or events. Only "
+                "`report` and `export` take it."
+            )
         if not self.is_started:
             raise InputError(
                 f"{self.path} isn't a run: it has no {MANIFEST}. Name a folder that train wrote."
@@ -139,7 +143,9 @@ class RunFolder:
                 f"{self.path} has format version {version}, but this sigsift reads up to "
                 f"version {FORMAT_VERSION}. Upgrade sigsift."
             )
-        if version not in (1, FORMAT_VERSION) or not isinstance(manifest.get("identity"), dict):
+        if version not in range(1, FORMAT_VERSION + 1) or not isinstance(
+            manifest.get("identity"), dict
+        ):
             raise self._damaged(MANIFEST, "it has no valid format version or settings")
         try:
             return Manifest.checked(
@@ -178,8 +184,9 @@ class RunFolder:
         """The files that `complete.json` must have a checksum for."""
         manifest = self.manifest()
         members = map(self.member_path, range(manifest.split.members))
-        results = [*_RESULTS[manifest.format_version], *([FITS] if manifest.analysis.fit else [])]
-        return [*results, *(f"{MEMBERS}/{p.name}" for p in members)]
+        results = _RESULTS_OF_FORMAT_1 if manifest.format_version == 1 else _RESULTS
+        fits = [FITS] if manifest.analysis.fit else []
+        return [*results, *fits, *(f"{MEMBERS}/{p.name}" for p in members)]
 
     def verify(self) -> None:
         """Refuse a run that is incomplete, or whose files have changed since."""
@@ -233,9 +240,11 @@ def check_not_of_a_run(path: Path) -> None:
     real = path.expanduser().resolve()
     for folder in real.parents[:2]:
         name = real.relative_to(folder).as_posix()
-        own = name in (*_RESULTS[1], *_RESULTS[2], COMPLETE, "report.html")
+        own = name in (*_RESULTS, DIAGNOSTICS, FITS, FIT_MANIFEST, COMPLETE, "report.html")
         own = own or name.startswith((f"{MEMBERS}/", f"{TABLES}/"))
-        if own and (folder / MANIFEST).exists() and (folder / MEMBERS).is_dir():
+        is_run = (folder / MANIFEST).exists() and (folder / MEMBERS).is_dir()
+        is_fit = (folder / FIT_MANIFEST).exists() and (folder / FITS).exists()
+        if own and (is_run or is_fit):
             raise InputError(f"{path} is part of the run, and would be lost. Choose another name.")
 
 

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.assessment.agreement import Agreement, Spectrum, systematic_variance
+from sigsift.assessment.inspection import ExpertSummary, FederationSummary, Inspection, Overtraining
+from sigsift.assessment.single_cut import Assessment, Sculpting
+from sigsift.assessment.templates import Template
 from sigsift.ensembles.seen import Seen
 from sigsift.events import Events
 from sigsift.folds import keys_of
-from sigsift.inference.agreement import Agreement, Spectrum, systematic_variance
-from sigsift.inference.assessment import Assessment, Sculpting
-from sigsift.inference.inspection import ExpertSummary, FederationSummary, Inspection, Overtraining
-from sigsift.inference.templates import Template
+from sigsift.histograms.histogram_set import ChannelHistograms, HistogramSet, Processes, Varied
 from sigsift.stats.fingerprints import fingerprints
 from sigsift.stats.histograms import PLOT_EDGES, Shapes, merged
 from sigsift.stats.scored import Scored
@@ -49,7 +50,7 @@ def class_factors(events: Events, scores: Path) -> tuple[float, float] | None:
         raw, normalised = events.weights[rows], stored[rows]
         # Each quotient is the factor or a neighbouring float, so there are few to try.
         quotients = np.unique(normalised / raw)[:5]
-        nearby = np.concatenate([quotients, *np.nextafter(quotients, [[0], [np.inf]])])
+        nearby = [*quotients, *np.nextafter(quotients, 0), *np.nextafter(quotients, np.inf)]
         factors.append(next((float(f) for f in nearby if (raw * f == normalised).all()), None))
     background, signal = factors
     return None if background is None or signal is None else (background, signal)
@@ -102,7 +103,7 @@ def assessment(assessed: Stored, diagnostics: Stored) -> Assessment:
         sculpting = Sculpting(found["name"], _shapes(found["before"]), _shapes(found["after"]))
     return Assessment(
         events, assessed["ids"], assessed["sample_names"], assessed["cut"], assessed["selected"],
-        regions, None, {}, efficiencies, sculpting,
+        regions, efficiencies, sculpting,
         {
             name: _agreement(region)
             for name, region in diagnostics["regions"].items()
@@ -133,8 +134,26 @@ def _shapes(stored: Stored) -> Shapes:
 
 
 def _template(stored: Stored) -> Template:
-    squares = stored["squares"]
-    return Template(
-        stored["edges"], stored["sums"], squares[:, :, None] * np.eye(squares.shape[1]),
-        stored["is_signal"], stored["data"], stored["variations"],
-    )  # fmt: skip
+    keys = ("edges", "sums", "squares", "is_signal", "data", "variations")
+    return Template(*(stored[key] for key in keys))
+
+
+def histograms(regions: dict[str, Template], processes: Processes) -> HistogramSet:
+    """Return the fine histograms of the score, which are all that format 1 kept of its regions.
+
+    They don't tell how noisy a variation is, so a fit takes each as it is.
+    """
+    channels = {}
+    for name, region in regions.items():
+        sizes = np.abs(region.sums).sum(axis=1)
+        typical = np.divide(region.variances.sum(axis=1), sizes, out=0 * sizes, where=sizes > 0)
+        variations = {
+            (systematic, side): Varied.exact(sums - region.sums)
+            for systematic, sides in region.variations.items()
+            for side, sums in sides.items()
+        }
+        unseen = typical**2 * ~region.is_signal
+        channels[name] = ChannelHistograms(
+            region.sums, region.variances, unseen, region.data, variations
+        )
+    return HistogramSet(processes, channels)

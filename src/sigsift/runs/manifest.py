@@ -4,7 +4,7 @@ import platform
 from collections.abc import Iterable, Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from sigsift.analysis.paths import split_suffix, stands_for
 from sigsift.analysis.physics import Vocabulary
@@ -12,17 +12,17 @@ from sigsift.analysis.schema import Analysis
 from sigsift.analysis.section import Section
 from sigsift.analysis.settings import Settings
 from sigsift.analysis.toml_file import placed_in, within
+from sigsift.assessment.metrics import FigureOfMerit
+from sigsift.assessment.single_cut import Criteria
 from sigsift.folds import Split
-from sigsift.inference.assessment import Criteria
-from sigsift.inference.channels import FitModel
-from sigsift.inference.classes import BINARY, Classes
-from sigsift.inference.metrics import FigureOfMerit
+from sigsift.histograms.modelling import Modelling
 from sigsift.reading.blinding import BlindFile, BlindRegion, friend_tree
+from sigsift.scoring.classes import BINARY, Classes
 from sigsift.stats.significance import Significance
 from sigsift.storage.remote import is_url
 from sigsift.tables.identity import is_sampled
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _LIBRARIES = ("sigsift", "numpy", "scikit-learn", "jax", "numba", "xgboost", "xgboost-cpu")
 
 
@@ -80,6 +80,9 @@ class Lineage(Section):
     members_checksum: str
     yields_hold_for: Selection  # stated `yields` fix the class factors under this selection
     blind: list[BlindRegion]  # of every ancestor
+    approved_model: dict[str, Any] | None = None  # as it was when the data were first unblinded
+    changed_since_blind: list[str] = []  # how an unblinded run's model differs from that
+    approved_edges: dict[str, list[float]] = {}  # that an unblinded run without a fit exports
 
 
 class Manifest(Section):
@@ -93,6 +96,7 @@ class Manifest(Section):
     yields: dict[str, float]
     factors: tuple[float, float] | None = None  # on background and signal; unknown in format 1
     inputs: dict[str, str]  # each file's checksum
+    from_data: list[str] = []  # the backgrounds that are drawn from collision data
     validation: str | list[str] | None = None
     stated: Stated | None = None
     lineage: Lineage | None = None
@@ -131,13 +135,18 @@ class Manifest(Section):
         return Significance(self.regulariser, self.settings.background_uncertainty)
 
     @property
+    def modelling(self) -> Modelling:
+        """The settings of the run's fit or, if it has none, of an exported workspace."""
+        return Modelling.of(self.analysis, self.settings.background_uncertainty)
+
+    @property
     def criteria(self) -> Criteria:
         """All that the assess stage takes from the settings."""
         settings, is_higgsml = self.settings, self.regulariser > 0
         fixed_totals = is_higgsml or bool(self.analysis.yields) or self.identity.validated
         merit = FigureOfMerit(self.significance, settings.resamples, fixed_totals)
         cut = settings.cut if self.analysis.is_weighted else None
-        fit = FitModel.of(self.analysis, settings.background_uncertainty)
+        fit = self.modelling if self.analysis.fit else None
         analysis = self.unscaled
         sculpted = tuple(dict.fromkeys(filter(None, [analysis.sculpt, analysis.decorrelate])))
         return Criteria(

@@ -6,6 +6,11 @@
 import numpy as np
 
 
+def as_groups(keys: np.ndarray) -> np.ndarray | None:
+    """The keys as `groups`, which are None if no two are equal."""
+    return keys if (np.diff(np.sort(keys)) == 0).any() else None
+
+
 def by_event(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     """The sum of `values` over each event's rows."""
     if groups is None:
@@ -43,3 +48,29 @@ def first_row_of_event(groups: np.ndarray) -> np.ndarray:
 def event_numbers(count: int, groups: np.ndarray | None) -> np.ndarray:
     """Each row's event, counted from 0 in the order of `by_event`."""
     return np.arange(count) if groups is None else np.unique(groups, return_inverse=True)[1]
+
+
+def is_best_candidate(scores: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """For each row, whether it has its event's highest score. Of equal rows, the first has it."""
+    if groups is None:
+        return np.ones(len(scores), bool)
+    by_falling_score = np.argsort(-scores, kind="stable")
+    is_best = np.zeros(len(scores), bool)
+    is_best[by_falling_score[first_rows(len(scores), groups[by_falling_score])]] = True
+    return is_best
+
+
+def shared_weights(weights: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """Each row's weight over its event's number of rows, so that a sum counts each event once."""
+    if groups is None:
+        return weights
+    numbers = event_numbers(len(weights), groups)
+    return weights / np.bincount(numbers)[numbers]
+
+
+def occurrences(keys: np.ndarray) -> np.ndarray:
+    """For each row, how many earlier rows have the same key."""
+    order = np.argsort(keys, kind="stable")
+    ranks = np.empty(len(keys), np.int64)
+    ranks[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return ranks

@@ -77,7 +77,8 @@ def ams_curve(
 
 
 def curve_of(events: Scored, significance: Significance) -> AMSCurve:
-    """`ams_curve` of checked events."""
+    """`ams_curve` of checked events, each counted once."""
+    events = events.counted_once()
     order, ends = events.ranking
     levels = events.scores[order[ends]].astype(float)
     # Halfway to the next score, so that rounding can't move an event across the cut.
@@ -137,7 +138,12 @@ def cross_select(events: Scored, folds: np.ndarray, significance: Significance) 
     for fold in np.unique(folds):
         own = folds == fold
         selected[own] = passes(events.scores[own], choose_cut(events.part(~own), significance))
-    return selected
+    return selected & events.is_counted
+
+
+def select(events: Scored, cut: float) -> np.ndarray:
+    """Which rows a cut counts: an event passes it as its best-scored candidate, or not at all."""
+    return passes(events.scores, cut) & events.is_counted
 
 
 def passes(scores: np.ndarray, cut: float) -> np.ndarray:

@@ -1,14 +1,13 @@
 """Weighted histograms of several kinds of events, such as samples, at once."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 from scipy.special import expit, logit
 
-from sigsift.stats.candidates import event_numbers
+from sigsift.stats.candidates import by_event, first_rows
+from sigsift.stats.fingerprints import mixed
 from sigsift.storage.objects import storable
 
 PLOT_EDGES = np.linspace(0, 1, 21)
@@ -63,39 +62,14 @@ def histograms(
     groups: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Σw and Σw², each of shape (count, bins). The end bins take the overflow, and NaN is left out."""
-    sums, covariances = covaried(values, weights, kinds, count, edges, groups)
-    return sums, np.diagonal(covariances, axis1=1, axis2=2).copy()
-
-
-def covaried(
-    values: np.ndarray,
-    weights: np.ndarray,
-    kinds: np.ndarray,
-    count: int,
-    edges: np.ndarray,
-    groups: np.ndarray | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Σw, and its covariance of shape (count, bins, bins).
-
-    An event's candidates may fall into several bins, whose Σw² then don't add when they merge.
-    """
     bins, defined = len(edges) - 1, ~np.isnan(values)
     places = np.searchsorted(edges[1:-1], values[defined], "right")
     weights, cells = weights[defined], kinds[defined].astype(np.intp) * bins + places
-    sums = np.bincount(cells, weights, count * bins).reshape(count, bins)
-    if groups is None:
-        squares = np.bincount(cells, weights**2, count * bins).reshape(count, bins)
-        return sums, squares[:, :, None] * np.eye(bins)
-    numbers = event_numbers(len(cells), groups[defined])
-    table = sparse.csc_array((weights, (numbers, cells)), shape=(len(cells) + 1, count * bins))
-    blocks = (table[:, kind * bins : (kind + 1) * bins] for kind in range(count))
-    return sums, np.array([(block.T @ block).toarray() for block in blocks])
-
-
-def merged_variances(covariances: np.ndarray, starts: Sequence[int] | np.ndarray) -> np.ndarray:
-    """Σw² of the wider bins that begin at the positions `starts`."""
-    wider = np.add.reduceat(np.add.reduceat(covariances, starts, axis=-1), starts, axis=-2)
-    return np.diagonal(wider, axis1=-2, axis2=-1).clip(0)
+    if groups is not None:  # an event's candidates in one bin fluctuate as one
+        in_cell = mixed(groups[defined], cells)
+        weights, cells = by_event(weights, in_cell), cells[first_rows(len(cells), in_cell)]
+    sums, squares = (np.bincount(cells, weights**power, count * bins) for power in (1, 2))
+    return sums.reshape(count, bins), squares.reshape(count, bins)
 
 
 def merged(values: np.ndarray, edges: np.ndarray, wider: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sigsift.errors import InputError
-from sigsift.stats.candidates import variance, variance_steps
+from sigsift.stats.candidates import is_best_candidate, variance, variance_steps
 from sigsift.stats.weights import checked_weights, renormalise
 from sigsift.storage.objects import storable
 
@@ -64,6 +64,15 @@ class Scored:
         """The events by falling score, and where in that order each distinct score ends."""
         order = np.argsort(-self.scores, kind="stable")
         return order, np.flatnonzero(np.append(np.diff(self.scores[order]) != 0, True))
+
+    @cached_property
+    def is_counted(self) -> np.ndarray:
+        """Which rows stand for their event in a yield: each event's best-scored candidate."""
+        return is_best_candidate(self.scores, self.groups)
+
+    def counted_once(self) -> "Scored":
+        """The rows that stand for their events."""
+        return self if self.groups is None else replace(self[self.is_counted], groups=None)
 
     def above(self, values: np.ndarray) -> np.ndarray:
         """The sum of `values` over the events at or above each distinct score."""

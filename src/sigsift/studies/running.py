@@ -14,8 +14,8 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import sigsift
+from sigsift.assessment.metrics import SIMULATED, without_nan
 from sigsift.errors import InputError, check_choice
-from sigsift.inference.metrics import SIMULATED, without_nan
 from sigsift.report.style import Header, render, styled
 from sigsift.storage import objects
 from sigsift.storage.atomic import PARTIAL_PREFIX, write_bytes, write_json

@@ -18,7 +18,6 @@ from sigsift.cleanup import scratch_folder
 from sigsift.ensembles.trained_folds import TrainedFolds
 from sigsift.errors import InputError, listed
 from sigsift.expressions.scores import stored_parts
-from sigsift.inference.tables import VALIDATION, Reading, ScoreTable, Scoring
 from sigsift.reading.completion import completed
 from sigsift.reading.frames import are_samples
 from sigsift.reading.input_files import InputFiles
@@ -29,10 +28,13 @@ from sigsift.runs import contents
 from sigsift.runs import folder as files
 from sigsift.runs.contents import Learned, StoredTables
 from sigsift.runs.folder import RunFolder
+from sigsift.runs.format_2 import has_outdated_tables
 from sigsift.runs.manifest import FORMAT_VERSION, Lineage, Manifest, Selection, versions
 from sigsift.runs.normalisation import recorded_factors
+from sigsift.scoring.tables import VALIDATION, Reading, ScoreTable, Scoring
 from sigsift.stats.weights import weight_bands
 from sigsift.storage.atomic import checksum, needing_room
+from sigsift.tasks.runners import Runner
 from sigsift.workflow.changed_inputs import are_as_read, changed_inputs
 from sigsift.workflow.dataset import (
     check_fit_expressions,
@@ -43,7 +45,14 @@ from sigsift.workflow.dataset import (
 from sigsift.workflow.finishing import finish
 from sigsift.workflow.model import announce
 from sigsift.workflow.options import Options, training_set
-from sigsift.workflow.revision import Revision, check_approved, check_needs_no_training, revised
+from sigsift.workflow.revision import (
+    Revision,
+    approved_model,
+    changed_since_blind,
+    check_approved,
+    check_needs_no_training,
+    revised,
+)
 from sigsift.workflow.scoring import describe_tables, score
 
 logger = logging.getLogger(__name__)
@@ -65,6 +74,7 @@ def assess(
     data: Any,
     validation: Any,
     jobs: int | None,
+    runner: Runner,
     options: Options,
 ) -> None:
     """Write the run `output`, which appears whole or not at all."""
@@ -101,7 +111,7 @@ def assess(
             _copy(parent, folder, [files.FOLDS, files.SEEN, files.INSPECTION])
         contents.save_tables(folder, new.scoring, new.tables)
         del new  # whose events take as much memory as assessing them does
-        result = finish(folder, output.name, approved)
+        result = finish(folder, output.name, runner, approved)
     announce(result.metrics)
 
 
@@ -126,12 +136,20 @@ def _lineage(parent: RunFolder, old: Manifest, revision: Revision) -> Lineage:
         selection = Selection.of(revision.analysis)
     checksums = parent.read_json(files.COMPLETE)
     members = "".join(checksums[f"{files.MEMBERS}/{path.name}"] for path in _members(parent))
+    model, edges = approved_model(old, revision), {}
+    if revision.settings.unblind and not (old.analysis.fit or revision.analysis.fit):
+        from sigsift.workflow.workspaces import export_edges  # which imports Numba
+
+        edges = export_edges(parent)
     return Lineage(
         parent=str(parent.path),
         members_of=earlier.members_of if earlier else str(parent.path),
         members_checksum=hashlib.sha256(members.encode()).hexdigest(),
         yields_hold_for=selection,
         blind=parent.manifest().blind,
+        approved_model=model,
+        approved_edges=edges,
+        changed_since_blind=changed_since_blind(model, revision),
     )
 
 
@@ -142,6 +160,7 @@ def _tables_hold(parent: RunFolder, old: Manifest, revision: Revision) -> bool:
         and _as_read(revision.analysis) == _as_read(old.unscaled)
         and revision.settings.unblind == old.settings.unblind
         and are_as_read(parent, old)
+        and not has_outdated_tables(old, StoredTables(parent))
     )
 
 

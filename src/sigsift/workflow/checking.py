@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sigsift.analysis.samples import Sample
+from sigsift.assessment.metrics import SIMULATED
 from sigsift.cleanup import scratch_folder
 from sigsift.errors import InputError
 from sigsift.higgsml import layout as higgsml
-from sigsift.inference.metrics import SIMULATED
 from sigsift.reading.completion import completed
 from sigsift.reading.expression_guards import expression_warnings
 from sigsift.reading.reader import EventReader, Step, class_factors, untrained

@@ -7,8 +7,8 @@ from sigsift.analysis.settings import Settings
 from sigsift.ensembles.members import Problem
 from sigsift.errors import InputError
 from sigsift.events import Events
-from sigsift.inference.classes import BINARY, Classes
 from sigsift.reading.reader import untrained
+from sigsift.scoring.classes import BINARY, Classes
 
 _WAY_OUT = "Put its samples into another `group`, or give them train = false."
 

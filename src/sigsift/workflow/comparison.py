@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from sigsift.assessment.metrics import SIMULATED, without_nan
 from sigsift.errors import InputError
-from sigsift.inference.metrics import SIMULATED, without_nan
 from sigsift.runs import contents
 from sigsift.stats.comparison import (
     PAIRED_RESAMPLES,
@@ -17,7 +17,7 @@ from sigsift.stats.comparison import (
     ams_difference,
     paired_differences,
 )
-from sigsift.stats.cuts import passes
+from sigsift.stats.cuts import select
 from sigsift.stats.scored import Scored
 from sigsift.stats.significance import Significance
 from sigsift.storage.atomic import check_target
@@ -167,12 +167,12 @@ def _evaluated(run: Run, data: Any) -> Entry:
     events = run.read_labelled(data)
     for warning in run.bag.leak_warnings(events):
         logger.warning("%s: %s", run.path, warning)
-    scores = run.bag.score(events.features, events.keys, variable=events.variable)
+    scored = events.scored(run.bag.score(events.features, events.keys, variable=events.variable))
     return Entry(
         str(run.path),
-        events.scored(scores),
+        scored,
         events.ids,
-        None if run.cut is None else passes(scores, run.cut),
+        None if run.cut is None else select(scored, run.cut),
     )
 
 

@@ -18,7 +18,6 @@ from sigsift.errors import InputError
 from sigsift.events import Events
 from sigsift.expressions.scores import evaluate, stored_parts
 from sigsift.higgsml import layout as higgsml
-from sigsift.inference.tables import VALIDATION, Reading
 from sigsift.reading.blinding import kept_blind
 from sigsift.reading.expression_guards import expression_warnings
 from sigsift.reading.guards import check_collision_data, leak_warnings, outlier_warnings
@@ -37,6 +36,7 @@ from sigsift.reading.varied import open_varied
 from sigsift.runs.folder import RunFolder
 from sigsift.runs.manifest import Identity, Lineage, Manifest, Stated, split_of, versions
 from sigsift.runs.normalisation import recorded_factors, with_recorded_scales
+from sigsift.scoring.tables import VALIDATION, Reading
 from sigsift.stats.significance import CHALLENGE_REGULARISER
 from sigsift.workflow.model import read_like_run
 from sigsift.workflow.options import training_set
@@ -86,6 +86,7 @@ class Dataset:
             yields=self.events.yields,
             factors=(background, signal),
             inputs=self.files.checksums,
+            from_data=self.source.from_data,
             validation=self.validation,
             stated=stated,
             lineage=lineage,
@@ -115,7 +116,7 @@ def read_dataset(
     keyed, blind = split_of(settings).routes, lineage.blind if lineage else []
     source, kaggle_sets = training_set(source)
     other = None if validation is None else open_source(validation, source.analysis, True)
-    varied = list(open_varied(source))
+    varied = list(open_varied(source.as_varied()))
     sources = filter(None, [source, other, *(own.source for own in varied)])
     files = InputFiles.of(item for own in sources for item in own.inputs)
     stated_doubts = [
@@ -131,7 +132,7 @@ def read_dataset(
         )
         for own in varied
     ]
-    readers = readers_of(source, keyed, settings.unblind, varied)
+    readers = readers_of(source.as_varied(), keyed, settings.unblind, varied)
     unclear = expression_warnings(source, is_new)
     check_collision_data(source, keyed)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from sigsift.cleanup import scratch_folder
 from sigsift.higgsml.toys import simulate
 from sigsift.tables.writers import write_table
-from sigsift.workflow.run import Run, load
+from sigsift.workflow.run import Run
 from sigsift.workflow.training import train
 
 _EVENTS = 60_000
@@ -21,4 +21,4 @@ def demo(output: Path | None = None) -> Run:
     with scratch_folder() as folder:
         write_table(events := folder / "toy-events.parquet", simulate(_EVENTS))
         train(events, output, yields=_YIELDS, fit=True)
-    return load(output)
+    return Run(output)

@@ -11,14 +11,14 @@ from sklearn.base import BaseEstimator
 from threadpoolctl import threadpool_limits
 
 from sigsift.analysis.schema import Analysis
+from sigsift.assessment.inspection import ExpertSummary, FederationSummary, Inspection, Overtraining
 from sigsift.ensembles.members import Member, member_outputs
 from sigsift.ensembles.parametrised import Parametrised
 from sigsift.estimator import last_step
 from sigsift.events import Events
 from sigsift.federation.estimators import FederationClassifier
 from sigsift.federation.routers import UMAPRouter
-from sigsift.inference.classes import BINARY, Classes
-from sigsift.inference.inspection import ExpertSummary, FederationSummary, Inspection, Overtraining
+from sigsift.scoring.classes import BINARY, Classes
 from sigsift.stats.candidates import event_numbers
 from sigsift.stats.histograms import Shapes, score_edges
 from sigsift.stats.overtraining import weighted_ks

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sigsift.analysis.schema import Analysis
+from sigsift.assessment.metrics import SIMULATED, Metrics
 from sigsift.cleanup import scratch_folder
 from sigsift.errors import InputError, SigsiftError, require
 from sigsift.folds import keys_of, reduce_ids
-from sigsift.inference.discriminants import Decorrelated, SignalProbability
-from sigsift.inference.metrics import SIMULATED, Metrics
 from sigsift.runs import contents
 from sigsift.runs.folder import RunFolder
+from sigsift.scoring.discriminants import Decorrelated, SignalProbability
 from sigsift.storage.atomic import replacing, write_bytes, write_json
 from sigsift.workflow.model import Bag
 
@@ -52,7 +52,7 @@ def export_onnx(
         found, expected, "in ONNX Runtime", output, "Upgrade onnxruntime, or use predict."
     )
     write_bytes(output, model)
-    return _result(metrics, output, features=analysis.features, **checked)
+    return _result(metrics.simulated, output, features=analysis.features, **checked)
 
 
 def export_cpp(
@@ -79,7 +79,7 @@ def export_cpp(
             found, expected, f"from {compiler[0]}", output, "Export ONNX, or use predict."
         )
     write_bytes(output, header.encode())
-    return _result(metrics, output, features=analysis.features, inputs=inputs, **checked)
+    return _result(metrics.simulated, output, features=analysis.features, inputs=inputs, **checked)
 
 
 def _deployed(analysis: Analysis, bag: Bag) -> "Deployed":
@@ -154,10 +154,10 @@ def _checked(
     return {"summary": summary, "agreeing": agreeing, "largest_gap": float(gaps.max())}
 
 
-def export_pyhf(metrics: Metrics, found: "Workspace", output: Path) -> dict[str, Any]:
+def export_pyhf(found: "Workspace", output: Path, simulated: bool) -> dict[str, Any]:
     """Write a workspace that has been fitted."""
     write_json(output, found.document)
-    return _of_workspace(metrics, found, output)
+    return _of_workspace(found, output, simulated)
 
 
 def histogram_paths(output: Path) -> tuple[Path, Path]:
@@ -173,7 +173,7 @@ def histogram_paths(output: Path) -> tuple[Path, Path]:
     return histograms, output if is_card else output.with_suffix(".txt")
 
 
-def export_histograms(metrics: Metrics, found: "Workspace", output: Path) -> dict[str, Any]:
+def export_histograms(found: "Workspace", output: Path, simulated: bool) -> dict[str, Any]:
     """Write a workspace's templates for CMS Combine."""
     import uproot
 
@@ -187,17 +187,19 @@ def export_histograms(metrics: Metrics, found: "Workspace", output: Path) -> dic
         new_text.write_text(card.text(histograms.name))
     for name, label in card.renamed.items():
         logger.info("In the datacard, %r is %s.", name, label)
-    result = _of_workspace(metrics, replace(found, warnings=found.warnings + card.warnings), output)
+    result = _of_workspace(
+        replace(found, warnings=found.warnings + card.warnings), output, simulated
+    )
     return result | {"histograms": str(histograms), "datacard": str(text)}
 
 
-def _of_workspace(metrics: Metrics, found: "Workspace", output: Path) -> dict[str, Any]:
+def _of_workspace(found: "Workspace", output: Path, simulated: bool) -> dict[str, Any]:
     for warning in found.warnings:
         logger.warning("%s", warning)
     return _result(
-        metrics,
+        simulated,
         output,
-        f"Wrote {output}, {found.description}",
+        f"Wrote {output}. {found.description}",
         expected_significance=found.significance,
         constraints=found.constraints,
         edges=found.edges,
@@ -205,6 +207,6 @@ def _of_workspace(metrics: Metrics, found: "Workspace", output: Path) -> dict[st
     )
 
 
-def _result(metrics: Metrics, output: Path, summary: str, **values: Any) -> dict[str, Any]:
-    text = f"{SIMULATED}\n{summary}" if metrics.simulated else summary
-    return {"output": str(output), "simulated": metrics.simulated, "summary": text, **values}
+def _result(simulated: bool, output: Path, summary: str, **values: Any) -> dict[str, Any]:
+    text = f"{SIMULATED}\n{summary}" if simulated else summary
+    return {"output": str(output), "simulated": simulated, "summary": text, **values}

@@ -11,10 +11,10 @@ import numpy as np
 from sigsift.analysis.samples import Variation
 from sigsift.analysis.schema import CLASS_NAMES, ENTRY, Analysis
 from sigsift.errors import InputError, listed
-from sigsift.inference.classes import output_columns
 from sigsift.reading.blocks import Block, BlockReader
 from sigsift.reading.reader import NO_CLASS, classes_of
 from sigsift.reading.source import Input, Source
+from sigsift.scoring.classes import output_columns
 from sigsift.stats.cuts import passes
 from sigsift.tables.base import Table
 from sigsift.tables.branch_names import branch_labels, with_endings

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from sigsift.analysis.schema import Analysis
+from sigsift.assessment.inspection import Inspection
 from sigsift.ensembles.members import Member, Problem
 from sigsift.events import Events
-from sigsift.inference.classes import Classes
-from sigsift.inference.inspection import Inspection
+from sigsift.scoring.classes import Classes
 from sigsift.stats.comparison import paired_differences
 from sigsift.workflow.diagnostics import inspect
 

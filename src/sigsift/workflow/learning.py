@@ -19,14 +19,14 @@ from sigsift.errors import InputError
 from sigsift.events import Events
 from sigsift.federation.streaming import check_streamable
 from sigsift.folds import Split
-from sigsift.inference.classes import Classes
-from sigsift.inference.tables import VALIDATION
 from sigsift.reading.completion import completed
 from sigsift.reading.reader import untrained
 from sigsift.reading.source import Source
 from sigsift.runs.contents import Learned
 from sigsift.runs.folder import CHECKPOINTS, RunFolder
 from sigsift.runs.manifest import Identity, Manifest, split_of
+from sigsift.scoring.classes import Classes
+from sigsift.scoring.tables import VALIDATION
 from sigsift.storage import objects
 from sigsift.tasks import progress
 from sigsift.tasks.runners import Runner

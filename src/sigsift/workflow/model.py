@@ -9,19 +9,19 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from sigsift.analysis.schema import Analysis
+from sigsift.assessment.metrics import Metrics
 from sigsift.ensembles.members import bag_outputs
 from sigsift.ensembles.seen import LeakCheck, Seen
 from sigsift.errors import InputError, listed
 from sigsift.events import Events
 from sigsift.folds import Split
 from sigsift.higgsml import layout as higgsml
-from sigsift.inference.classes import Classes
-from sigsift.inference.discriminants import Discriminant, SignalProbability
-from sigsift.inference.metrics import Metrics
 from sigsift.reading.reader import EventReader, check_classes
 from sigsift.reading.source import Source
 from sigsift.runs import contents
 from sigsift.runs.folder import RunFolder
+from sigsift.scoring.classes import Classes
+from sigsift.scoring.discriminants import Discriminant, SignalProbability
 from sigsift.stats.weights import scale_factors
 
 logger = logging.getLogger(__name__)

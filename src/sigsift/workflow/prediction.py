@@ -14,12 +14,12 @@ from sigsift.analysis.paths import is_relative
 from sigsift.analysis.samples import MAX_PARAMETER
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.toml_file import is_analysis_file
+from sigsift.assessment.metrics import SIMULATED
+from sigsift.assessment.scan import is_within
 from sigsift.cleanup import scratch_folder
 from sigsift.errors import InputError
 from sigsift.higgsml import layout as higgsml
 from sigsift.higgsml.submission import check_unique, submission
-from sigsift.inference.metrics import SIMULATED
-from sigsift.inference.scan import is_within
 from sigsift.reading.frames import are_samples
 from sigsift.reading.opening import open_source
 from sigsift.reading.source import Source

@@ -44,4 +44,5 @@ def _findings(folder: RunFolder, name: str) -> "Findings":
         inputs=manifest.inputs,
         versions=manifest.versions,
         members_of=manifest.lineage.members_of if manifest.lineage else None,
+        caveats=contents.caveats(folder),
     )

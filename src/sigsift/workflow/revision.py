@@ -10,7 +10,7 @@ from sigsift.analysis.section import Section
 from sigsift.analysis.settings import ASSESSED_SETTINGS, Settings
 from sigsift.analysis.toml_file import is_analysis_file
 from sigsift.errors import InputError
-from sigsift.inference.channels import FitModel
+from sigsift.histograms.modelling import Modelling
 from sigsift.runs.manifest import Manifest, Selection, Stated, differences
 from sigsift.workflow import searches
 from sigsift.workflow.options import Options, overridden, read_stated, sorted_options
@@ -122,16 +122,31 @@ def check_approved(parent: Manifest, revision: Revision, is_validated: bool) -> 
             f"--unblind keeps the run's selection, cut and bins, but {'; '.join(changes[:6])}. "
             "Assess that change blind first, and then unblind the new run."
         )
-    before = _modelled(parent.unscaled, parent.settings)
-    after = _modelled(revision.analysis, revision.settings)
-    if changes := list(differences(before, after)):
-        logger.warning("This wasn't assessed blind before unblinding: %s.", "; ".join(changes[:6]))
+
+
+def approved_model(parent: Manifest, revision: Revision) -> dict[str, Any] | None:
+    """Return the model of the last run before the data were first seen, or None if they haven't been.
+
+    Later runs inherit it, since assessing an unblinded run blind again doesn't undo the seeing.
+    """
+    if parent.lineage and parent.lineage.approved_model is not None:
+        return parent.lineage.approved_model
+    if revision.settings.unblind or parent.settings.unblind:
+        return _modelled(parent.unscaled, parent.settings)
+    return None
+
+
+def changed_since_blind(approved: dict[str, Any] | None, revision: Revision) -> list[str]:
+    """Return how an unblinded run's samples and uncertainties differ from the approved ones."""
+    if approved is None or not revision.settings.unblind:
+        return []
+    return list(differences(approved, _modelled(revision.analysis, revision.settings)))
 
 
 def _separate_signals(analysis: Analysis) -> list[str]:
     """Each has a cut and bins under its name, and the first has the run's."""
-    model = FitModel.of(analysis, 0)
-    if model is None or len(model.hypotheses) == 1:
+    model = Modelling.of(analysis, 0)
+    if len(model.hypotheses) == 1:
         return []
     return [f"{name} = {' + '.join(model.signal_samples(name))}" for name in model.hypotheses]
 
@@ -139,8 +154,10 @@ def _separate_signals(analysis: Analysis) -> list[str]:
 def _modelled(analysis: Analysis, settings: Settings) -> dict[str, Any]:
     """What decides the expectation that the data are set against."""
     simulated = {name: own for name, own in analysis.samples.items() if own.role != "data"}
-    return analysis.model_dump(include=_MODELLING_KEYS) | {
+    return analysis.model_dump(mode="json", include=_MODELLING_KEYS) | {
         "background_uncertainty": settings.background_uncertainty,
         "the simulation": sorted(simulated),
-        "samples": {n: own.model_dump(exclude={"label"}) for n, own in simulated.items()},
+        "samples": {
+            n: own.model_dump(mode="json", exclude={"label"}) for n, own in simulated.items()
+        },
     }

@@ -9,22 +9,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sigsift.analysis.hypotheses import described
+from sigsift.assessment.metrics import FigureOfMerit, Metrics, measure
 from sigsift.errors import InputError, check_choice
 from sigsift.events import Events
 from sigsift.higgsml import layout as higgsml
-from sigsift.inference.classes import confusion
-from sigsift.inference.metrics import FigureOfMerit, Metrics, measure
 from sigsift.reading.blinding import kept_blind
 from sigsift.reading.input_files import InputFiles
 from sigsift.reading.opening import open_source
 from sigsift.reading.source import Source
 from sigsift.runs import contents
 from sigsift.runs import folder as files
+from sigsift.scoring.classes import confusion
 from sigsift.stats.sculpting import sculpting
 from sigsift.storage.atomic import check_target
 from sigsift.storage.remote import Location
+from sigsift.tasks.dask_runner import threads_or_cluster
 from sigsift.tasks.progress import visible
-from sigsift.tasks.runners import job_count
 from sigsift.workflow import exporting, prediction
 from sigsift.workflow.friends import FriendLayout, parents_of
 from sigsift.workflow.model import Bag, announce, read_like_run
@@ -35,6 +35,8 @@ from sigsift.workflow.provenance import TrainedOn
 if TYPE_CHECKING:
     import pandas as pd
     from distributed import Client
+
+    from sigsift.workflow.fitting import WorkspaceFit
 
 logger = logging.getLogger(__name__)
 
@@ -86,6 +88,7 @@ class Run:
         *,
         validation: Any = None,
         jobs: int | None = -1,
+        scheduler: "str | Client | None" = None,
         progress: bool = True,
         **options: Any,
     ) -> "Run":
@@ -93,13 +96,12 @@ class Run:
 
         `data` is a changed analysis.toml or other files, and by default the run's own. `options`
         are those of `sigsift assess`, such as `cut=0.9` or `unblind=True`, or keys of an
-        analysis, such as `select` or `regions`.
+        analysis, such as `select` or `regions`. A Dask `scheduler` takes the fit's toys.
         """
         from sigsift.workflow.assessing import assess
 
-        job_count(jobs)
-        with visible(progress):
-            assess(self.folder, files.RunFolder(output), data, validation, jobs, options)
+        with visible(progress), threads_or_cluster(jobs, scheduler) as runner:
+            assess(self.folder, files.RunFolder(output), data, validation, jobs, runner, options)
         return Run(output)
 
     def predict(
@@ -232,11 +234,11 @@ class Run:
             raise InputError(
                 f"Only a fit has templates of {hypothesis}. Add one with `sigsift assess --fit`."
             )
-        from sigsift.workflow.workspaces import workspace_of
+        from sigsift.workflow.workspaces import workspace_of_run
 
-        found = workspace_of(self.folder, bins, uncertainties, hypothesis)
+        found = workspace_of_run(self.folder, bins, uncertainties, hypothesis)
         write = exporting.export_pyhf if to == "pyhf" else exporting.export_histograms
-        return write(self.metrics, found, output)
+        return write(found, output, self.metrics.simulated)
 
     def check_output(self, path: Path, inputs: Sequence[Location] = ()) -> None:
         """Refuse to write over a run's file, one of this run's inputs, or any of `inputs`."""
@@ -252,7 +254,7 @@ class Run:
         bag, cut = self._at(at)
         source, factors = prediction.open_for(request, data, TrainedOn.of(self.folder))
         layout = FriendLayout(
-            bag, source.analysis, cut, jobs, factors, request.variations,
+            bag, source.analysis.sparing(self._manifest.from_data), cut, jobs, factors, request.variations,
             self.metrics.shape_factors,
         )  # fmt: skip
         return prediction.predictor_for(request, layout, self.metrics.selected_fraction), source
@@ -278,6 +280,11 @@ class Run:
         return self.bag.at(point), cut
 
 
-def load(path: Path | str) -> Run:
-    """Open a run folder. Nothing in it is executed."""
+def load(path: Path | str) -> "Run | WorkspaceFit":
+    """Open the folder of a run, or one that `fit` wrote. Nothing in it is executed."""
+    folder = files.RunFolder(path)
+    if not folder.is_started and (folder / files.FIT_MANIFEST).exists():
+        from sigsift.workflow.fitting import WorkspaceFit
+
+        return WorkspaceFit.load(folder)
     return Run(path)

@@ -12,7 +12,9 @@ from sigsift.ensembles.seen import LeakCheck
 from sigsift.ensembles.trained_folds import TrainedFolds
 from sigsift.events import Events
 from sigsift.folds import Split
-from sigsift.inference.tables import (
+from sigsift.reading.reader import EventReader
+from sigsift.runs.contents import Learned
+from sigsift.scoring.tables import (
     COLLISIONS,
     NOMINAL,
     SIDEBAND,
@@ -22,11 +24,10 @@ from sigsift.inference.tables import (
     Scoring,
     Sideband,
 )
-from sigsift.reading.reader import EventReader
-from sigsift.runs.contents import Learned
 from sigsift.stats.fingerprints import Index, fingerprints, mixed
 from sigsift.storage.disk_rows import chunks_of
 from sigsift.workflow.dataset import Dataset
+from sigsift.workflow.first_regions import FirstRegions
 from sigsift.workflow.spectra import InputFiller, sideband_of
 from sigsift.workflow.survey import fit_values, parts_of
 
@@ -155,7 +156,8 @@ def score(
     if sideband:
         yield _sideband(sideband, dataset, trained, scorer, filler(NOMINAL))
     unvaried = {NOMINAL.region: (nominal.signatures, nominal.outputs)}
-    taken = {NOMINAL: dataset.events.rows}  # by the regions so far, of the variation at hand
+    first_regions = FirstRegions()
+    first_regions.take(NOMINAL, dataset.events)
     for reading, reader in dataset.readers.items():
         if reading == NOMINAL:
             continue
@@ -166,12 +168,12 @@ def score(
         folds_of = folds_in(
             reading, dataset.source.analysis, dataset.events, nominal.folds, trained
         )
-        table, rows = _table(reading, parts, folds_of, own, filler(reading))
+        table, events = _table(reading, parts, folds_of, own, filler(reading))
         unvaried.setdefault(reading.region, (table.signatures, table.outputs))
-        kind = replace(reading, region=NOMINAL.region)
-        before = taken.get(kind, rows[:0])
-        yield for_the_fit(replace(table, is_first=~np.isin(rows, before)))
-        taken = {kind: np.union1d(before, rows)}
+        if reading.events == COLLISIONS and reading == _first_blind_control(dataset):
+            first_regions.take(Reading(COLLISIONS), _blind_events(dataset))
+        groups, is_first = first_regions.take(reading, events)
+        yield for_the_fit(replace(table, groups=groups, is_first=is_first))
 
     for name, events in dataset.others.items():
         folds = trained.split.deployed(events.keys)
@@ -179,6 +181,19 @@ def score(
         outputs = recalling(Reading(name))(events.features, folds, signatures)
         yield _filled(Reading(name), events, folds, signatures, outputs)
     dataset.files.check_unchanged()
+
+
+def _first_blind_control(dataset: Dataset) -> Reading | None:
+    """The first reading of collision data, if they have ids and the signal region is blind."""
+    if Reading(COLLISIONS) in dataset.readers or not dataset.source.analysis.has_candidates:
+        return None
+    return next(reading for reading in dataset.readers if reading.events == COLLISIONS)
+
+
+def _blind_events(dataset: Dataset) -> Events:
+    """They are read only so that a control region's fit can leave out their other candidates."""
+    reader = EventReader(dataset.source, keyed=False, collisions=True, checked=False)
+    return Events.joined([part.without_features() for part in reader.parts()])
 
 
 def _at_hypotheses(learned: Learned, analysis: Analysis) -> Learned:
@@ -270,8 +285,8 @@ def _table(
     folds_of: Callable[[Events], np.ndarray],
     scorer: _Scorer,
     filler: InputFiller,
-) -> tuple[ScoreTable, np.ndarray]:
-    """A table and its rows' numbers, which stay out of it since they may count blind events."""
+) -> tuple[ScoreTable, Events]:
+    """A table and its events, whose row numbers stay out of it since they may count blind ones."""
     bare, folds, signatures, outputs = [], [], [], []
     for part in parts:
         folds.append(folds_of(part))
@@ -281,7 +296,7 @@ def _table(
         bare.append(part.without_features())
     events = Events.joined(bare)
     joined = np.hstack(folds), np.concatenate(signatures), np.vstack(outputs)
-    return replace(_filled(reading, events, *joined), inputs=filler.histograms()), events.rows
+    return replace(_filled(reading, events, *joined), inputs=filler.histograms()), events
 
 
 def _filled(

@@ -11,16 +11,16 @@ from sklearn.base import BaseEstimator, clone
 from sigsift.analysis.fit import Fit
 from sigsift.analysis.schema import SIGNAL_REGION, Analysis
 from sigsift.analysis.settings import Settings
+from sigsift.assessment.scan import is_within
 from sigsift.ensembles.auto import AutoClassifier
 from sigsift.ensembles.members import Problem
 from sigsift.ensembles.parametrised import Parametrised
 from sigsift.ensembles.trained_folds import TrainedFolds
 from sigsift.errors import InputError, check_choice
 from sigsift.events import Events
-from sigsift.inference.decorrelation import check_varies
-from sigsift.inference.scan import is_within
-from sigsift.inference.tables import Reading
 from sigsift.reading.reader import untrained
+from sigsift.scoring.decorrelation import check_varies
+from sigsift.scoring.tables import Reading
 from sigsift.workflow.dataset import Dataset
 from sigsift.workflow.scoring import folds_in
 from sigsift.workflow.survey import parts_of

@@ -8,8 +8,8 @@ from sigsift.analysis.schema import Analysis
 from sigsift.analysis.settings import Settings
 from sigsift.errors import InputError
 from sigsift.events import Events
-from sigsift.inference.discriminants import Discriminant
-from sigsift.inference.tables import ScoreTable, Sideband
+from sigsift.scoring.discriminants import Discriminant
+from sigsift.scoring.tables import ScoreTable, Sideband
 from sigsift.stats.histograms import Histogram, histograms, shape_edges
 
 _SAMPLED_ROWS = 10_000

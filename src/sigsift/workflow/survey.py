@@ -15,20 +15,20 @@ from sigsift.ensembles.seen import LeakCheck, Seen
 from sigsift.errors import InputError, listed
 from sigsift.events import Events
 from sigsift.expressions.scores import stored_parts
-from sigsift.inference.tables import COLLISIONS, NOMINAL, SIMULATION, Reading
 from sigsift.reading.blocks import BlockReader
 from sigsift.reading.duplicates import check_duplicates
 from sigsift.reading.reader import EventReader
 from sigsift.reading.source import Source
 from sigsift.reading.varied import Varied
-from sigsift.stats.candidates import variance
+from sigsift.scoring.tables import COLLISIONS, NOMINAL, SIMULATION, Reading
+from sigsift.stats.candidates import shared_weights, variance
 from sigsift.stats.fingerprints import fingerprints, mixed
 from sigsift.workflow.spectra import EdgeFinder
 
 
 @dataclass(frozen=True)
 class Yield:
-    """One sample in one region: its rows, the sum of their weights, and that sum's error."""
+    """One sample in one region: its rows, its yield with each event counted once, and its error."""
 
     events: int
     total: float
@@ -126,7 +126,6 @@ def survey(
         *_idle_variations(digests),
         *_overlaps(rows),
         *_vetoed(source),
-        *_varied_collisions(source),
     ]
     edges = {reading.region: finder.edges() for reading, finder in finders.items()}
     return Survey(yields, warnings + blind_copies(source, nominal), edges)
@@ -134,9 +133,10 @@ def survey(
 
 def _yields(events: Events) -> Iterator[tuple[str, Yield]]:
     groups = events.groups
+    shared = shared_weights(events.weights, groups)
     for number, name in enumerate(events.sample_names):
         own = events.samples == number
-        weights = events.weights[own]
+        weights = shared[own]
         error = np.sqrt(variance(weights, None if groups is None else groups[own]))
         yield name, Yield(len(weights), float(weights.sum()), float(error))
 
@@ -175,16 +175,6 @@ def _vetoed(source: Source) -> Iterator[str]:
                 f"The control regions leave out {which} too, since an earlier run kept those "
                 "collision data blind."
             )
-
-
-def _varied_collisions(source: Source) -> Iterator[str]:
-    drawn = dict.fromkeys(repr(item.sample) for item in source.inputs if item.blind and item.sample)
-    broad = [repr(name) for name, own in source.analysis.systematics.items() if not own.samples]
-    if drawn and broad:
-        yield (
-            f"The systematic {listed(broad)} names no `samples`, so it also varies {listed(drawn)}, "
-            "which is drawn from collision data. Name the samples that it should vary."
-        )
 
 
 def blind_copies(source: Source, events: Events) -> list[str]:

@@ -15,11 +15,11 @@ from sigsift.runs.folder import RunFolder
 from sigsift.storage import checkpoints
 from sigsift.tasks import progress as meter
 from sigsift.tasks.dask_runner import connected
-from sigsift.tasks.runners import job_count
+from sigsift.tasks.runners import LocalRunner, job_count
 from sigsift.workflow.finishing import finish
 from sigsift.workflow.learning import Prepared, learn, prepare, summarise
 from sigsift.workflow.model import announce
-from sigsift.workflow.run import Run, load
+from sigsift.workflow.run import Run
 from sigsift.workflow.scoring import describe_tables, score
 
 logger = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ def train(
                 claimed = True
                 if folder.is_complete:
                     logger.info("%s is complete, so there is nothing to train.", folder.path)
-                    return load(folder.path) if shard is None else None
+                    return Run(folder.path) if shard is None else None
                 stack.enter_context(_telling_how_to_go_on(folder, numbers, shard is None))
                 learn(prepared.problem, numbers, runner, folder)
                 if shard is not None:
@@ -76,12 +76,13 @@ def train(
                 _score(prepared, folder, jobs)
                 known = prepared.dataset.warnings
                 del prepared  # whose events take as much memory as assessing them does
-                announce(finish(folder, folder.name).metrics, known)
+                fits_runner = cluster or LocalRunner(jobs, in_threads=True)
+                announce(finish(folder, folder.name, fits_runner).metrics, known)
         except (DivergenceError, InputError):
             if claimed and shard is None:
                 folder.discard()
             raise
-    return load(folder.path)
+    return Run(folder.path)
 
 
 def _share(shard: str | None) -> slice:

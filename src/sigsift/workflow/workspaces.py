@@ -1,29 +1,39 @@
-"""The workspace that an export writes: the run's fitted one, or one of other bins."""
+"""The workspace that an export writes: the one that was fitted, or one made in the same way."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from sigsift.analysis.fit import MAX_BINS, Fit
+from sigsift.analysis.fit import MAX_BINS, SCORE
 from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.assessment.binned import Binned, Expectation
+from sigsift.assessment.fit import about_declared, largest_strength
+from sigsift.assessment.fit_result import Entry, FitResult
+from sigsift.assessment.metrics import Metrics
+from sigsift.assessment.template_notes import template_findings
 from sigsift.errors import FitError, InputError
-from sigsift.inference import fitting, limits, workspace
-from sigsift.inference.channels import Channels
-from sigsift.inference.edges import EdgeChooser
-from sigsift.inference.filling import fill
-from sigsift.inference.fit import specs_of, template_warnings
-from sigsift.inference.fitting import Specs
-from sigsift.inference.likelihood import in_numpy
-from sigsift.inference.metrics import Metrics
-from sigsift.inference.workspace import Document
-from sigsift.runs import contents
+from sigsift.histograms import optimal_bins
+from sigsift.histograms.bins import Bins
+from sigsift.histograms.channels import Channels
+from sigsift.histograms.histogram_set import Processes
+from sigsift.histograms.modelling import Modelling
+from sigsift.histograms.workspace import NOISE, Document, WorkspaceBuilder, without_uncertainties
+from sigsift.inference.fitter import Fitter, constraint_findings, constraints
+from sigsift.inference.model import Model
+from sigsift.inference.profile import Profile
+from sigsift.runs import contents, format_1, format_2
 from sigsift.runs.contents import StoredTables
 from sigsift.runs.folder import RunFolder
+from sigsift.scoring.tables import NOMINAL, VALIDATION, Reading, ScoreTable
 
-_BINS = 10
 _UNKNOWN_OVERLAP = (
     "This run is of format 1, which doesn't say whether its control regions overlap. If they do, "
     "the workspace counts those events twice."
+)
+_UNKNOWN_NOISE = (
+    "This run is of format 1, which doesn't say how noisy its variations are, so the workspace "
+    "takes them as exact. Export a run from `sigsift assess RUN -o NEW` instead."
 )
 _OWN_EVENTS = (
     "With one fold and systematics, the signal region's histograms are of training events, "
@@ -31,12 +41,10 @@ _OWN_EVENTS = (
 )
 _NO_BACKGROUND = "No background is left above the cut, so one bin can't be fitted. Use more --bins."
 
-_Parts = tuple[Specs, dict[str, list[float]], list[str]]  # the channels, their edges, and warnings
-
 
 @dataclass(frozen=True)
 class Workspace:
-    """With what a fit of it gave."""
+    """A document to export, with its channels' edges and what a fit of it expects."""
 
     document: Document
     edges: dict[str, list[float]]
@@ -46,115 +54,194 @@ class Workspace:
     description: str
 
 
-def workspace_of(
+@dataclass(frozen=True)
+class _Draft:
+    """A workspace that hasn't been fitted yet. `blind` are its channels without data."""
+
+    document: Document
+    edges: dict[str, list[float]]
+    blind: list[str]
+    warnings: list[str] = field(default_factory=list)
+
+
+def workspace_of_run(
     folder: RunFolder, bins: int | None, uncertainties: bool, hypothesis: str | None
 ) -> Workspace:
-    """A workspace that can't be fitted is refused."""
-    metrics = contents.metrics(folder)
+    """Return a run's workspace. One that can't be fitted is refused."""
+    metrics, manifest = contents.metrics(folder), folder.manifest()
     if bins is not None and bins < 1:
         raise InputError(f"bins must be at least 1, but is {bins}.")
-    name = hypothesis or next(iter(metrics.fit), "")
-    if metrics.fit:
-        specs, edges, warnings = _of_fit(folder, metrics, name, bins, uncertainties)
+    name, regions = hypothesis or next(iter(metrics.cuts)), manifest.analysis.regions
+    if metrics.fit and bins is None:
+        fit = contents.fits(folder)[name]
+        found = fitted_workspace(fit, metrics.fit[name], uncertainties, regions)
+        found = replace(found, warnings=contents.caveats(folder) + found.warnings)
     else:
-        specs, edges, warnings = _of_equal_shares(folder, metrics, bins or _BINS, uncertainties)
-    try:
-        with in_numpy():
-            likelihood = fitting.likelihood_of(specs, list(edges))
-            constraints = fitting.constraints(likelihood)
-            significance = fitting.expected(likelihood).root(0)
-            is_fitted = metrics.fit and bins is None and uncertainties
-            stored = contents.fits(folder)[name].workspace if is_fitted else None
-            document = stored or workspace.workspace(list(specs.values()), limits.reach(likelihood))
-    except FitError as error:
-        raise FitError(f"This workspace can't be fitted: {error}.") from error
-    regions = folder.manifest().analysis.regions
-    count = sum(len(own) - 1 for channel, own in edges.items() if channel not in regions)
+        draft = _draft(folder, name, bins)
+        if set(draft.edges) <= set(regions):
+            raise InputError(
+                _NO_BACKGROUND if bins == 1 else "The signal region has no channel to fit."
+            )
+        if manifest.settings.folds == 1 and manifest.analysis.systematics:
+            draft.warnings.append(_OWN_EVENTS)
+        found = _fitted(draft, uncertainties, regions)
+
+    count = sum(len(edges) - 1 for channel, edges in found.edges.items() if channel not in regions)
     description = (
-        f"with {count} bin{'' if count == 1 else 's'} in the signal region"
-        f"{f' for {name}' if len(metrics.fit) > 1 else ''}. Its expected significance is "
-        f"{significance:.3f}.{'' if metrics.fit else _single_cut(metrics, uncertainties)}"
+        f"It has {count} bin{'' if count == 1 else 's'} in the signal region"
+        f"{f' for {name}' if len(metrics.fit) > 1 else ''}. {found.description}"
+        f"{'' if metrics.fit else _single_cut(metrics, uncertainties)}"
     )
-    if regions and folder.manifest().analysis.data_samples:
-        description += (
-            " That is on Asimov data; a fit to the workspace's collision data may differ."
-        )
-    warnings += fitting.constraint_warnings(constraints)
-    return Workspace(document, edges, significance, constraints, warnings, description)
+    return replace(found, description=description)
 
 
-def _of_fit(
-    folder: RunFolder, metrics: Metrics, name: str, bins: int | None, uncertainties: bool
-) -> _Parts:
-    model, tables = folder.manifest().criteria.fit, StoredTables(folder)
-    assert model is not None
-    if bins == 1:
-        cut = (
-            metrics.fit[name]["cut"]
-            if name != next(iter(metrics.fit))
-            else contents.assessment(folder).cut
-        )
-        kept = model.fit.model_dump(include={"validation", "signals", "smooth"})
-        model = replace(model, fit=Fit(bins=1, **kept).changed(edges={SIGNAL_REGION: [cut, 1.0]}))
-    elif bins:
-        model = replace(model, fit=model.fit.changed(bins=min(bins, MAX_BINS), edges=None))
-    discriminant = folder.manifest().criteria.discriminant_of(name, contents.discriminant(folder))
-    channels = Channels(model, name, tables.scoring, tables, discriminant)
-    if bins:
-        chooser = EdgeChooser(channels)
-        [filled] = fill(channels, [chosen := chooser.on_all_events({})])
-        templates, warnings = filled.templates, chooser.warnings(chosen)
-        warnings += template_warnings(channels, filled) if bins > 1 and chosen else ()
-    else:
-        templates, warnings = (
-            {n: c.template for n, c in contents.fits(folder)[name].channels.items()},
-            [],
-        )
-    templates = {n: own for n, own in templates.items() if n not in model.fit.validation}
-    if SIGNAL_REGION not in map(channels.region_of, templates):
-        raise InputError(
-            _NO_BACKGROUND if bins == 1 else "The signal region has no channel to fit."
-        )
-    edges = {channel: own.edges.tolist() for channel, own in templates.items()}
-    return specs_of(channels, templates, uncertainties), edges, warnings
+def fitted_workspace(
+    fit: FitResult, entry: Entry, uncertainties: bool, regions: Mapping[str, str]
+) -> Workspace:
+    """Return the workspace of a stored fit. `regions` are the analysis's control regions."""
+    if fit.workspace is None:
+        raise InputError("The signal region has no channel to fit.")
+    if not uncertainties:
+        blind = [name for name in entry["edges"] if fit.channels[name].template.data is None]
+        return _fitted(_Draft(fit.workspace, entry["edges"], blind), False, regions)
+    if entry["significance"] is None and entry["limit"] is None:
+        raise FitError("This workspace can't be fitted. The fit's warnings give the cause.")
+    model = Model(fit.workspace)
+    systematics = np.array(model.names)[model.arrays.is_interpolated].tolist()
+    impacts = entry["impacts"]
+    found = {name: impacts[name]["constraint"] for name in systematics if name in impacts}
+    how = "by toys " if entry["method"] == "toys" else ""
+    return _described(fit.workspace, entry["edges"], entry["significance"], how, found, [])
 
 
-def _of_equal_shares(folder: RunFolder, metrics: Metrics, bins: int, uncertainties: bool) -> _Parts:
-    """Of a run without a fit, from its score histograms."""
-    manifest, found = folder.manifest(), contents.assessment(folder)
-    if (cut := found.cut) is None:
+def _fitted(draft: _Draft, uncertainties: bool, regions: Mapping[str, str]) -> Workspace:
+    """Fit a draft by the asymptotic formulae, to check it and to set its blind data and bounds."""
+    document = draft.document if uncertainties else without_uncertainties(draft.document)
+    seen = [name for name in draft.edges if name not in draft.blind]
+    controls = [name for name in seen if name in regions]
+    fitter = Fitter("asymptotic")
+    expectation = Expectation.of(document, controls, fitter)
+    expected = fitter.expected(expectation.model, expectation.truth, with_impacts=False)
+    if expected.significance is None:
+        causes = (finding.text for finding in fitter.findings if finding.code == "no_result")
+        raise FitError(f"This workspace can't be fitted. {next(causes)}")
+    observed, estimate = None, None
+    if seen != controls:
+        observed, estimate = fitter.observed(expectation.model) or (None, None)
+    document = expectation.exported(draft.blind, largest_strength(expected, observed), estimate)
+    found = constraints(Profile.of_asimov(expectation.model, expectation.truth))
+    return _described(document, draft.edges, expected.significance, "", found, draft.warnings)
+
+
+def _described(
+    document: Document,
+    edges: dict[str, list[float]],
+    significance: float,
+    how: str,
+    found: dict[str, float],
+    warnings: list[str],
+) -> Workspace:
+    declared = {name: error for name, error in found.items() if not name.startswith(NOISE)}
+    warnings = warnings + [finding.text for finding in constraint_findings(declared)]
+    size = "unknown" if significance is None else f"{significance:.3f}"
+    description = f"Its expected significance {how}is {size}."
+    return Workspace(document, edges, significance, declared, warnings, description)
+
+
+def export_edges(folder: RunFolder) -> dict[str, list[float]]:
+    """Return the edges that a run without a fit exports by default, or none if it exports nothing."""
+    try:
+        return _draft(folder, next(iter(contents.metrics(folder).cuts)), None).edges
+    except InputError:
+        return {}
+
+
+def _draft(folder: RunFolder, name: str, bins: int | None) -> _Draft:
+    manifest = folder.manifest()
+    modelling = _modelling(folder, contents.metrics(folder), name, bins)
+    if manifest.format_version == 1:
+        return _from_histograms(folder, modelling)
+    kept = manifest.lineage.approved_edges if manifest.lineage and bins is None else {}
+    approved = {channel: Bins(np.array(edges)) for channel, edges in kept.items()}
+    return _from_tables(folder, modelling, name, approved)
+
+
+def _modelling(folder: RunFolder, metrics: Metrics, name: str, bins: int | None) -> Modelling:
+    """Return the run's settings, with at most so many bins, or with one above its cut."""
+    modelling, cut = folder.manifest().modelling, contents.assessment(folder).cut
+    if cut is None:
         raise InputError(
             "This run has no yields, so there is nothing to fit. Train it with --weight or --yields."
         )
-    analysis, specs, edges, warnings = manifest.analysis, {}, {}, []
-    samples, share = list(metrics.samples), manifest.settings.background_uncertainty
-    floating = {name: analysis.groups[name] for name, s in analysis.samples.items() if s.floating}
-    if found.channels is None and len(found.regions) > 2:
-        warnings.append(_UNKNOWN_OVERLAP)
-    for name, region in (found.channels or found.regions).items():
-        starts = (
-            [int(np.searchsorted(region.edges, cut))]
-            if bins == 1 and name == SIGNAL_REGION
-            else workspace.bin_starts(found.approved.get(name, region), bins)
+    if bins == 1:
+        cut = cut if name == next(iter(metrics.cuts)) else metrics.cuts[name]
+        return modelling.with_fit(
+            variable=SCORE, categories={}, bins=1, edges={SIGNAL_REGION: [cut, 1.0]}
         )
-        if region.sums[~region.is_signal, starts[0] :].sum() <= 0:
-            if name == SIGNAL_REGION:
-                raise InputError(_NO_BACKGROUND)
-            warnings.append(f"The region {name!r} has no background of its own, and is left out.")
-            continue
-        edges[name] = [*region.edges[starts].tolist(), 1.0]
-        specs[name] = workspace.channel(
-            name, region, samples, starts, uncertainties, share, floating, pools_statistics=True
+    return modelling.with_fit(bins=min(bins, MAX_BINS), edges=None) if bins else modelling
+
+
+def _from_tables(
+    folder: RunFolder, modelling: Modelling, name: str, approved: Mapping[str, Bins]
+) -> _Draft:
+    manifest, stored = folder.manifest(), StoredTables(folder)
+    if format_2.has_outdated_tables(manifest, stored):
+        raise InputError(
+            "This run's tables predate the way that a fit counts candidates and backgrounds from "
+            "data. Export a run from `sigsift assess RUN -o NEW` instead."
         )
-        binned = np.add.reduceat(region.sums, starts, axis=1)
-        warnings += workspace.negative_warnings(name, binned, samples)
-    if manifest.settings.folds == 1 and analysis.systematics:
-        warnings.append(_OWN_EVENTS)
-    return specs, edges, warnings
+    tables: Mapping[Reading, ScoreTable] = stored
+    # Variations are of the training files, so they can't stand beside validation events.
+    if Reading(VALIDATION) in stored.scoring.readings and not (
+        manifest.analysis.fit or manifest.analysis.systematics
+    ):
+        tables = {**stored, NOMINAL: stored[Reading(VALIDATION)]}
+    discriminant = manifest.criteria.discriminant_of(name, contents.discriminant(folder))
+    binned = Binned.of(Channels(modelling, name, stored.scoring, tables, discriminant), approved)
+    findings = about_declared(template_findings(binned))
+    is_counting = modelling.fit.bins == 1  # and then the events below the cut are meant to be lost
+    return _Draft(
+        binned.builder.workspace(binned.fitted),
+        {channel: binned.bins[channel].edges.tolist() for channel in binned.fitted},
+        binned.blind,
+        [
+            finding.text
+            for finding in findings
+            if not (is_counting and finding.code == "lost_events")
+        ],
+    )
+
+
+def _from_histograms(folder: RunFolder, modelling: Modelling) -> _Draft:
+    """Return the workspace of a run that kept fine histograms of its score, and no tables."""
+    assessment = contents.assessment(folder)
+    samples, regions = list(assessment.sample_names), assessment.regions
+    is_signal = regions[SIGNAL_REGION].is_signal
+    fine = format_1.histograms(regions, Processes(samples, samples, is_signal))
+    totals = fine.merged(dict.fromkeys(regions, [0]))
+    nominal = {name: replace(channel, variations={}) for name, channel in fine.channels.items()}
+    fine_bins, precisions = optimal_bins.fine_bins(
+        replace(fine, channels=nominal), totals, modelling
+    )
+    fine_bins = {name: bins for name, bins in fine_bins.items() if bins.background.sum() > 0}
+    starts = optimal_bins.choose(
+        fine_bins, dict.fromkeys(fine_bins, modelling.fit.bins), precisions
+    )
+    if stated := modelling.fit.edges_of(SIGNAL_REGION):
+        starts[SIGNAL_REGION] = [int(np.searchsorted(regions[SIGNAL_REGION].edges, stated[0]))]
+
+    warnings = [_UNKNOWN_OVERLAP] if len(regions) > 2 else []
+    warnings += [_UNKNOWN_NOISE] if regions[SIGNAL_REGION].variations else []
+    return _Draft(
+        WorkspaceBuilder(fine.merged(starts), modelling).workspace(starts),
+        {name: [*regions[name].edges[starts[name]].tolist(), 1.0] for name in starts},
+        [name for name in starts if regions[name].data is None],
+        warnings,
+    )
 
 
 def _single_cut(metrics: Metrics, uncertainties: bool) -> str:
-    """The run's own figures that a fit's can be set against."""
+    """Return the run's own results that a fit's can be set against."""
     if metrics.ams_statistical is None:
         return ""
     text = f" The run's single cut gave {metrics.ams_statistical:.3f}, statistical only"

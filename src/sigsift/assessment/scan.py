@@ -1,0 +1,146 @@
+"""The figures of a scan: each hypothesis's, and where the signal is excluded."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sigsift.analysis.hypotheses import Hypothesis, Point, described
+from sigsift.assessment.exclusion import ScanPoint, excluded_ranges
+
+if TYPE_CHECKING:
+    from sigsift.assessment.metrics import Metrics
+
+Figures = dict[str, Any]
+
+_TOLERATED_LOSS = 0.08  # of the AUC's lead over chance, without a point
+
+
+def scan_of(
+    hypotheses: Mapping[str, Hypothesis],
+    metrics: Mapping[str, "Metrics"],
+    fits: Mapping[str, Figures],
+    efficiencies: Mapping[str, Mapping[str, float]],
+    trained: Sequence[Point],
+    interpolation: Figures,
+) -> Figures:
+    """Return what `Metrics.scan` holds. `efficiencies` are each fit's for its neighbours' signals."""
+    rows = {
+        name: {
+            "parameters": hypotheses[name].parameters,
+            "trained": hypotheses[name].point in trained,
+            "within_trained": is_within(hypotheses[name].point, trained),
+            "cross_section": hypotheses[name].cross_section,
+            "yield": sum(found.samples[sample]["yield"] for sample in hypotheses[name].samples),
+            "neighbours": dict(efficiencies.get(name, {})),
+            **{key: getattr(found, key) for key in ("auc", "cut", "ams", "sculpting")},
+        }
+        for name, found in metrics.items()
+    }
+
+    def ranges(line: Mapping[str, float], kind: str) -> list[list[float]] | None:
+        points = [
+            ScanPoint(
+                name, value, _limit(fits[name], kind), rows[name]["yield"], rows[name]["neighbours"]
+            )
+            for name, value in line.items()
+        ]
+        return excluded_ranges(points)
+
+    excluded = [
+        {"at": fixed, "expected": ranges(line, "expected"), "observed": ranges(line, "observed")}
+        for fixed, line in (lines_of(rows) if fits else ())
+    ]
+    return {"hypotheses": rows, "excluded": excluded, "interpolation": interpolation}
+
+
+def neighbours_of(hypotheses: Mapping[str, Hypothesis]) -> dict[str, list[str]]:
+    """Return the hypotheses next to each one, along the first parameter."""
+    found: dict[str, list[str]] = {}
+    rows = {name: {"parameters": hypothesis.parameters} for name, hypothesis in hypotheses.items()}
+    for _, line in lines_of(rows):
+        for lower, upper in pairwise(line):
+            found.setdefault(lower, []).append(upper)
+            found.setdefault(upper, []).append(lower)
+    return found
+
+
+def is_within(point: Point, trained: Sequence[Point]) -> bool:
+    """Whether it lies in the convex hull of the trained points."""
+    from scipy.optimize import nnls
+
+    scales = np.abs(trained).max(0) + 1e-300
+    corners = np.column_stack([trained / scales, np.ones(len(trained))]).T
+    return bool(nnls(corners, np.append(point / scales, 1))[1] < 1e-6)
+
+
+def lines_of(rows: Mapping[str, Figures]) -> list[tuple[dict[str, float], dict[str, float]]]:
+    """For each value of any second parameter: the hypotheses, by rising value of the first."""
+    lines: dict[tuple[tuple[str, float], ...], dict[str, float]] = {}
+    for name, row in sorted(
+        rows.items(), key=lambda pair: list(pair[1]["parameters"].values())[::-1]
+    ):
+        (_, value), *fixed = row["parameters"].items()
+        lines.setdefault(tuple(fixed), {})[name] = value
+    return [(dict(fixed), line) for fixed, line in lines.items()]
+
+
+def band_of(fit: Figures) -> list[float | None]:
+    """The expected limits from −2σ to +2σ. Once unblinded, they are of the fitted background."""
+    return (fit["observed"] or fit)["limit_band"] or [None] * 5
+
+
+def _limit(fit: Figures, kind: str) -> float | None:
+    return band_of(fit)[2] if kind == "expected" else (fit["observed"] or {}).get("limit")
+
+
+def scan_warnings(scan: Figures) -> Iterator[str]:
+    """Of scores that lie between or beyond the trained points, and can't be trusted there."""
+    for name, row in scan["hypotheses"].items():
+        if not row["within_trained"]:
+            yield f"{name} lies outside the trained range, so its score may suit it poorly."
+    if not (check := scan["interpolation"]):
+        yield (
+            "The run can't check its scores between the trained values. That takes at least two "
+            "folds, and a trained hypothesis that lies between others."
+        )
+    elif check["auc"] - check["auc_without"] > max(
+        _TOLERATED_LOSS * (check["auc"] - 0.5), 2 * check["error"]
+    ):
+        yield (
+            f"The model interpolates poorly: without {described(check['parameters'])} in training, "
+            f"its AUC there falls from {check['auc']:.3f} to {check['auc_without']:.3f}. Train on "
+            "more values before you trust a score between them."
+        )
+
+
+def scan_sentences(scan: Figures) -> Iterator[str]:
+    """`Metrics.scan` in words."""
+    rows = scan["hypotheses"]
+    for line, (_, values) in zip(scan["excluded"], lines_of(rows), strict=False):
+        name, at = next(iter(next(iter(rows.values()))["parameters"])), described(line["at"])
+        for kind in ("observed", "expected"):
+            if (ranges := line[kind]) is not None:
+                found = " and ".join(
+                    f"from {low:.4g} to {high:.4g}" if low < high else f"at {low:.4g}"
+                    for low, high in ranges
+                )
+                end = (
+                    ", where the scan ends"
+                    if ranges and ranges[-1][1] == max(values.values())
+                    else ""
+                )
+                yield (
+                    f"{kind.capitalize()} exclusion at 95% CL{f' for {at}' if at else ''}: "
+                    f"{f'{name} {found}{end}' if ranges else 'none'}."
+                )
+    for name, row in rows.items():
+        cut = "" if row["cut"] is None else f", cut at {row['cut']:.6g}"
+        unseen = "" if row["trained"] else ", not trained on"
+        yield f"{name} ({described(row['parameters'])}{unseen}): AUC {row['auc']:.4f}{cut}."
+    if check := scan["interpolation"]:
+        yield (
+            f"Interpolation, in training: at {described(check['parameters'])} the first member has an AUC of "
+            f"{check['auc']:.4f}, and {check['auc_without']:.4f} if trained without that signal."
+        )

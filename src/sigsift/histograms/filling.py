@@ -1,0 +1,98 @@
+"""Fill histograms from a hypothesis's channels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sigsift.histograms.bins import Binning, Bins, FoldBins
+from sigsift.histograms.channels import Channels, Rows
+from sigsift.histograms.histogram_set import ChannelHistograms, HistogramSet, Varied
+from sigsift.scoring.tables import COLLISIONS
+from sigsift.stats.candidates import occurrences
+from sigsift.stats.fingerprints import mixed
+
+
+def fill(channels: Channels, binnings: Sequence[Binning]) -> list[HistogramSet]:
+    """Return the histograms in each of the binnings, from one pass over the tables."""
+    results = [fill_nominal(channels, binning) for binning in binnings]
+    count = len(channels.processes.samples)
+    for reading in channels.readings:
+        if reading.variation:
+            for name, (before, after) in channels.varied_rows(reading).items():
+                copies = _copies(before, after)
+                for binning, result in zip(binnings, results, strict=True):
+                    if name in binning:
+                        varied = _varied(before, after, copies, binning[name], count)
+                        result.channels[name].variations[reading.variation] = varied
+        elif reading.events == COLLISIONS:
+            for name, rows in channels.rows(reading).items():
+                for binning, result in zip(binnings, results, strict=True):
+                    if name in binning:
+                        [data] = _Cells.of(rows, binning[name], 1).sum(np.ones(len(rows.values)))
+                        result.channels[name] = replace(result.channels[name], data=data)
+    return results
+
+
+def fill_nominal(channels: Channels, binning: Binning) -> HistogramSet:
+    """Return the histograms of the unvaried simulation alone."""
+    filled = {}
+    for name, bins in binning.items():
+        rows = channels.nominal[name]
+        cells = _Cells.of(rows, bins, len(channels.processes.samples))
+        unseen = channels.unseen[channels.region_of(name)]
+        filled[name] = ChannelHistograms(
+            cells.sum(rows.weights), cells.sum(rows.weights**2), unseen
+        )
+    return HistogramSet(channels.processes, filled)
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """Each row's position in a flattened array of shape (samples, bins), or -1 outside the bins."""
+
+    positions: np.ndarray
+    shape: tuple[int, int]
+
+    @classmethod
+    def of(cls, rows: Rows, bins: Bins | FoldBins, samples: int) -> "_Cells":
+        places = bins(rows)
+        return cls(
+            np.where(places < 0, -1, rows.samples * len(bins) + places), (samples, len(bins))
+        )
+
+    def sum(self, values: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Add up `values`, which are those of the given rows."""
+        sums = np.bincount(self.positions[rows] + 1, values, 1 + self.shape[0] * self.shape[1])
+        return sums[1:].reshape(self.shape).astype(float)
+
+
+def _copies(before: Rows, after: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions, before and after a variation, of the events that are there both times."""
+    if np.array_equal(before.keys, after.keys):
+        return np.arange(len(before.keys)), np.arange(len(after.keys))
+    # Ids may start anew in each file, so the n-th row with an id is matched with the n-th.
+    old, new = (mixed(rows.keys, occurrences(rows.keys)) for rows in (before, after))
+    return np.intersect1d(old, new, return_indices=True)[1:]
+
+
+def _varied(
+    before: Rows,
+    after: Rows,
+    copies: tuple[np.ndarray, np.ndarray],
+    bins: Bins | FoldBins,
+    samples: int,
+) -> Varied:
+    old_cells, new_cells = _Cells.of(before, bins, samples), _Cells.of(after, bins, samples)
+    stays = old_cells.positions[copies[0]] == new_cells.positions[copies[1]]
+    old_rows, new_rows = copies[0][stays], copies[1][stays]
+    old, new = before.weights[old_rows], after.weights[new_rows]
+    leaving, entering = before.weights**2, after.weights**2
+    leaving[old_rows] = entering[new_rows] = 0
+    return Varied(
+        change=new_cells.sum(after.weights) - old_cells.sum(before.weights),
+        migrating=old_cells.sum(leaving) + new_cells.sum(entering),
+        moments=np.array(
+            [old_cells.sum(product, old_rows) for product in (old**2, old * new, new**2)]
+        ),
+    )

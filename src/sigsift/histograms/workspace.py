@@ -1,0 +1,228 @@
+"""The one way from histograms to a HistFactory workspace in pyhf's JSON."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sigsift.histograms.histogram_set import HistogramSet
+from sigsift.histograms.modelling import Modelling
+from sigsift.histograms.templates import MOST_FACTOR, ChannelTemplates, normalisation, templates_of
+
+Document = dict[str, Any]  # in pyhf's JSON
+
+STRENGTH = "mu"
+BACKGROUND_NORMALISATION = "background_uncertainty"
+SYSTEMATIC, FLOATING = "alpha", "norm"  # the prefixes of their parameters
+NOISE = ("noise", "signal_noise")
+_GAUSSIAN_ERROR = 0.05  # of a bin's background; a template's larger error gets a Poisson constraint
+
+
+def parameter_name(prefix: str, *names: object) -> str:
+    """Join the parts of a parameter's name. pyhf would split it at a slash."""
+    return "_".join(map(str, [prefix, *names])).replace("/", "%2F")
+
+
+@dataclass(frozen=True)
+class WorkspaceBuilder:
+    """Makes the templates of some histograms once, and workspaces of any of their channels."""
+
+    histograms: HistogramSet
+    modelling: Modelling
+
+    @cached_property
+    def templates(self) -> dict[str, ChannelTemplates]:
+        """Each channel's templates."""
+        processes = self.histograms.processes
+        return {
+            name: templates_of(channel, processes, self.modelling)
+            for name, channel in self.histograms.channels.items()
+        }
+
+    def workspace(self, channels: Collection[str]) -> Document:
+        """Return the workspace of these channels.
+
+        A channel without data observes its nominal background. The free factors have no upper
+        bound, which JSON can't hold: see `with_bounds`.
+        """
+        specifications = [self._channels[name] for name in channels]
+        is_background, observations = ~self.histograms.processes.is_signal_template, []
+        for name in channels:
+            templates = self.templates[name]
+            background = templates.sums[is_background].sum(axis=0).clip(0)
+            counts = background if templates.data is None else templates.data
+            observations.append({"name": name, "data": counts.tolist()})
+        settings = {
+            item["name"]: item
+            for channel in specifications
+            for item in _parameter_settings(channel)
+        }
+        config = {"poi": STRENGTH, "parameters": list(settings.values())}
+        return {
+            "version": "1.0.0",
+            "channels": specifications,
+            "observations": observations,
+            "measurements": [{"name": "sigsift", "config": config}],
+        }
+
+    @cached_property
+    def _channels(self) -> dict[str, Document]:
+        return {name: self._channel(name) for name in self.templates}
+
+    def _channel(self, name: str) -> Document:
+        processes, templates = self.histograms.processes, self.templates[name]
+        is_signal = processes.is_signal_template
+        factors = self.modelling.expected_factors(processes.templates)
+        pooled, separate = _statistical_errors(templates, is_signal, factors)
+        samples = []
+        for number, group in enumerate(processes.templates):
+            nominal, signal = templates.sums[number], bool(is_signal[number])
+            systematics = list(_systematics(templates, number))
+            if not (signal or nominal.any() or pooled[number].any() or systematics):
+                continue
+            statistics = parameter_name("signal_staterror" if signal else "staterror", name)
+            modifiers = [
+                *self._normalisations(group, signal),
+                _modifier(statistics, "staterror", pooled[number].tolist()),
+                *systematics,
+            ]
+            if separate[number].any():
+                label = parameter_name("shapesys", name, group)
+                modifiers.append(_modifier(label, "shapesys", separate[number].tolist()))
+            for rank, change in enumerate(templates.noise[signal] if nominal.any() else ()):
+                shift = np.abs(nominal) * change
+                label = parameter_name(NOISE[signal], name, rank)
+                modifiers.append(_shape(label, nominal + shift, nominal - shift))
+            samples.append({"name": group, "data": nominal.tolist(), "modifiers": modifiers})
+        return {"name": name, "samples": samples}
+
+    def _normalisations(self, group: str, is_signal: bool) -> Iterator[Document]:
+        if is_signal:
+            yield _modifier(STRENGTH, "normfactor", None)
+            return
+        if group in self.modelling.floating:
+            yield _modifier(parameter_name(FLOATING, group), "normfactor", None)
+        if share := self.modelling.background_uncertainty:
+            factors = {"hi": 1 + share, "lo": 1 / (1 + share)}
+            yield _modifier(BACKGROUND_NORMALISATION, "normsys", factors)
+
+
+def _modifier(name: str, kind: str, data: object) -> Document:
+    return {"name": name, "type": kind, "data": data}
+
+
+def _shape(name: str, up: np.ndarray, down: np.ndarray) -> Document:
+    return _modifier(name, "histosys", {"hi_data": up.tolist(), "lo_data": down.tolist()})
+
+
+def _systematics(templates: ChannelTemplates, number: int) -> Iterator[Document]:
+    """Each systematic is a log-normal factor on one template's total, and a shape that keeps it."""
+    nominal = templates.sums[number]
+    for systematic, sides in templates.variations.items():
+        name = parameter_name(SYSTEMATIC, systematic)
+        varied = np.array([sides["up"][number], sides["down"][number]])
+        factors = normalisation(np.array([nominal, nominal]), varied)
+        factors = factors.clip(1 / MOST_FACTOR, MOST_FACTOR)
+        shapes = varied / factors[:, None]
+        if np.abs(factors - 1).max() > 1e-9:
+            yield _modifier(name, "normsys", {"hi": float(factors[0]), "lo": float(factors[1])})
+        # A weight that was varied in float32 leaves rounding of this size in the shape.
+        if (np.abs(shapes - nominal) > 1e-6 * np.abs(nominal)).any():
+            yield _shape(name, *shapes)
+
+
+def _statistical_errors(
+    templates: ChannelTemplates, is_signal: np.ndarray, factors: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Divide the simulation's errors between a bin's shared Gaussian and templates' own Poissons.
+
+    A Gaussian understates how far a yield of few simulated events may lie above its estimate. So
+    a background whose error is a large part of its bin gets a Poisson constraint. That scales
+    the template's yield, so a template that is empty, negative or smaller than its error hands
+    its variance to the largest one. All is weighed at the floating groups' expected `factors`.
+    """
+    is_background = ~is_signal[:, None]
+    yields = factors[:, None] * templates.sums * is_background
+    variances = factors[:, None] ** 2 * templates.variances * is_background
+    expected, nominal = yields.sum(axis=0), (templates.sums * is_background).sum(axis=0)
+
+    # pyhf ignores a staterror where the nominal yields don't add up to a positive one.
+    is_large = (variances > (_GAUSSIAN_ERROR * expected) ** 2) | (
+        np.minimum(expected, nominal) <= 0
+    )
+    can_carry = yields >= np.sqrt(variances)
+    separate = np.where(is_large & can_carry, variances, 0.0)
+    handed_over = np.where(is_large & ~can_carry, variances, 0.0).sum(axis=0)
+    separate[yields.argmax(axis=0), np.arange(len(expected))] += handed_over
+
+    to_nominal = np.divide(nominal, expected, out=np.zeros_like(nominal), where=expected > 0)
+    pooled = np.sqrt(np.where(is_large, 0.0, variances)) * to_nominal
+    pooled[is_signal] = np.sqrt(templates.variances[is_signal])
+    return pooled, np.sqrt(separate) / factors[:, None]
+
+
+def _parameter_settings(channel: Document) -> Iterator[Document]:
+    """pyhf ends every factor at 10, which a free one or a poorly known one must be able to pass."""
+    for sample in channel["samples"]:
+        for modifier in sample["modifiers"]:
+            if modifier["type"] == "normfactor":
+                yield {"name": modifier["name"], "bounds": [[0.0, np.inf]], "inits": [1.0]}
+            elif modifier["type"] == "shapesys":
+                pairs = zip(modifier["data"], sample["data"], strict=True)
+                errors = [error / value if value > 0 else 0.0 for error, value in pairs]
+                bounds = [[1e-10, float(np.ceil(10 + 100 * error**2))] for error in errors]
+                yield {"name": modifier["name"], "bounds": bounds}
+
+
+def with_bounds(workspace: Document, largest: Mapping[str, float]) -> Document:
+    """Return the workspace with each free factor bounded far above its `largest` fitted value."""
+    [measurement] = workspace["measurements"]
+    parameters = []
+    for settings in measurement["config"]["parameters"]:
+        if settings["bounds"][0][1] == np.inf:
+            margin = 3 if settings["name"] == STRENGTH else 20
+            bound = max(100.0, float(f"{margin * largest.get(settings['name'], 1):.2g}"))
+            settings = settings | {"bounds": [[0.0, bound]]}
+        parameters.append(settings)
+    config = measurement["config"] | {"parameters": parameters}
+    return workspace | {"measurements": [measurement | {"config": config}]}
+
+
+def with_observations(workspace: Document, counts: Mapping[str, np.ndarray]) -> Document:
+    """Return the workspace with other observations in the channels that `counts` names."""
+    observations = [
+        item | {"data": counts[item["name"]].tolist()} if item["name"] in counts else item
+        for item in workspace["observations"]
+    ]
+    return workspace | {"observations": observations}
+
+
+def only_channels(workspace: Document, names: Collection[str]) -> Document:
+    """Return the workspace without its other channels."""
+    return workspace | {
+        key: [item for item in workspace[key] if item["name"] in names]
+        for key in ("channels", "observations")
+    }
+
+
+def without_uncertainties(workspace: Document) -> Document:
+    """Return the workspace with no modifier but the signal strength."""
+    measurement = workspace["measurements"][0]
+    strength = measurement["config"]["poi"]
+
+    def only_strength(items: list[Document]) -> list[Document]:
+        return [item for item in items if item["name"] == strength]
+
+    def bare(channel: Document) -> Document:
+        samples = channel["samples"]
+        return channel | {
+            "samples": [s | {"modifiers": only_strength(s["modifiers"])} for s in samples]
+        }
+
+    config = {"poi": strength, "parameters": only_strength(measurement["config"]["parameters"])}
+    return workspace | {
+        "channels": list(map(bare, workspace["channels"])),
+        "measurements": [measurement | {"config": config}],
+    }

@@ -1,0 +1,115 @@
+"""A score's quantile among background events of the same mass (Klein and Golling, arXiv:2211.02486).
+
+The share of events below each of many scores is regressed on the variable's rank, with local
+linear weights. Their width is the one that predicts each fold best from the others.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from sigsift.errors import InputError
+from sigsift.scoring.discriminants import Decorrelated, Discriminant
+from sigsift.scoring.tables import ScoreTable
+
+_SLICES, _QUANTILES = 200, 100
+_WIDTHS = (0.005, 0.01, 0.02, 0.035, 0.06, 0.1, 0.2, 0.5)  # as shares of the background's rows
+_LEAST_ROWS = 50
+_SIGNIFICANT = 1e-3
+_TIE_BREAK = 1e-3  # keeps the plain order where no background has such a score
+
+
+def decorrelated(plain: Discriminant, table: ScoreTable) -> Decorrelated:
+    """From the out-of-fold outputs of the nominal simulation."""
+    assert table.variable is not None
+    scores, values = plain(table.outputs).astype(float), table.variable.astype(float)
+    knots = _knots(scores, table.labels)
+    cells, is_defined = np.searchsorted(knots, scores), ~np.isnan(values)
+    own, undefined = ~table.labels & is_defined, ~table.labels & ~is_defined
+    check_varies(values[own])
+    slices, nodes = _sliced(values[own])
+    folds = np.unique(table.folds[0][own], return_inverse=True)[1]
+    sums = np.zeros((folds.max() + 1, len(nodes), len(knots)))
+    np.add.at(sums, (folds, slices, cells[own]), table.weights[own])
+    below, counts = sums.cumsum(2), np.bincount(slices)
+    ranks = (counts.cumsum() - counts / 2) / counts.sum()
+    width = min(_WIDTHS[::-1], key=lambda width: _held_out_loss(below, ranks, width))
+
+    rest = undefined if undefined.sum() >= _LEAST_ROWS else ~table.labels
+    apart = np.bincount(cells[rest], table.weights[rest], len(knots)).cumsum()
+    shares = np.vstack([_regressed(below.sum(0), ranks, width), apart / apart[-1]])
+    shares = np.sort(shares.clip(0, 1), axis=1)  # the monotone rearrangement
+    shares += _TIE_BREAK * (np.linspace(0, 1, len(knots)) - shares)
+    return Decorrelated(plain, nodes, knots, shares)
+
+
+def check_varies(background: np.ndarray) -> None:
+    """Refuse a variable whose values in these events give nothing to regress on."""
+    defined = background[~np.isnan(background)]
+    if len(defined) < _LEAST_ROWS or np.ptp(defined) == 0:
+        raise InputError(
+            f"The variable of `decorrelate` must be defined in at least {_LEAST_ROWS} background "
+            "events, and vary among them."
+        )
+
+
+def _knots(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """At quantiles of each class, which crowd towards the tails."""
+    levels = np.sin(np.linspace(0, np.pi / 2, _QUANTILES)) ** 2
+    found = [np.quantile(scores[labels == label], levels) for label in np.unique(labels)]
+    return np.unique(np.concatenate([[0.0, 1.0], *found]))
+
+
+def _sliced(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each value's slice, and each slice's mean. Equal values share one."""
+    edges = np.quantile(values, np.arange(_SLICES) / _SLICES, method="lower")
+    edges = np.unique(np.append(edges, values[values > values.min()].min()))
+    slices = np.searchsorted(edges, values, "right") - 1
+    return slices, np.bincount(slices, values) / np.bincount(slices)
+
+
+def _regressed(below: np.ndarray, ranks: np.ndarray, width: float) -> np.ndarray:
+    """Shares of shape (slices, knots), from the weight below each knot in each slice."""
+    totals, gaps = below[:, -1], ranks - ranks[:, None]
+    kernel = np.exp(-0.5 * (gaps / width) ** 2) + 1e-9
+    mass, first, second = ((kernel * gaps**power) @ np.abs(totals) for power in range(3))
+    local = kernel * ((second + 0.01 * width**2 * mass)[:, None] - first[:, None] * gaps)
+    local = np.where((local @ totals > 0)[:, None], local, 1.0)  # negative weights may prevail
+    return local @ below / (local @ totals)[:, None]
+
+
+def _held_out_loss(below: np.ndarray, ranks: np.ndarray, width: float) -> float:
+    """The cross-entropy of lying below each knot, which heeds the tails as a cut does."""
+    loss = 0.0
+    for own in below if len(below) > 1 else ():
+        shares = _regressed(below.sum(0) - own, ranks, width).clip(0.002, 0.998)
+        loss -= np.sum(own * np.log(shares) + (own[:, -1:] - own) * np.log1p(-shares))
+    return loss
+
+
+def sculpting_warnings(
+    sculpting: Mapping[str, list[dict[str, Any]]], decorrelated: str | None
+) -> Iterator[str]:
+    """Of each variable whose shape a cut changes beyond chance, at the first cut that shows it."""
+    for text, rows in sculpting.items():
+        if not rows:
+            yield f"There are too few background events to tell whether a cut sculpts {text}."
+        if row := next(filter(_is_significant, rows), None):
+            advice = (
+                "Other features may rebuild it too sharply, or many events may have equal scores."
+                if text == decorrelated
+                else "If you fit that variable, train one hypothesis with `decorrelate`."
+            )
+            low, high = row["window"]
+            yield (
+                f"A cut that keeps {100 * row['background_kept']:.2g}% of the background sculpts {text}: χ² "
+                f"is {row['chi2_per_dof']:.1f} a degree of freedom, and the background's share from "
+                f"{low:.4g} to {high:.4g}, where most of the signal is, goes from "
+                f"{row['window_before']:.1%} to {row['window_after']:.1%}. {advice}"
+            )
+
+
+def _is_significant(row: Mapping[str, Any]) -> bool:
+    p_values = (row["p_value"], row["window_p_value"])
+    return any(p is not None and p < _SIGNIFICANT for p in p_values)
