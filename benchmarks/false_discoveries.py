@@ -57,13 +57,14 @@ def tests(model, counts, strength, seed):
         [significance] = toys.significance(background, settings).values
 
     is_inside = signal.t(strength) <= 1
-    log_cls = asymptotics.log_cls(signal, Profile.of_asimov(model, signal.background()), strength)
-    if needs_toys(signal) and 0.25 < signal.t(strength) < 4:
+    asimov = Profile.of_asimov(model, signal.background())
+    log_cls = asymptotics.log_cls(signal, asimov, strength)
+    if 0.25 < signal.t(strength) < 4 and needs_toys(signal):
         ensemble = simulate(signal, "t", tested, [signal.at(strength).values], settings)
         p_value = np.exp(ensemble.log_p_values(0, 0, ensemble.observed)[0])
         is_inside = p_value >= toys.OUTSIDE_INTERVAL
-    if needs_toys(signal) and log_cls < np.log(0.25):
-        log_cls = toys.log_cls(toys.limit_ensemble(signal, tested, settings))[0, 0]
+    if log_cls < np.log(0.25) and needs_toys(signal):
+        log_cls = toys.log_cls(toys.limit_ensemble(signal, asimov, tested, settings))[0, 0]
     is_allowed = log_cls >= np.log(asymptotics.LEVEL)
     return significance > 2, significance > 3, is_inside, is_allowed, by_toys
 

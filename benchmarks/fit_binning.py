@@ -17,6 +17,7 @@ from sigsift.analysis.fit import Fit
 from sigsift.histograms import optimal_bins
 from sigsift.histograms.histogram_set import ChannelHistograms, HistogramSet, Processes
 from sigsift.histograms.modelling import Modelling
+from sigsift.histograms.weight_noise import expected_squares
 from sigsift.histograms.workspace import WorkspaceBuilder
 from sigsift.inference import asymptotics
 from sigsift.inference.model import Model
@@ -34,7 +35,12 @@ def filled(events, inner):
     is_signal = np.bincount(samples, events.label, len(names)) > 0
     sums, squares = histograms(events.score.to_numpy(), weights, samples, len(names), edges)
     typical = squares.sum(axis=1) / np.bincount(samples, np.abs(weights), len(names))
-    channel = ChannelHistograms(sums, squares, typical**2 * ~is_signal)
+    expected = np.zeros(len(weights))
+    for number in np.flatnonzero(~is_signal):
+        rows = samples == number
+        expected[rows] = expected_squares(events.score.to_numpy()[rows], weights[rows])
+    expected = histograms(events.score.to_numpy(), expected, samples, len(names), edges)[0]
+    channel = ChannelHistograms(sums, squares, expected, typical**2 * ~is_signal)
     return HistogramSet(Processes(names, names, is_signal), {"all": channel})
 
 

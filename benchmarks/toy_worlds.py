@@ -215,8 +215,8 @@ def _spread_weights(rng, count):
 
 
 def _mixed_weights(rng, count):
-    """One sample holds two productions: 1.5% of its events carry 80% of its yield."""
-    return np.where(rng.random(count) < 0.015, 0.8 / 0.015, 0.2 / 0.985)
+    """One sample holds two productions: 1.5% of its events carry half of its yield."""
+    return np.where(rng.random(count) < 0.015, 0.5 / 0.015, 0.5 / 0.985)
 
 
 _PLAIN, _LARGE = Sample(20_000, 3000), Sample(20_000, 10_000)

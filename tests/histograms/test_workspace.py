@@ -16,6 +16,7 @@ from sigsift.histograms.edges import _OneFold
 from sigsift.histograms.filling import fill
 from sigsift.histograms.histogram_set import ChannelHistograms, HistogramSet, Processes, Varied
 from sigsift.histograms.modelling import Modelling
+from sigsift.histograms.weight_noise import expected_squares
 from sigsift.histograms.workspace import WorkspaceBuilder, with_bounds
 from sigsift.inference.fitter import Fitter
 from sigsift.inference.model import Model
@@ -25,7 +26,7 @@ SAMPLES = ["signal", "light", "heavy"]
 
 def built(sums, squares, unseen=(0, 0, 0), variations=None, groups=SAMPLES, floating=None):
     channel = ChannelHistograms(
-        *(np.array(a, float) for a in (sums, squares, unseen)), None, variations or {}
+        *(np.array(a, float) for a in (sums, squares, squares, unseen)), None, variations or {}
     )
     histograms = HistogramSet(
         Processes(SAMPLES, groups, np.array([True, False, False])), {"c": channel}
@@ -46,7 +47,7 @@ def test_every_bin_holds_each_samples_variance_and_one_unseen_event(groups):
     """The heavy sample is plentiful, scarce, gone and negative in turn."""
     sums = [[1, 2, 3, 4], [9000, 60, 30, 30], [8000, 40, 0, -8]]
     squares = [[0, 0, 0, 0], [90, 0.6, 0.3, 0.3], [64000, 320, 0, 64]]
-    document = with_bounds(built(sums, squares, [0, 1e-4, 64], groups=groups), {})
+    document = with_bounds(built(sums, squares, [0, 1e-4, 64], groups=groups), {}, {})
     model = Model(document)
     assert_allclose(background_variance(model, model.nominal), np.sum(squares, axis=0) + 64.0001)
     assert_allclose(model.yields(model.nominal), np.sum(sums, axis=0))
@@ -90,6 +91,16 @@ def test_only_the_events_that_migrate_make_a_variation_noisy():
         return np.linalg.norm(templates.noise[False], axis=0)[0]
 
     assert 0 < 3 * noise_of("a smearing") < noise_of("a small second generator")
+
+
+def test_light_events_stand_for_the_heavy_ones_that_their_sample_mixes_in(rng):
+    values = rng.normal(size=20_000)
+    mixed = np.where(rng.random(20_000) < 0.01, 100.0, 1.0)
+    assert np.median(expected_squares(values, mixed)) > 0.4 * np.mean(mixed**2)
+    for weights in (rng.choice([-2.0, 2.0], 20_000), np.exp(-values)):
+        assert np.median(expected_squares(values, weights) / weights**2) == pytest.approx(
+            1, abs=0.05
+        )
 
 
 def test_the_folds_histograms_add_up_to_the_whole():

@@ -227,6 +227,19 @@ def test_bad_input_is_named_and_nothing_is_written(background, inputs, options, 
     assert not Path("out").exists()
 
 
+def test_a_datacard_refuses_a_constraint_that_it_cannot_hold(here):
+    document = json.loads(json.dumps(PLAIN))
+    document["measurements"][0]["config"]["parameters"] = [{"name": "a", "auxdata": [2.0]}]
+    with pytest.raises(InputError, match="can't hold the constraint"):
+        fit(document).export("histograms", "card")
+
+
+def test_too_many_parameters_are_refused_at_once():
+    ones = [1.0] * 10_000
+    with pytest.raises(InputError, match="10,001 parameters, past the limit"):
+        Model(counting(ones, ones, ones, modifier("s", "staterror", ones)))
+
+
 def test_a_file_that_is_not_json_is_named(here):
     Path("w.json").write_text('{"channels": [')
     with pytest.raises(InputError, match="w.json isn't JSON"):

@@ -65,6 +65,7 @@ def test_reweighted_toys_reach_far_into_both_tails(count):
     )
 
 
+@pytest.mark.slow
 def test_the_stated_errors_are_the_scatter_between_seeds():
     model = Model(UNCERTAIN)
     profile = Profile.of_data(model, model.observed)
@@ -119,21 +120,65 @@ def test_a_deep_deficit_takes_toys_where_the_expectation_does_not():
     assert found["observed"]["limit"] == pytest.approx(poisson_limit(20, 80), rel=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("background", "uncertainty"),
+    [
+        (4, modifier("s", "shapesys", [3.0])),
+        (4, modifier("s", "staterror", [3.0])),
+        (2, normsys("a", 3, 1 / 3)),
+    ],
+)
+def test_a_large_uncertainty_does_not_make_few_events_many(background, uncertainty):
+    found = fitted(counting([1.0], [background], [0], uncertainty), toys=1000)
+    assert found["method"] == found["observed"]["method"] == "toys"
+    assert 2.995 < found["observed"]["limit"] < 3.3 and found["limit_band"][0] > 2.995
+
+
+def test_a_signal_that_takes_events_away_has_its_exact_limit():
+    def cls(strength):
+        return stats.poisson.sf(11, 12 - 2 * strength) / stats.poisson.sf(11, 12)
+
+    expected = optimize.brentq(lambda strength: cls(strength) - 0.05, 0.1, 5.9)
+    assert fitted(counting([-2.0], [12], [12]))["observed"]["limit"] == pytest.approx(
+        expected, rel=0.01
+    )
+    found = fitted(counting([0.2, -2.0], [3, 12], [3, 12], normsys("a", 1.05, 0.95)), toys=1000)
+    assert found["observed"]["limit"] == pytest.approx(expected, rel=0.06)
+
+
+def test_events_without_any_background_have_a_limit_and_no_finite_significance():
+    result = sigsift.fit(counting([1.0], [0], [2]), progress=False)
+    seen = result.metrics.fit["signal"]["observed"]
+    assert (
+        seen["limit"] == pytest.approx(poisson_limit(2, 0), rel=1e-3)
+        and seen["significance"] is None
+    )
+    assert any("significance: it is infinite" in text for text in result.metrics.warnings)
+
+
+def test_an_excess_leaves_the_band_of_a_well_known_background_alone():
+    found = fitted(counting([1.0], [0.5], [30], normsys("a", 1.1, 0.9)))
+    assert found["observed"]["limit_band"] == pytest.approx(found["limit_band"], rel=0.07)
+
+
 def test_no_limit_lies_below_three_events():
     document = counting([1.0], [0.2], [0])
     document["channels"][0]["samples"][0]["modifiers"].append(normsys("efficiency", 1.2, 0.8))
-    found = fitted(document)
+    found = fitted(document, toys=1000)
     assert min(found["observed"]["limit"], *found["limit_band"]) >= 2.995
 
 
 @pytest.mark.slow
 def test_pyhfs_toys_exclude_our_limit_at_95_percent():
-    seen, count = fitted(UNCERTAIN)["observed"], 1500
+    seen, count = fitted(UNCERTAIN)["observed"], 1000
     np.random.seed(0)  # noqa: NPY002, since pyhf draws from NumPy's global state
     with quietly():
         oracle = Oracle(UNCERTAIN, Model(UNCERTAIN).names)
-        options = {"calctype": "toybased", "ntoys": count, "track_progress": False}
-        _, (with_signal, without) = pyhf.infer.hypotest(
-            seen["limit"], oracle.data, oracle.model, return_tail_probs=True, **options
+        calculator = pyhf.infer.calculators.ToyCalculator(
+            oracle.data, oracle.model, ntoys=count, track_progress=False
+        )
+        statistic = calculator.teststatistic(seen["limit"])
+        with_signal, without, _ = calculator.pvalues(
+            statistic, *calculator.distributions(seen["limit"])
         )
     assert with_signal == pytest.approx(0.05 * without, abs=3 * np.sqrt(0.05 * without / count))

@@ -67,7 +67,8 @@ class Expectation:
         counts = {name: background[model.channels[name]] for name in blind}
         values = np.maximum(self.truth, values_from(fitted, model))
         largest = dict(zip(model.names, model.with_strength(reach, values).tolist(), strict=True))
-        return with_bounds(with_observations(self.workspace, counts), largest)
+        expected = dict(zip(model.names, self.truth.tolist(), strict=True))
+        return with_bounds(with_observations(self.workspace, counts), expected, largest)
 
 
 @dataclass(frozen=True)

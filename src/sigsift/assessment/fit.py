@@ -180,7 +180,7 @@ def _efficiencies(
 ) -> dict[str, float]:
     model = expectation.model
     try:
-        by_bin = influences(model, model.with_strength(limit, expectation.truth))[0]
+        by_bin = influences(model, model.with_strength(limit, expectation.truth))
     except FitError:
         return {}
 

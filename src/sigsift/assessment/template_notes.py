@@ -56,8 +56,8 @@ def _missing_bins(binned: Binned) -> Iterator[Finding]:
             yield Finding("no_background", name, text)
         elif gone := sorted(set(stated) - set(binned.bins[name].edges)):
             text = (
-                f"A bin of {name!r} has no positive background, so it is merged with the next: "
-                f"the edge at {listed(f'{edge:g}' for edge in gone)} is dropped."
+                f"A bin of {name!r} has no positive background, so it is merged with the next. "
+                f"These edges are dropped: {listed(f'{edge:g}' for edge in gone)}."
             )
             yield Finding("merged_bin", name, text)
 

@@ -134,6 +134,12 @@ class Datacard:
         )
         if is_fixed and is_neutral:
             return True
+        is_recentred = set(settings.get("auxdata", [neutral])) != {neutral}
+        if is_recentred or "factors" in settings or (kind == "staterror" and "sigmas" in settings):
+            raise InputError(
+                f"A datacard can't hold the constraint that the measurement gives {name!r}. Export "
+                "the workspace with --to pyhf."
+            )
         if is_fixed or kind == "shapefactor" or (kind == "lumi" and not is_neutral):
             what = (
                 f"the shapefactor {name!r}"

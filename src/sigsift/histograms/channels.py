@@ -12,6 +12,7 @@ from sigsift.expressions.operations import truth
 from sigsift.expressions.scores import evaluate
 from sigsift.histograms.histogram_set import Processes
 from sigsift.histograms.modelling import Modelling
+from sigsift.histograms.weight_noise import expected_squares, typical_weight
 from sigsift.scoring.discriminants import Discriminant
 from sigsift.scoring.tables import COLLISIONS, SIMULATION, Reading, ScoreTable, Scoring
 from sigsift.stats.candidates import is_best_candidate
@@ -27,6 +28,7 @@ class Rows:
     samples: np.ndarray  # positions in `Channels.processes`
     folds: np.ndarray
     keys: np.ndarray  # equal for an event and its varied copies
+    expected_squares: np.ndarray  # w², or for a nominal background its mean near this event
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         return replace(self, **{name: column[rows] for name, column in vars(self).items()})
@@ -78,22 +80,19 @@ class Channels:
 
     @cached_property
     def unseen(self) -> dict[str, np.ndarray]:
-        """By region, w̄² of each background sample, where w̄ = Σw² / Σ|w| is its typical weight.
+        """By region, w̄² of each background sample, where w̄ is its typical weight.
 
         A sample without an event in a region has the w̄ of its events in all fitted regions.
         """
-        count, moments = len(self.processes.samples), {}
-        for region, rows in self.whole_regions.items():
-            powers = (np.abs(rows.weights), rows.weights**2)
-            moments[region] = np.array(
-                [np.bincount(rows.samples, power, count) for power in powers]
-            )
-        fitted = [moments[name] for name in moments if name not in self.modelling.fit.validation]
-        found = {}
-        for region, in_region in moments.items():
-            sizes, squares = np.where(in_region[0] > 0, in_region, np.sum(fitted, axis=0))
-            typical = np.divide(squares, sizes, out=np.zeros(count), where=sizes > 0)
-            found[region] = typical**2 * ~self.processes.is_signal
+        regions, validation = self.whole_regions, self.modelling.fit.validation
+        found = {region: np.zeros(len(self.processes.samples)) for region in regions}
+        for number in np.flatnonzero(~self.processes.is_signal):
+            weights = {name: rows.weights[rows.samples == number] for name, rows in regions.items()}
+            fitted = np.concatenate([weights[name] for name in regions if name not in validation])
+            for region in regions:
+                found[region][number] = (
+                    typical_weight(weights[region]) or typical_weight(fitted)
+                ) ** 2
         return found
 
     @property
@@ -151,8 +150,14 @@ class Channels:
         """Return all rows of a table, and a mask of those that stand for an event of this fit."""
         samples = self._positions(table)
         values = evaluate(self.modelling.fit.variable, scores, table.fit_variables).astype(float)
-        rows = Rows(values, table.weights, samples, table.folds[0], mixed(table.ids, table.samples))
-        return rows, table.is_first & (samples >= 0) & is_best_candidate(scores, table.groups)
+        is_counted = table.is_first & (samples >= 0) & is_best_candidate(scores, table.groups)
+        squares = table.weights**2
+        if table.reading.events != COLLISIONS and not table.reading.variation:
+            for number in np.flatnonzero(~self.processes.is_signal):
+                of_sample = is_counted & (samples == number)
+                squares[of_sample] = expected_squares(values[of_sample], table.weights[of_sample])
+        keys = mixed(table.ids, table.samples)
+        return Rows(values, table.weights, samples, table.folds[0], keys, squares), is_counted
 
     def _positions(self, table: ScoreTable) -> np.ndarray:
         """Return each row's position in `processes`, or -1 for another hypothesis's signal."""

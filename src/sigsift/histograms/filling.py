@@ -40,9 +40,11 @@ def fill_nominal(channels: Channels, binning: Binning) -> HistogramSet:
     for name, bins in binning.items():
         rows = channels.nominal[name]
         cells = _Cells.of(rows, bins, len(channels.processes.samples))
-        unseen = channels.unseen[channels.region_of(name)]
         filled[name] = ChannelHistograms(
-            cells.sum(rows.weights), cells.sum(rows.weights**2), unseen
+            sums=cells.sum(rows.weights),
+            squares=cells.sum(rows.weights**2),
+            expected_squares=cells.sum(rows.expected_squares),
+            unseen=channels.unseen[channels.region_of(name)],
         )
     return HistogramSet(channels.processes, filled)
 

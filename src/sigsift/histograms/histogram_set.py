@@ -73,26 +73,29 @@ class Varied:
 class ChannelHistograms:
     """One channel. `sums` is Σw and `squares` is Σw², each with the shape (samples, bins).
 
+    `expected_squares` is what Σw² would be on average, given how the sample's weights scatter.
     `unseen` has w̄² for each background sample, where w̄ = Σw² / Σ|w| is its typical weight. One
     such event could lie in any bin without the simulation showing it.
     """
 
     sums: np.ndarray
     squares: np.ndarray
+    expected_squares: np.ndarray
     unseen: np.ndarray
     data: np.ndarray | None = None  # None if there are no collision data, or they are blind
     variations: dict[Side, Varied] = field(default_factory=dict)
 
     @property
     def variances(self) -> np.ndarray:
-        """Σw², with one unseen event of each background sample in every bin."""
-        return self.squares + self.unseen[:, None]
+        """Σw², at least as expected, and one unseen event of each background sample in every bin."""
+        return np.maximum(self.squares, self.expected_squares) + self.unseen[:, None]
 
     def __add__(self, other: Self) -> Self:
         return replace(
             self,
             sums=self.sums + other.sums,
             squares=self.squares + other.squares,
+            expected_squares=self.expected_squares + other.expected_squares,
             data=None if self.data is None or other.data is None else self.data + other.data,
             variations={
                 side: varied + other.variations[side] for side, varied in self.variations.items()
@@ -112,6 +115,7 @@ class ChannelHistograms:
             self,
             sums=wider(self.sums),
             squares=wider(self.squares),
+            expected_squares=wider(self.expected_squares),
             data=None if self.data is None else wider(self.data),
             variations={
                 side: Varied.exact(wider(varied.change)) for side, varied in self.variations.items()

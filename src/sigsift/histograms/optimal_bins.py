@@ -45,12 +45,14 @@ def fine_edges(values: np.ndarray, is_signal: np.ndarray) -> np.ndarray:
 class FineBins:
     """One channel in fine bins. `shifts` has the shape (nuisances, bins).
 
-    `squares` is the background's Σw², and `unseen` the variance that any bin has beyond that.
+    `squares` is the background's Σw², `expected_squares` what that would be on average, and
+    `unseen` the variance that any bin has beyond them.
     """
 
     signal: np.ndarray
     background: np.ndarray
     squares: np.ndarray
+    expected_squares: np.ndarray
     unseen: float
     shifts: np.ndarray
 
@@ -70,14 +72,16 @@ class FineBins:
     @cached_property
     def _variances(self) -> np.ndarray:
         """Those of the bin from fine bin i up to j, at [i, j]; infinite where it isn't usable."""
-        background, noise = _spans(self.background), _spans(self.squares) + self.unseen
+        background, expected = _spans(self.background), _spans(self.expected_squares)
+        noise = np.maximum(_spans(self.squares), expected) + self.unseen
         is_known = background**2 >= MIN_EFFECTIVE_EVENTS * noise
         is_usable = np.triu((background > 0) & is_known, 1)
         is_usable[0, -1] = True
-        smooth = _spans(self.background @ self._smoother).clip(0) + _spans(
-            self.squares @ self._smoother
+        smooth_background = _spans(self.background @ self._smoother).clip(0)
+        smooth_noise = np.maximum(
+            _spans(self.squares @ self._smoother), _spans(self.expected_squares @ self._smoother)
         )
-        variances = _spans(self.signal).clip(0) / 3 + smooth + self.unseen
+        variances = _spans(self.signal).clip(0) / 3 + smooth_background + smooth_noise + self.unseen
         return np.where(is_usable & (variances > 0), variances, np.inf)
 
     def binned(self, starts: Starts) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -96,19 +100,34 @@ class FineBins:
                 starts.append(stop := start)
         return [0, *reversed(starts)]
 
-    def best(self, nuisances: np.ndarray, most: int, price: float) -> Starts:
-        """Return at most so many bins, each of which gains more information than its `price`."""
+    def partitions(self, nuisances: np.ndarray, most: int) -> "Partitions":
+        """Return the most informative division into each number of bins, up to `most`."""
         gains = _spans(self.signal - nuisances @ self._smooth_shifts) ** 2 / self._variances
         gains[np.isinf(self._variances)] = -np.inf
-        # With n + 1 bins that end at j: the most information, and where the last of them starts.
+        by_end, ends = gains.T.copy(), np.arange(len(gains))
         totals, last_starts = [gains[0]], [np.zeros(len(gains), int)]
         for _ in range(1, most):
-            ways = totals[-1][:, None] + gains
-            totals.append(ways.max(0))
-            last_starts.append(ways.argmax(0))
-        count = int(np.argmax(np.array(totals)[:, -1] - price * np.arange(most))) + 1
-        starts = [len(self.signal)]
-        for start_before in reversed(last_starts[:count]):
+            ways = by_end + totals[-1]
+            last_starts.append(ways.argmax(axis=1))
+            totals.append(ways[ends, last_starts[-1]])
+        return Partitions(np.array(totals)[:, -1], last_starts)
+
+
+@dataclass(frozen=True)
+class Partitions:
+    """With n + 1 bins, `information[n]` is the most that a channel can give.
+
+    If those bins end at the fine bin j, the last of them starts at `last_starts[n][j]`.
+    """
+
+    information: np.ndarray
+    last_starts: list[np.ndarray]
+
+    def best(self, price: float) -> Starts:
+        """Return the division in which each bin gains more information than its `price`."""
+        count = int(np.argmax(self.information - price * np.arange(len(self.information)))) + 1
+        starts = [len(self.last_starts[0]) - 1]
+        for start_before in reversed(self.last_starts[:count]):
             starts.append(int(start_before[starts[-1]]))
         return starts[:0:-1]
 
@@ -143,8 +162,13 @@ def choose(
     Where the counts `are_exact`, a bin needn't earn its place.
     """
 
-    def best_at(nuisances: np.ndarray, price: float) -> tuple[dict[str, Starts], float, np.ndarray]:
-        starts = {name: fine.best(nuisances, most[name], price) for name, fine in channels.items()}
+    def partitions_at(nuisances: np.ndarray) -> dict[str, Partitions]:
+        return {name: fine.partitions(nuisances, most[name]) for name, fine in channels.items()}
+
+    def best_of(
+        partitions: dict[str, Partitions], price: float
+    ) -> tuple[dict[str, Starts], float, np.ndarray]:
+        starts = {name: partitions[name].best(price) for name in partitions}
         binned = [channels[name].binned(starts[name]) for name in starts]
         return starts, *information(binned, precisions)
 
@@ -157,13 +181,14 @@ def choose(
         1 / (sum(np.abs(fine.signal).sum() for fine in channels.values()) or 1)
     )
     for _ in range(2):
-        if (found := best_at(nuisances, 0)[1]) > 1e-20:
+        if (found := best_of(partitions_at(nuisances), 0)[1]) > 1e-20:
             channels = with_signal_times(_REFERENCE_SIGNIFICANCE / np.sqrt(found))
 
     most_information, chosen = -1.0, dict[str, Starts]()
     for turn in range(_TURNS if len(precisions) else 1):
-        _, finest, closest = best_at(nuisances, 0)
-        starts, found, _ = best_at(nuisances, 0 if are_exact else _LEAST_GAIN * finest)
+        partitions = partitions_at(nuisances)
+        _, finest, closest = best_of(partitions, 0)
+        starts, found, _ = best_of(partitions, 0 if are_exact else _LEAST_GAIN * finest)
         if found > most_information:
             most_information, chosen = found, starts
         nuisances += (closest - nuisances) / (turn + 1)
@@ -194,6 +219,7 @@ def fine_bins(
             signal=signals @ channel.sums,
             background=backgrounds @ channel.sums,
             squares=backgrounds**2 @ channel.squares / scale,
+            expected_squares=backgrounds**2 @ channel.expected_squares / scale,
             unseen=float(backgrounds**2 @ channel.unseen) / scale**2,
             shifts=np.array(shifts),
         )

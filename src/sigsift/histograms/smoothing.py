@@ -63,7 +63,14 @@ def smoothed(
 def _fitted(
     nominal: np.ndarray, change: np.ndarray, noise: np.ndarray, quantiles: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the best linear estimate of the true change, and its covariance."""
+    """Return the best linear estimate of the true change, and its covariance.
+
+    The model is change = nominal × parabola + departure + noise, where each bin's departure and
+    noise are independent. Given their variances, the parabola is a weighted least-squares fit,
+    and a bin's departure is the share `kept` of its residual. The departures' variances depend on
+    the parabola, so the two are improved in turns. The estimate's error has a part that the bins
+    share through the parabola, and a part that is each bin's own.
+    """
     design = nominal[:, :, None] * quantiles[:, :, None] ** np.arange(3)
     sizes = np.abs(nominal).sum(axis=1, keepdims=True)
     flat_change = nominal * (np.sign(nominal) * change).sum(axis=1, keepdims=True) / sizes

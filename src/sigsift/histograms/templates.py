@@ -98,6 +98,7 @@ def mirrored(nominal: np.ndarray, up: np.ndarray, noise: np.ndarray, as_ratio: b
     scaled = nominal * factor[:, None]
     ratios, errors = _ratio(up, scaled, 1.0), _ratio(np.sqrt(noise), np.abs(scaled), 0.0)
     shape = nominal * (inverse(ratios, errors) if as_ratio else 2 - ratios).clip(0, MOST_FACTOR)
+    # The mirrored shape has a total of its own, which must give way to the inverse factor.
     restoring = _ratio(inverse(factor, factor_error), normalisation(nominal, shape), 1.0)
     return shape * restoring[:, None]
 
@@ -112,7 +113,8 @@ def _noise_directions(
     """Return the independent relative changes of the bins that all variations' noise adds up to.
 
     A variation's error enters a bin times its parameter, which is about 1 in size. `sizes` are the
-    bins' yields, and a direction is dropped if it is negligible beside the `known` variances.
+    bins' yields, and `known` the variances that the bins have anyway. The eigenvectors are taken
+    in units of those, so that an eigenvalue says whether its direction matters.
     """
     is_filled = (sizes > 0) & (known > 0)
     if not (by_systematic and is_filled.any()):

@@ -157,6 +157,7 @@ def _statistical_errors(
     handed_over = np.where(is_large & ~can_carry, variances, 0.0).sum(axis=0)
     separate[yields.argmax(axis=0), np.arange(len(expected))] += handed_over
 
+    # A workspace states errors beside nominal yields. These give the relative errors found above.
     to_nominal = np.divide(nominal, expected, out=np.zeros_like(nominal), where=expected > 0)
     pooled = np.sqrt(np.where(is_large, 0.0, variances)) * to_nominal
     pooled[is_signal] = np.sqrt(templates.variances[is_signal])
@@ -176,15 +177,21 @@ def _parameter_settings(channel: Document) -> Iterator[Document]:
                 yield {"name": modifier["name"], "bounds": bounds}
 
 
-def with_bounds(workspace: Document, largest: Mapping[str, float]) -> Document:
-    """Return the workspace with each free factor bounded far above its `largest` fitted value."""
+def with_bounds(
+    workspace: Document, expected: Mapping[str, float], largest: Mapping[str, float]
+) -> Document:
+    """Return the workspace with each free factor starting at its `expected` value.
+
+    Its upper bound lies far above its `largest` fitted value.
+    """
     [measurement] = workspace["measurements"]
     parameters = []
     for settings in measurement["config"]["parameters"]:
         if settings["bounds"][0][1] == np.inf:
             margin = 3 if settings["name"] == STRENGTH else 20
             bound = max(100.0, float(f"{margin * largest.get(settings['name'], 1):.2g}"))
-            settings = settings | {"bounds": [[0.0, bound]]}
+            start = expected.get(settings["name"], 1.0) or 1.0
+            settings = settings | {"bounds": [[0.0, bound]], "inits": [start]}
         parameters.append(settings)
     config = measurement["config"] | {"parameters": parameters}
     return workspace | {"measurements": [measurement | {"config": config}]}

@@ -16,9 +16,12 @@ NOTHING_EXCLUDED = "no signal strength is excluded. An uncertainty may take the 
 
 def significance(profile: Profile) -> float:
     """Return √q₀ (eq. 52). On Asimov data with a signal, that is the median significance."""
-    if profile.strength > 0:
-        profile.background()
     return float(np.sqrt(profile.q_0()))
+
+
+def root_at_limit(deviations: int) -> float:
+    """Return √q of the Asimov data at the limit that lies so many deviations from the median."""
+    return float(deviations - special.ndtri(LEVEL * special.ndtr(deviations)))
 
 
 def expected_limits(background: Profile) -> list[float | None]:
@@ -34,7 +37,7 @@ def expected_limits(background: Profile) -> list[float | None]:
     limits: list[float | None] = []
     sigma = background.scale
     for deviations in BAND:
-        wanted = deviations - special.ndtri(LEVEL * special.ndtr(deviations))
+        wanted = root_at_limit(deviations)
         limit = crossing(partial(shortfall, wanted), sigma * wanted)
         if limit is None:
             break

@@ -94,7 +94,7 @@ def outcome_counts(model: Model, hypotheses: Sequence[np.ndarray]) -> list[int] 
     """Return how many counts each bin can have, if all outcomes are few enough to list."""
     if model.has_random_nuisances:
         return None
-    largest = np.max([model.yields(values) for values in hypotheses], axis=0)
+    largest = np.max([model.yields(values) for values in hypotheses], axis=0).clip(0)
     counts = [math.ceil(most + 7 * math.sqrt(most)) + 6 for most in largest]
     return counts if math.prod(counts) <= _MOST_OUTCOMES else None
 

@@ -12,6 +12,8 @@ from sigsift.inference.kernels.likelihood import cost_derivatives, costs_of
 from sigsift.inference.kernels.yields import expected_yields, yield_derivatives
 from sigsift.inference.parameters import ParameterSet, check_unique, parameter_sets
 
+MOST_PARAMETERS = 10_000  # the Hessian is dense, and each impact is a fit
+
 
 class Data(NamedTuple):
     """One experiment or, with a further first axis, many.
@@ -53,7 +55,7 @@ class Model:
     Raises
     ------
     InputError
-        If the workspace contradicts itself.
+        If the workspace contradicts itself, or has over 10,000 parameters.
     """
 
     def __init__(self, workspace: Document) -> None:
@@ -61,6 +63,11 @@ class Model:
         check_channels(channels)
         sets = parameter_sets(channels, measurement["parameters"])
         self.names = [label for parameters in sets for label in parameters.labels]
+        if len(self.names) > MOST_PARAMETERS:
+            raise InputError(
+                f"The fit has {len(self.names):,} parameters, past the limit of {MOST_PARAMETERS:,}. "
+                "Use fewer bins or channels."
+            )
         self.strength = _position_of_strength(measurement["poi"], sets, self.names)
         self.arrays = flattened(channels, sets)
 
@@ -172,7 +179,9 @@ class Model:
 
         Unless it `is_exact`, the Hessian is an approximation that is never negative.
         """
-        gradient, upper = cost_derivatives(self.arrays, values, *data, data.counts, is_exact)
+        # A minute count of Asimov data has a curvature that would drown all others.
+        curvature_counts = data.counts if is_exact else data.counts * (data.counts > 0.01)
+        gradient, upper = cost_derivatives(self.arrays, values, *data, curvature_counts, is_exact)
         return gradient, upper + np.triu(upper, 1).T
 
 

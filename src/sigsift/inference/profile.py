@@ -69,15 +69,27 @@ class Profile:
         return float(np.sqrt(self.covariance[self.model.strength, self.model.strength]))
 
     @cached_property
-    def signal_events(self) -> float:
-        """How many events a strength of 1 adds."""
-        signal = self.model.jacobian(self.best.values)[:, self.model.strength]
-        return float(signal.clip(0).sum())
+    def _signal(self) -> np.ndarray:
+        return self.model.jacobian(self.best.values)[:, self.model.strength]
+
+    @property
+    def one_event(self) -> float:
+        """The strength that adds one event, or takes one away where the signal is negative."""
+        return 1 / (float(np.abs(self._signal).sum()) or np.inf)
+
+    @property
+    def least_limit(self) -> float:
+        """The strength of 3.0 signal events. Fewer give no event at all over 5% of the time.
+
+        It is 0 for a signal with negative yields, which the lack of a deficit can exclude too.
+        """
+        is_positive = self._signal.sum() > 0.98 * np.abs(self._signal).sum()
+        return float(np.log(20) / self._signal.sum()) if is_positive else 0.0
 
     @property
     def scale(self) -> float:
         """A change of the strength that matters: its error, and at least one event's worth."""
-        return max(self.error, 1 / (self.signal_events or np.inf))
+        return max(self.error, self.one_event)
 
     def at(self, strength: float) -> Minimum:
         """Return the best fit with this strength. It starts from the nearest earlier one."""
@@ -94,6 +106,10 @@ class Profile:
 
     def q_0(self) -> float:
         """Return the statistic for a discovery, which is 0 for a deficit (eq. 12)."""
+        if self.strength > 0 and self.t(0.0) == np.inf:
+            raise FitError(
+                "it is infinite, since the signal has events in a bin without background"
+            )
         return self.t(0.0) if self.strength > 0 else 0.0
 
     def q_tilde(self, strength: float) -> float:
@@ -103,10 +119,13 @@ class Profile:
         return max(self.t(strength) - (self.t(0.0) if self.strength < 0 else 0.0), 0.0)
 
     def background(self) -> np.ndarray:
-        """Return the values that fit the data best without a signal."""
-        if self.at(0.0).cost == np.inf:
-            raise FitError("the background alone can't give the data, since a bin has none")
-        return self.at(0.0).values
+        """Return the values that fit the data best without a signal.
+
+        If none can give the data, since a bin with events has no background, the nuisances are
+        those of the best fit.
+        """
+        fit = self.at(0.0)
+        return fit.values if fit.cost < np.inf else self.model.with_strength(0, self.best.values)
 
 
 def crossing(rising: Callable[[float], float], guess: float) -> float | None:

@@ -232,4 +232,6 @@ def differences(old: object, new: object, name: str = "") -> Iterator[str]:
 
 
 def _shown(value: object) -> str:
+    if isinstance(value, Mapping):  # a whole table, which the other side lacks
+        return "set"
     return "unset" if value is None else repr(value)
