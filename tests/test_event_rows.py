@@ -101,8 +101,7 @@ def test_variances_match_a_sum_by_hand(seed):
         return (part.groupby("event").w.sum() ** 2).sum()
 
     event, w, x = (rows[name].to_numpy() for name in rows)
-    steps = candidates.variance_steps(w, event).cumsum()
-    assert steps == pytest.approx([by_hand(rows[: n + 1]) for n in range(40)])
+    assert candidates.variance(w, event) == pytest.approx(by_hand(rows))
     variances = histograms(x, w, np.zeros(40, int), 1, np.array([0, 0.3, 1]), event)[1]
     expected = [by_hand(rows[rows.x < 0.3]), by_hand(rows[rows.x >= 0.3])]
     assert variances[0] == pytest.approx(expected)

@@ -127,11 +127,15 @@ def test_cabinetry_finds_our_significance_and_impacts(run, tmp_path, quiet):
     assert found["significance"] == pytest.approx(theirs, rel=0.005)
     best = cabinetry.fit.fit(model, data)
     assert found["mu_error"] == pytest.approx(best.uncertainty[model.config.poi_index], rel=0.02)
-    ranking = cabinetry.fit.ranking(model, data, fit_results=best, tolerance=1e-4)
+    # Its `ranking` makes these very fits, but of every parameter, which takes many minutes.
     for name in list(found["impacts"])[:4]:
-        place, ours = ranking.labels.index(name), found["impacts"][name]
-        assert ours["up"] == pytest.approx(ranking.postfit_up[place], rel=0.02)
-        assert ours["down"] == pytest.approx(ranking.postfit_down[place], rel=0.02)
+        place, poi = best.labels.index(name), model.config.poi_index
+        for side, sign in (("up", 1), ("down", -1)):
+            start, fixed = best.bestfit.tolist(), model.config.suggested_fixed()
+            start[place], fixed[place] = start[place] + sign * best.uncertainty[place], True
+            held = cabinetry.fit.fit(model, data, init_pars=start, fix_pars=fixed, tolerance=1e-4)
+            change = held.bestfit[poi] - best.bestfit[poi]
+            assert found["impacts"][name][side] == pytest.approx(change, rel=0.02)
 
 
 def test_the_workspace_is_the_one_that_was_fitted(run, tmp_path):
@@ -352,6 +356,14 @@ def test_unblinding_names_what_was_not_seen_blind(pairs, options, named, analysi
     metrics = changed(*pairs, unblind=True, **options).metrics
     assert f"wasn't assessed blind before unblinding: {named}" in caplog.text
     assert metrics.changed_since_blind[0].startswith(named) and named in metrics.warnings[0]
+
+
+def test_unblinding_says_that_a_file_was_replaced_under_its_name(here):
+    path = write_analysis(Path("in"))
+    blind = train(path, "blind")
+    pd.read_parquet("in/top.parquet")[:2000].to_parquet("in/top.parquet")
+    [change] = assess(blind, "seen", path, unblind=True).metrics.changed_since_blind
+    assert change == "the simulated events in the signal region have changed"
 
 
 def test_going_blind_again_does_not_hide_a_change_after_unblinding(changed, tmp_path):

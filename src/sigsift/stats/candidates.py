@@ -23,18 +23,6 @@ def variance(weights: np.ndarray, groups: np.ndarray | None) -> float:
     return float(np.square(by_event(weights, groups)).sum())
 
 
-def variance_steps(weights: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    """What each row adds to the `variance` of the rows before it."""
-    if groups is None:
-        return np.square(weights)
-    order = np.argsort(groups, kind="stable")
-    _, starts, counts = np.unique(groups[order], return_index=True, return_counts=True)
-    running = np.cumsum(weights[order]) - weights[order]
-    earlier = np.empty(len(weights))
-    earlier[order] = running - running[starts].repeat(counts)
-    return weights * (weights + 2 * earlier)
-
-
 def first_rows(count: int, groups: np.ndarray | None) -> np.ndarray:
     """The position of each event's first row, in the order of `by_event`."""
     return np.arange(count) if groups is None else np.unique(groups, return_index=True)[1]

@@ -85,7 +85,7 @@ def curve_of(events: Scored, significance: Significance) -> AMSCurve:
     cuts = np.append((levels[:-1] + levels[1:]) / 2, min(levels[-1], 0.0))
     signal, background = events.weights * events.labels, events.weights * ~events.labels
     s, b = events.above(signal), events.above(background)
-    s2, b2 = events.variance_above(signal), events.variance_above(background)
+    s2, b2 = events.above(signal**2), events.above(background**2)
     values = significance(s, b)
     slopes = [(significance(s * u, b * v) - values) / 1e-4 for u, v in ((1.0001, 1), (1, 1.0001))]
     with np.errstate(divide="ignore", invalid="ignore"):

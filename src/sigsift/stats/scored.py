@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sigsift.errors import InputError
-from sigsift.stats.candidates import is_best_candidate, variance, variance_steps
+from sigsift.stats.candidates import is_best_candidate, variance
 from sigsift.stats.weights import checked_weights, renormalise
 from sigsift.storage.objects import storable
 
@@ -78,12 +78,6 @@ class Scored:
         """The sum of `values` over the events at or above each distinct score."""
         order, ends = self.ranking
         return np.cumsum(values[order])[ends]
-
-    def variance_above(self, weights: np.ndarray) -> np.ndarray:
-        """The variance of `above(weights)`."""
-        order, ends = self.ranking
-        groups = None if self.groups is None else self.groups[order]
-        return np.cumsum(variance_steps(weights[order], groups))[ends].clip(0)
 
     def variance(self, rows: np.ndarray) -> float:
         """The variance of the yield in the mask `rows`."""

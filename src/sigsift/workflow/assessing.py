@@ -103,7 +103,12 @@ def assess(
             new = _reused(parent, old, revision, lineage)
         else:
             new = _rescored(parent, old, revision, lineage, data, validation, jobs, scratch)
-        folder.write_manifest(new.manifest)
+        if revision.settings.unblind and lineage.approved_model:
+            changes = changed_since_blind(
+                lineage.approved_model, revision, new.manifest.identity.events
+            )
+            lineage = lineage.changed(changed_since_blind=changes)
+        folder.write_manifest(new.manifest.changed(lineage=lineage))
         _copy(parent, folder, [f"{files.MEMBERS}/{path.name}" for path in _members(parent)])
         if new.learned:
             contents.save_learned(folder, new.learned)
@@ -136,7 +141,7 @@ def _lineage(parent: RunFolder, old: Manifest, revision: Revision) -> Lineage:
         selection = Selection.of(revision.analysis)
     checksums = parent.read_json(files.COMPLETE)
     members = "".join(checksums[f"{files.MEMBERS}/{path.name}"] for path in _members(parent))
-    model, edges = approved_model(old, revision), {}
+    edges = {}
     if revision.settings.unblind and not (old.analysis.fit or revision.analysis.fit):
         from sigsift.workflow.workspaces import export_edges  # which imports Numba
 
@@ -147,9 +152,8 @@ def _lineage(parent: RunFolder, old: Manifest, revision: Revision) -> Lineage:
         members_checksum=hashlib.sha256(members.encode()).hexdigest(),
         yields_hold_for=selection,
         blind=parent.manifest().blind,
-        approved_model=model,
+        approved_model=approved_model(old, revision),
         approved_edges=edges,
-        changed_since_blind=changed_since_blind(model, revision),
     )
 
 

@@ -132,15 +132,19 @@ def approved_model(parent: Manifest, revision: Revision) -> dict[str, Any] | Non
     if parent.lineage and parent.lineage.approved_model is not None:
         return parent.lineage.approved_model
     if revision.settings.unblind or parent.settings.unblind:
-        return _modelled(parent.unscaled, parent.settings)
+        settings = _modelled(parent.unscaled, parent.settings)
+        return {"settings": settings, "events": parent.identity.events}
     return None
 
 
-def changed_since_blind(approved: dict[str, Any] | None, revision: Revision) -> list[str]:
-    """Return how an unblinded run's samples and uncertainties differ from the approved ones."""
-    if approved is None or not revision.settings.unblind:
-        return []
-    return list(differences(approved, _modelled(revision.analysis, revision.settings)))
+def changed_since_blind(approved: dict[str, Any], revision: Revision, events: str) -> list[str]:
+    """Return how an unblinded run differs from the `approved_model`. `events` is its digest."""
+    changes = list(
+        differences(approved["settings"], _modelled(revision.analysis, revision.settings))
+    )
+    if not changes and events != approved["events"]:
+        return ["the simulated events in the signal region have changed"]
+    return changes
 
 
 def _separate_signals(analysis: Analysis) -> list[str]:
