@@ -255,9 +255,12 @@ WORLDS = {
         {f"generator_{k}": Systematic(_wider(0.02), events=10_000) for k in range(6)},
     ),
     "a smearing": World({"background": _LARGE}, _signal(100), {"smearing": _SMEARING}),
-    "16 categories": World({"background": _LARGE}, _signal(100), {"smearing": _SMEARING}, 16),
-    "16 categories, a second generator": World(
-        {"background": _LARGE}, _signal(100), _GENERATOR, 16
+    "4 categories, a smearing": World(
+        {"background": _LARGE}, _signal(100), {"smearing": _SMEARING}, 4
+    ),
+    "16 categories": World({"background": _LARGE}, _signal(100), categories=16),
+    "16 categories, a smearing": World(
+        {"background": _LARGE}, _signal(100), {"smearing": _SMEARING}, 16
     ),
     "a floating background": World({"background": _PLAIN}, _signal(30), is_floating=True),
     "under one expected event": World({"background": Sample(20_000, 0.8)}, _signal(3)),

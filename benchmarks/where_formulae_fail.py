@@ -1,6 +1,6 @@
 """How far the asymptotic formulae are from toys, against the number of effective events.
 
-    python benchmarks/where_formulae_fail.py [--models 300] [--toys 20000]
+    python benchmarks/where_formulae_fail.py [--models 200] [--toys 10000]
 
 Each random model has 1 to 8 bins, and either no nuisance or an uncertain background. Its signal
 is scaled to an expected significance of about 2.5.
@@ -75,8 +75,8 @@ def compared(seed, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", type=int, default=300)
-    parser.add_argument("--toys", type=int, default=20_000)
+    parser.add_argument("--models", type=int, default=200)
+    parser.add_argument("--toys", type=int, default=10_000)
     options = parser.parse_args()
     task = joblib.delayed(compared)
     found = joblib.Parallel(-1)(task(seed, options.toys) for seed in range(options.models))

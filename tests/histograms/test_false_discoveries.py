@@ -12,6 +12,7 @@ WORLDS = [
     pytest.param("a small second generator", marks=pytest.mark.slow),
     pytest.param("a generator with a bump", marks=pytest.mark.slow),
     pytest.param("a smearing", marks=pytest.mark.slow),
+    pytest.param("16 categories, a smearing", marks=pytest.mark.slow),
 ]
 
 

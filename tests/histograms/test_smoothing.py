@@ -15,7 +15,9 @@ QUANTILES = normal_quantiles(NOMINAL)
 
 def of_samples(nominal, change, noise):
     nominal, change, noise = np.broadcast_arrays(*map(np.atleast_2d, (nominal, change, noise)))
-    return smoothed(nominal, change, noise, np.tile(QUANTILES, (len(nominal), 1)))
+    return smoothed(
+        nominal, change, noise, np.tile(QUANTILES, (len(nominal), 1)), np.zeros(10, int)
+    )
 
 
 @given(st.integers(0, 10**6))

@@ -26,7 +26,7 @@ SAMPLES = ["signal", "light", "heavy"]
 
 def built(sums, squares, unseen=(0, 0, 0), variations=None, groups=SAMPLES, floating=None):
     channel = ChannelHistograms(
-        *(np.array(a, float) for a in (sums, squares, squares, unseen)), None, variations or {}
+        *(np.array(a, float) for a in (sums, squares, squares, unseen)), variations=variations or {}
     )
     histograms = HistogramSet(
         Processes(SAMPLES, groups, np.array([True, False, False])), {"c": channel}

@@ -1,5 +1,6 @@
 """Each channel's edges: the user's, or chosen on all events, or chosen for each fold on the others."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -16,8 +17,10 @@ from sigsift.histograms.histogram_set import HistogramSet
 from sigsift.histograms.modelling import Modelling
 from sigsift.histograms.optimal_bins import FineBins, Starts
 from sigsift.scoring.discriminants import Efficient
+from sigsift.stats.cuts import MIN_EFFECTIVE_EVENTS
 
 _EVERYTHING = np.array([-np.inf, np.inf])
+_EVENTS_PER_CATEGORY = 5  # effective ones in each bin, for each category of its region
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,10 @@ class EdgeChooser:
         chosen, result = self._choose(fine, most, precisions), {}
         for name, bins in self._fine_bins.items():
             if not bins.is_bounded:
-                bins = self._between(name, chosen.get(name) or fine[name].even(fit.bins))
+                starts = chosen.get(name) or fine[name].equal_shares(
+                    fine[name].background, fit.bins
+                )
+                bins = self._between(name, starts)
             bins = approved.get(name, bins)
             kept = self._positive_starts(name, bins, modelling)
             result[name] = replace(bins, edges=bins.edges[[*kept, -1]])
@@ -140,10 +146,22 @@ class EdgeChooser:
         precisions: np.ndarray,
         are_exact: bool = False,
     ) -> dict[str, Starts]:
-        """A validation region has no say in the others' bins."""
+        """Return the bins of the fitted channels. A validation region has no say in them.
+
+        Optimal edges follow the simulation's fluctuations a little, in every category alike. A
+        systematic's shape can fit what they add up to, and shift the strength. So a region with
+        both takes bins that don't look for an optimum, and fuller ones the more categories it has.
+        """
         validation = self.channels.modelling.fit.validation
         fitted = {name: bins for name, bins in fine.items() if name not in validation}
-        return optimal_bins.choose(fitted, most, precisions, are_exact) if fitted else {}
+        chosen = optimal_bins.choose(fitted, most, precisions, are_exact) if fitted else {}
+        categories = Counter(channel.region for channel in self._totals.channels.values())
+        for name, bins in fitted.items():
+            channel = self._totals.channels[name]
+            least_events = _EVENTS_PER_CATEGORY * categories[channel.region]
+            if channel.variations and least_events > MIN_EFFECTIVE_EVENTS:
+                chosen[name] = bins.equal_shares(bins.signal, most[name], least_events)
+        return chosen
 
     def _between(self, name: str, starts: Starts) -> Bins:
         """Return the bins that begin at these fine ones, with outer edges that can be shown."""

@@ -45,6 +45,7 @@ def fill_nominal(channels: Channels, binning: Binning) -> HistogramSet:
             squares=cells.sum(rows.weights**2),
             expected_squares=cells.sum(rows.expected_squares),
             unseen=channels.unseen[channels.region_of(name)],
+            region=channels.region_of(name),
         )
     return HistogramSet(channels.processes, filled)
 

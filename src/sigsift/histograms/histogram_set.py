@@ -7,6 +7,8 @@ from typing import Self
 
 import numpy as np
 
+from sigsift.analysis.schema import SIGNAL_REGION
+
 Side = tuple[str, str]  # a systematic's name, and "up" or "down"
 
 
@@ -82,6 +84,7 @@ class ChannelHistograms:
     squares: np.ndarray
     expected_squares: np.ndarray
     unseen: np.ndarray
+    region: str = SIGNAL_REGION  # which the channel is, or is a category of
     data: np.ndarray | None = None  # None if there are no collision data, or they are blind
     variations: dict[Side, Varied] = field(default_factory=dict)
 

@@ -70,12 +70,16 @@ class FineBins:
         return self.shifts @ self._smoother
 
     @cached_property
+    def _effective_events(self) -> np.ndarray:
+        """Those of the background from fine bin i up to j, at [i, j]; 0 unless it is positive."""
+        background = _spans(self.background).clip(0)
+        noise = np.maximum(_spans(self.squares), _spans(self.expected_squares)) + self.unseen
+        return background**2 / noise.clip(1e-100)
+
+    @cached_property
     def _variances(self) -> np.ndarray:
         """Those of the bin from fine bin i up to j, at [i, j]; infinite where it isn't usable."""
-        background, expected = _spans(self.background), _spans(self.expected_squares)
-        noise = np.maximum(_spans(self.squares), expected) + self.unseen
-        is_known = background**2 >= MIN_EFFECTIVE_EVENTS * noise
-        is_usable = np.triu((background > 0) & is_known, 1)
+        is_usable = np.triu(self._effective_events >= MIN_EFFECTIVE_EVENTS, 1)
         is_usable[0, -1] = True
         smooth_background = _spans(self.background @ self._smoother).clip(0)
         smooth_noise = np.maximum(
@@ -90,13 +94,21 @@ class FineBins:
         shifts = np.add.reduceat(self._smooth_shifts, starts, axis=-1)
         return np.add.reduceat(self.signal, starts), shifts, variances
 
-    def even(self, most: int) -> Starts:
-        """Return usable bins with about equal shares of the background, for a channel that is only shown."""
-        background, starts, stop = self.background, list[int](), len(self.signal)
+    def equal_shares(
+        self, yields: np.ndarray, most: int, least_events: float = MIN_EFFECTIVE_EVENTS
+    ) -> Starts:
+        """Return usable bins with about equal shares of `yields`, closing each from the top down.
+
+        An edge depends on no fluctuation below it. A bin that waits for its `least_events` closes
+        just before the next simulated event: closing just after one would bias a fit low.
+        """
+        starts, stop = list[int](), len(self.signal)
         for start in range(stop - 1, 0, -1):
-            is_full = background[start:stop].sum() >= background[:stop].sum() / (most - len(starts))
+            is_full = yields[start:stop].sum() >= yields[:stop].sum() / (most - len(starts))
+            is_known = self._effective_events[start, stop] >= least_events
             is_usable = np.isfinite(self._variances[[start, 0], [stop, start]]).all()
-            if is_full and is_usable and len(starts) < most - 1:
+            is_before_event = self.background[start - 1] != 0
+            if is_full and is_known and is_usable and is_before_event and len(starts) < most - 1:
                 starts.append(stop := start)
         return [0, *reversed(starts)]
 

@@ -22,7 +22,8 @@ class ChannelTemplates:
 
     `variations` has both sides of each systematic as they are fitted, and `raw` the declared
     sides as they were simulated. `noise` has the errors of the fitted ones, for the backgrounds
-    (False) and for the signals (True): each row is one independent relative change of the bins.
+    (False) and for the signals (True): each row is one independent relative change of the bins,
+    which the channels of a region share.
     """
 
     sums: np.ndarray
@@ -34,44 +35,120 @@ class ChannelTemplates:
 
 
 def templates_of(
-    channel: ChannelHistograms, processes: Processes, modelling: Modelling
-) -> ChannelTemplates:
-    """Smooth each variation, mirror those without a down, and add the samples up by group."""
-    by_group, factors = processes.membership, modelling.expected_factors(processes.groups)
-    classes = {
-        is_signal: factors * (processes.is_signal == is_signal) for is_signal in (False, True)
+    channels: Mapping[str, ChannelHistograms], processes: Processes, modelling: Modelling
+) -> dict[str, ChannelTemplates]:
+    """Return the templates of one region's channels, whose variations are smoothed together."""
+    by_group, region = processes.membership, _Region(list(channels.values()), processes, modelling)
+    fitted: dict[str, Variations] = {name: {} for name in channels}
+    raw: dict[str, Variations] = {name: {} for name in channels}
+    for systematic, sides in region.sides.items():
+        for side, (changes, noises) in region.estimates(systematic).items():
+            for (name, channel), change, noise in zip(
+                channels.items(), changes, noises, strict=True
+            ):
+                nominal, simulated = by_group @ channel.sums, channel.variations[systematic, side]
+                raw[name].setdefault(systematic, {})[side] = nominal + by_group @ simulated.change
+                varied = fitted[name].setdefault(systematic, {})
+                varied[side] = nominal + by_group @ change
+                if "down" not in sides:
+                    varied["down"] = mirrored(
+                        nominal, varied["up"], by_group @ noise, modelling.fit.smooth
+                    )
+
+    directions = {is_signal: region.noise_directions(is_signal) for is_signal in (False, True)}
+    return {
+        name: ChannelTemplates(
+            sums=by_group @ channel.sums,
+            variances=by_group @ channel.variances,
+            data=channel.data,
+            variations=fitted[name],
+            raw=raw[name],
+            noise={is_signal: parts[number] for is_signal, parts in directions.items()},
+        )
+        for number, (name, channel) in enumerate(channels.items())
     }
-    by_class = {key: normal_quantiles(weights @ channel.sums) for key, weights in classes.items()}
-    quantiles = np.array([by_class[is_signal] for is_signal in processes.is_signal.tolist()])
-    sums = by_group @ channel.sums
 
-    raw: Variations = {}
-    fitted: Variations = {}
-    covariances: dict[bool, dict[str, list[np.ndarray]]] = {False: {}, True: {}}
-    for (name, side), varied in channel.variations.items():
-        change, noise = varied.change, noise_of(channel, varied)
-        raw.setdefault(name, {})[side] = sums + by_group @ change
-        if modelling.fit.smooth:
-            estimate = smoothed(channel.sums, change, noise, quantiles)
-            change, noise = estimate.change, np.diagonal(estimate.covariances, axis1=1, axis2=2)
-            for is_signal, weights in classes.items():
-                pooled = np.tensordot(weights**2, estimate.covariances, axes=1)
-                covariances[is_signal].setdefault(name, []).append(pooled)
-        fitted.setdefault(name, {})[side] = sums + by_group @ change
-        if (name, "down") not in channel.variations:
-            fitted[name]["down"] = mirrored(
-                sums, fitted[name]["up"], by_group @ noise, modelling.fit.smooth
-            )
 
-    directions = {}
-    for is_signal, weights in classes.items():
-        sizes = np.abs(by_group @ (weights[:, None] * channel.sums)).sum(axis=0)
-        # The data's own fluctuations hide noise too, but for a signal that depends on its strength.
-        known = weights**2 @ channel.variances + (0 if is_signal else sizes)
-        directions[is_signal] = _noise_directions(covariances[is_signal], sizes, known)
-    return ChannelTemplates(
-        sums, by_group @ channel.variances, channel.data, fitted, raw, directions
-    )
+class _Region:
+    """The bins of a region's channels in one row. It adds up the noise of what it estimates."""
+
+    def __init__(
+        self, channels: list[ChannelHistograms], processes: Processes, modelling: Modelling
+    ) -> None:
+        self._channels, self._smooths = channels, modelling.fit.smooth
+        self.sides: dict[str, list[str]] = {}
+        for systematic, side in channels[0].variations:
+            self.sides.setdefault(systematic, []).append(side)
+        counts = [channel.sums.shape[1] for channel in channels]
+        self._ends, self._numbers = np.cumsum(counts), np.repeat(range(len(counts)), counts)
+        self._sums = np.hstack([channel.sums for channel in channels])
+        variances = np.hstack([channel.variances for channel in channels])
+
+        factors, self._quantiles = (
+            modelling.expected_factors(processes.groups),
+            np.zeros_like(self._sums),
+        )
+        self._noise: dict[bool, _Noise] = {}
+        for is_signal in (False, True):
+            weights = factors * (processes.is_signal == is_signal)
+            quantiles = [normal_quantiles(weights @ channel.sums) for channel in channels]
+            self._quantiles[processes.is_signal == is_signal] = np.concatenate(quantiles)
+            sizes = np.abs(processes.membership @ (weights[:, None] * self._sums)).sum(axis=0)
+            # The data's own fluctuations hide noise too, but for a signal that depends on its strength.
+            known = weights**2 @ variances + (0 if is_signal else sizes)
+            self._noise[is_signal] = _Noise(weights, sizes, known)
+
+    def estimates(self, systematic: str) -> dict[str, tuple[list[np.ndarray], list[np.ndarray]]]:
+        """Return for each side every channel's change, and every channel's variance of it."""
+        found, covariances = {}, []
+        for side in self.sides[systematic]:
+            varied = [channel.variations[systematic, side] for channel in self._channels]
+            change = np.hstack([part.change for part in varied])
+            noise = np.hstack(list(map(noise_of, self._channels, varied)))
+            if self._smooths:
+                estimate = smoothed(self._sums, change, noise, self._quantiles, self._numbers)
+                change, noise = estimate.change, np.einsum("sbb->sb", estimate.covariances)
+                covariances.append(estimate.covariances)
+            found[side] = self._by_channel(change), self._by_channel(noise)
+        for total in self._noise.values() if covariances else ():
+            total.add(np.mean(covariances, axis=0))
+        return found
+
+    def noise_directions(self, is_signal: bool) -> list[np.ndarray]:
+        """Return each channel's part of the `_Noise.directions` of one class."""
+        return self._by_channel(self._noise[is_signal].directions())
+
+    def _by_channel(self, values: np.ndarray) -> list[np.ndarray]:
+        return np.split(values, self._ends[:-1], axis=1)
+
+
+class _Noise:
+    """The errors of all variations of the backgrounds, or of the signals.
+
+    A variation's error enters a bin times its parameter, which is about 1 in size. `weights` are
+    the samples' factors, `sizes` the bins' yields, and `known` the variances that the bins have
+    anyway. Covariances are kept in units of those, so that an eigenvalue says whether it matters.
+    """
+
+    def __init__(self, weights: np.ndarray, sizes: np.ndarray, known: np.ndarray) -> None:
+        self._weights, self._to_relative = weights, _ratio(np.sqrt(known), sizes, 0.0)
+        self._to_units = _ratio(np.ones(len(known)), np.sqrt(known), 0.0) * (sizes > 0)
+        self._total = self._noisiest = np.zeros((len(known), len(known)))
+
+    def add(self, covariances: np.ndarray) -> None:
+        """Add one systematic's covariances, of shape (samples, bins, bins)."""
+        pooled = np.tensordot(self._weights**2, covariances, axes=1)
+        scaled = pooled * np.outer(self._to_units, self._to_units)
+        self._total = self._total + scaled
+        self._noisiest = max(self._noisiest, scaled, key=np.trace)
+
+    def directions(self) -> np.ndarray:
+        """Return the independent relative changes of the bins, a row for each, the largest first."""
+        variances, vectors = np.linalg.eigh(self._total + (_NOISIEST_PULL**2 - 1) * self._noisiest)
+        kept = np.flatnonzero(variances > _NEGLIGIBLE_NOISE)[::-1]
+        directions = (vectors[:, kept] * np.sqrt(variances[kept])).T
+        signs = np.where(directions.sum(axis=1, keepdims=True) < 0, -1, 1)  # eigh's are arbitrary
+        return signs * directions * self._to_relative
 
 
 def normalisation(nominal: np.ndarray, varied: np.ndarray) -> np.ndarray:
@@ -105,29 +182,3 @@ def mirrored(nominal: np.ndarray, up: np.ndarray, noise: np.ndarray, as_ratio: b
 
 def _ratio(values: np.ndarray, reference: np.ndarray, default: float) -> np.ndarray:
     return np.divide(values, reference, out=np.full(values.shape, default), where=reference != 0)
-
-
-def _noise_directions(
-    by_systematic: Mapping[str, list[np.ndarray]], sizes: np.ndarray, known: np.ndarray
-) -> np.ndarray:
-    """Return the independent relative changes of the bins that all variations' noise adds up to.
-
-    A variation's error enters a bin times its parameter, which is about 1 in size. `sizes` are the
-    bins' yields, and `known` the variances that the bins have anyway. The eigenvectors are taken
-    in units of those, so that an eigenvalue says whether its direction matters.
-    """
-    is_filled = (sizes > 0) & (known > 0)
-    if not (by_systematic and is_filled.any()):
-        return np.zeros((0, len(sizes)))
-    scales = np.divide(1, np.sqrt(known), out=np.zeros(len(known)), where=is_filled)
-    scaled = [np.mean(sides, axis=0) * np.outer(scales, scales) for sides in by_systematic.values()]
-    total = sum(scaled) + (_NOISIEST_PULL**2 - 1) * max(scaled, key=np.trace)
-    variances, vectors = np.linalg.eigh(total)
-    kept = np.flatnonzero(variances > _NEGLIGIBLE_NOISE)[::-1]
-    directions = (vectors[:, kept] * np.sqrt(variances[kept])).T
-    directions *= np.sign(
-        directions.sum(axis=1, keepdims=True) + 1e-300
-    )  # eigh's sign is arbitrary
-    return np.divide(
-        directions * np.sqrt(known), sizes, out=np.zeros_like(directions), where=is_filled
-    )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sigsift.histograms.histogram_set import HistogramSet
+from sigsift.histograms.histogram_set import ChannelHistograms, HistogramSet
 from sigsift.histograms.modelling import Modelling
 from sigsift.histograms.templates import MOST_FACTOR, ChannelTemplates, normalisation, templates_of
 
@@ -17,6 +17,7 @@ STRENGTH = "mu"
 BACKGROUND_NORMALISATION = "background_uncertainty"
 SYSTEMATIC, FLOATING = "alpha", "norm"  # the prefixes of their parameters
 NOISE = ("noise", "signal_noise")
+_NEGLIGIBLE_CHANGE = 1e-6
 _GAUSSIAN_ERROR = 0.05  # of a bin's background; a template's larger error gets a Poisson constraint
 
 
@@ -35,11 +36,13 @@ class WorkspaceBuilder:
     @cached_property
     def templates(self) -> dict[str, ChannelTemplates]:
         """Each channel's templates."""
-        processes = self.histograms.processes
-        return {
-            name: templates_of(channel, processes, self.modelling)
-            for name, channel in self.histograms.channels.items()
-        }
+        by_region: dict[str, dict[str, ChannelHistograms]] = {}
+        for name, channel in self.histograms.channels.items():
+            by_region.setdefault(channel.region, {})[name] = channel
+        found: dict[str, ChannelTemplates] = {}
+        for channels in by_region.values():
+            found |= templates_of(channels, self.histograms.processes, self.modelling)
+        return found
 
     def workspace(self, channels: Collection[str]) -> Document:
         """Return the workspace of these channels.
@@ -93,8 +96,9 @@ class WorkspaceBuilder:
                 modifiers.append(_modifier(label, "shapesys", separate[number].tolist()))
             for rank, change in enumerate(templates.noise[signal] if nominal.any() else ()):
                 shift = np.abs(nominal) * change
-                label = parameter_name(NOISE[signal], name, rank)
-                modifiers.append(_shape(label, nominal + shift, nominal - shift))
+                label = parameter_name(NOISE[signal], self.histograms.channels[name].region, rank)
+                if np.abs(change).max() > _NEGLIGIBLE_CHANGE:
+                    modifiers.append(_shape(label, nominal + shift, nominal - shift))
             samples.append({"name": group, "data": nominal.tolist(), "modifiers": modifiers})
         return {"name": name, "samples": samples}
 
@@ -129,7 +133,7 @@ def _systematics(templates: ChannelTemplates, number: int) -> Iterator[Document]
         if np.abs(factors - 1).max() > 1e-9:
             yield _modifier(name, "normsys", {"hi": float(factors[0]), "lo": float(factors[1])})
         # A weight that was varied in float32 leaves rounding of this size in the shape.
-        if (np.abs(shapes - nominal) > 1e-6 * np.abs(nominal)).any():
+        if (np.abs(shapes - nominal) > _NEGLIGIBLE_CHANGE * np.abs(nominal)).any():
             yield _shape(name, *shapes)
 
 

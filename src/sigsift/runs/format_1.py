@@ -154,6 +154,6 @@ def histograms(regions: dict[str, Template], processes: Processes) -> HistogramS
         }
         unseen = typical**2 * ~region.is_signal
         channels[name] = ChannelHistograms(
-            region.sums, region.variances, region.variances, unseen, region.data, variations
+            region.sums, region.variances, region.variances, unseen, name, region.data, variations
         )
     return HistogramSet(processes, channels)
