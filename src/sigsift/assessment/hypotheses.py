@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from sigsift.analysis.hypotheses import ONE_SIGNAL
 from sigsift.assessment.agreement import agreements
@@ -144,7 +143,7 @@ def _fits(
 
     toys, fitted = Toys(criteria.fit.fit.toys, criteria.seed, runner), {}
     neighbours = neighbours_of({name: criteria.scan[name] for name in results if criteria.scan})
-    with progress.bar("Fitting"), threadpool_limits(1):  # whose sums would differ by the cores
+    with progress.bar("Fitting"):
         for number, (name, result) in enumerate(results.items()):
             channels = Channels(criteria.fit, name, scoring, tables, result.discriminant)
             earlier = approved.fits.get(name) if approved else None

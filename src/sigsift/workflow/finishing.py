@@ -1,5 +1,7 @@
 """The last two stages in a run's folder, as `train` and `assess` share them."""
 
+from threadpoolctl import threadpool_limits
+
 from sigsift.assessment.hypotheses import assess_hypotheses
 from sigsift.assessment.single_cut import Result
 from sigsift.runs import contents
@@ -15,9 +17,10 @@ def finish(folder: RunFolder, name: str, runner: Runner, approved: Result | None
     """
     stored, inspection = contents.StoredTables(folder), contents.inspection(folder)
     manifest = folder.manifest()
-    result = assess_hypotheses(
-        stored.scoring, stored, inspection, manifest.criteria, runner, approved
-    )
+    with threadpool_limits(1):  # or the last bits of a sum would depend on the number of cores
+        result = assess_hypotheses(
+            stored.scoring, stored, inspection, manifest.criteria, runner, approved
+        )
     if manifest.lineage and (changes := manifest.lineage.changed_since_blind):
         result.metrics.changed_since_blind = changes
         more = f"; and {len(changes) - 6} more" if len(changes) > 6 else ""
