@@ -24,7 +24,7 @@ from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier
 
 from sigsift import CVBaggingClassifier
-from sigsift.ensembles.auto import AutoClassifier
+from sigsift.learning.auto import AutoClassifier
 from sigsift.stats.splits import held_out_share
 from sigsift.stats.weights import balanced
 from sigsift.tasks.runners import job_count

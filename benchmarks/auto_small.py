@@ -7,7 +7,7 @@ from auto_events import OBJECTS, figures, read
 from sklearn.datasets import load_breast_cancer, load_digits
 
 from sigsift import CVBaggingClassifier
-from sigsift.ensembles.auto import AutoClassifier
+from sigsift.learning.auto import AutoClassifier
 from sigsift.trees import TreesClassifier
 
 

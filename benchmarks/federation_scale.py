@@ -13,8 +13,8 @@ from federation_table import SharedRouter
 from threadpoolctl import threadpool_limits
 
 import sigsift
-from sigsift.workflow.parameters import Parameters
-from sigsift.workflow.presets import PRESETS, Request
+from sigsift.learning.parameters import Parameters
+from sigsift.learning.presets import PRESETS, Request
 
 
 def expert_of(name, sample):

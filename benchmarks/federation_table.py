@@ -6,16 +6,18 @@ python benchmarks/federation_table.py EVENTS [variants|xgboost|mlp ...] [--folds
 import argparse
 import copy
 import hashlib
+import tempfile
 from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from sigsift import UMAPRouter
-from sigsift.ensembles.members import fit_member, out_of_fold
+from sigsift.learning.members import fit_member, out_of_fold
 from sigsift.stats.comparison import ams_difference, paired_differences
 from sigsift.stats.cuts import cross_select
-from sigsift.workflow.learning import prepare
+from sigsift.tasks.workers import Workers
+from sigsift.workflow.preparing import prepare
 
 BOTH = {"resample": "rwo+cnn-tomek"}
 ROUTERS = {}
@@ -52,7 +54,8 @@ TABLES = {
 
 
 def train(path, **options):
-    prepared = prepare(path, options, None, Path())
+    with tempfile.TemporaryDirectory() as scratch:
+        prepared = prepare(path, options, None, Path(scratch), Workers())
     problem = prepared.problem
     if options["model"] == "federation":
         problem.estimator.router = SharedRouter(**problem.estimator.router.get_params())

@@ -14,8 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sigsift import CVBaggingClassifier, MelisFeatures
 from sigsift.higgsml.toys import simulate
 from sigsift.kinematics import HIGGSML_FEATURES
+from sigsift.learning.presets import melis_network
 from sigsift.networks.devices import find_device, jax
-from sigsift.workflow.presets import melis_network
 
 
 def toys(events):

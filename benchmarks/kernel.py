@@ -20,8 +20,8 @@ from threadpoolctl import threadpool_limits
 
 from sigsift import CVBaggingClassifier, MelisFeatures, WeightedScaler
 from sigsift.higgsml.toys import simulate
+from sigsift.learning.presets import melis_network
 from sigsift.stats.weights import balanced
-from sigsift.workflow.presets import melis_network
 
 
 class Peer(torch.nn.Module):

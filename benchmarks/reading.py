@@ -22,7 +22,7 @@ from sigsift.analysis.schema import Analysis
 from sigsift.higgsml.toys import simulate
 from sigsift.reading.completion import completed
 from sigsift.reading.opening import open_source
-from sigsift.reading.reader import read_events
+from sigsift.scoring.labelled import read_events
 from sigsift.tables.writers import write_table
 
 

@@ -12,9 +12,9 @@ from pathlib import Path
 import sigsift
 from sigsift.higgsml.toys import simulate
 from sigsift.tables.writers import write_table
-from sigsift.workflow import finishing, learning
+from sigsift.workflow import stages, training
 
-PARTS = [(learning, "inspect_any"), (finishing, "write_report")]
+PARTS = [(training, "inspect_any"), (stages, "write_report")]
 
 
 def meter(owner, name, seconds):

@@ -20,12 +20,13 @@ from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.expressions.scores import stored_parts
 from sigsift.histograms.channels import Channels
 from sigsift.histograms.modelling import Modelling
-from sigsift.runs import contents
-from sigsift.scoring.discriminants import SignalProbability
+from sigsift.runs.tables import load_tables
+from sigsift.scoring.discriminants import Chain, SignalProbability
 from sigsift.scoring.tables import COLLISIONS, SIMULATION, Reading, ScoreTable, Scoring
 
 CONTROL = "control"
 FOLDS = 5
+PLAIN = Chain((SignalProbability(),))
 TRUE_FACTOR = 1.5  # on a floating background
 
 
@@ -112,7 +113,7 @@ class World:
         scoring = Scoring(list(tables), names, np.array(names) == "signal", True, [])
         floating = {first: 1.0} if self.is_floating else {}
         modelling = Modelling(fit, {name: name for name in names}, {"signal": ["signal"]}, floating)
-        return Channels(modelling, "signal", scoring, tables, SignalProbability()), self.true_yields
+        return Channels(modelling, "signal", scoring, tables, PLAIN), self.true_yields
 
     def true_yields(self, channel, edges, alphas):
         """Return the background and the signal between these edges of the score."""
@@ -140,7 +141,6 @@ def _table(reading, frames, names, fit):
         weights=events.weight.to_numpy(),
         groups=None,
         folds=ids[None] % FOLDS,
-        signatures=np.zeros(count, np.uint64),
         outputs=np.column_stack([1 - scores, scores]),
         is_first=np.ones(count, bool),
         fit_categories={
@@ -166,10 +166,8 @@ class TrainedWorld:
                 events, Path(scratch, "run"), label="label", weight="weight", id="event",
                 model="xgboost", folds=2, resamples=100, jobs=1, progress=False,
             )  # fmt: skip
-            stored, manifest = contents.StoredTables(run.folder), run.folder.manifest()
-            channels = Channels(
-                manifest.modelling, "signal", stored.scoring, dict(stored), SignalProbability()
-            )
+            stored, manifest = load_tables(run.folder), run.folder.manifest()
+            channels = Channels(manifest.modelling, "signal", stored.scoring, dict(stored), PLAIN)
             # The background's tail is reached by reweighting events that are drawn like the signal.
             fresh = rng.normal(np.repeat([0.0, 1.5], 100_000)[:, None], 1, (200_000, 2))
             frame = pd.DataFrame(fresh, columns=["a", "b"]).assign(

@@ -8,8 +8,8 @@ from sigsift.analysis.schema import Analysis
 from sigsift.analysis.toml_file import read_analysis
 from sigsift.reading.completion import completed
 from sigsift.reading.opening import open_inputs
-from sigsift.reading.reader import read_events
 from sigsift.reading.source import Source
+from sigsift.scoring.labelled import read_events
 
 QUICK = {"model": "xgboost", "parameters": {"n_estimators": 8, "max_depth": 3}, "folds": 2}
 QUICK |= {"jobs": 1, "resamples": 100, "progress": False}

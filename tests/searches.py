@@ -54,14 +54,14 @@ def write(
     return path
 
 
-def exported_scores(run, rows, ids, folder):
+def exported_scores(run, rows, ids, folder, **options):
     """From ONNX Runtime and from the header, of shape (2, rows)."""
     onnx_model = pytest.importorskip("sigsift.export.onnx_model")
     if not (compiler := cpp_header.compiler()):
         pytest.skip("There is no C++ compiler")
     rows, ids = np.asarray(rows, np.float32), np.asarray(ids)[:, None]
-    run.export("onnx", folder / "m.onnx")
-    run.export("cpp", folder / "m.h")
+    run.export("onnx", folder / "m.onnx", **options)
+    run.export("cpp", folder / "m.h", **options)
     compiled = cpp_header.columns(
         compiler, (folder / "m.h").read_text(), "sigsift_model", 1, rows, ids, folder
     )

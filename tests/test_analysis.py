@@ -17,7 +17,7 @@ from sigsift.analysis.plots import Plots
 from sigsift.analysis.settings import Settings
 from sigsift.errors import InputError
 from sigsift.expressions import functions
-from sigsift.reading.template import write_template
+from sigsift.init.template import write_template
 
 DOCS = Path(__file__).parents[1] / "docs"
 REFERENCE = (

@@ -49,7 +49,7 @@ def regions_of(run):
 
 
 def never_scoring():
-    return mock.patch("sigsift.workflow.scoring.bag_outputs", side_effect=AssertionError)
+    return mock.patch("sigsift.scoring.scorer.bag_outputs", side_effect=AssertionError)
 
 
 def test_unchanged_settings_reproduce_the_run_without_scoring(split, here):

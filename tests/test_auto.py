@@ -12,12 +12,12 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import sigsift
 from sigsift import WeightedScaler
-from sigsift.ensembles.auto import AutoClassifier
-from sigsift.ensembles.blending import Ingredient, blend_weights, fit_blend
 from sigsift.errors import InputError
 from sigsift.features.conditioning import Conditioner
 from sigsift.features.objects import ObjectFeatures
 from sigsift.kinematics import HIGGSML_FEATURES, HIGGSML_OBJECTS
+from sigsift.learning.auto import AutoClassifier
+from sigsift.learning.blending import Ingredient, blend_weights, fit_blend
 from sigsift.networks import symmetry
 from sigsift.storage import objects
 

@@ -6,11 +6,11 @@ import pytest
 from sigsift import NetworkClassifier
 from sigsift.cli.main import main
 from sigsift.errors import DivergenceError
+from sigsift.learning.presets import melis_network
 from sigsift.networks.devices import jax
 from sigsift.tasks import lockstep
 from sigsift.tasks.lockstep import LockstepRunner
 from sigsift.tasks.runners import gather
-from sigsift.workflow.presets import melis_network
 
 SIZES = (500, 330, 410, 200)  # the last needs less padding, and so a group of its own
 

@@ -13,7 +13,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import sigsift
 from sigsift import CVBaggingClassifier, InputError, NetworkClassifier, TreesClassifier
-from sigsift.ensembles.blending import Ingredient, fit_blend
+from sigsift.learning.blending import Ingredient, fit_blend
 from sigsift.stats.signs import unsigned
 from sigsift.stats.splits import held_out_share, stratified_folds
 

@@ -16,8 +16,10 @@ from toy_analysis import assess
 
 from sigsift import InputError
 from sigsift.kinematics import HIGGSML_FEATURES
+from sigsift.learning.classes import Classes
 from sigsift.runs import contents
-from sigsift.scoring.classes import Classes, confusion, output_columns
+from sigsift.runs.tables import load_tables
+from sigsift.scoring.classes import confusion, output_columns, plain_discriminant
 from sigsift.stats.scored import Scored
 from sigsift.workflow.checking import check
 from sigsift.workflow.comparison import compare
@@ -99,10 +101,12 @@ def test_the_score_of_true_outputs_is_the_true_binary_score():
     densities = norm.pdf(np.linspace(-4, 4, 50)[:, None], [-1, 0, 1, 2])
     classes = Classes(tuple("abcd"), (False, False, True, True), (0.9, 0.1, 0.25, 0.75), True)
     background, signal = densities[:, :2] @ [0.9, 0.1], densities[:, 2:] @ [0.25, 0.75]
-    scores = classes.discriminant((densities / densities.sum(1, keepdims=True)).astype(np.float32))
+    scores = plain_discriminant(classes)(
+        (densities / densities.sum(1, keepdims=True)).astype(np.float32)
+    )
     assert scores.dtype == np.float32
     assert_allclose(scores, signal / (signal + background), rtol=1e-6)
-    assert classes.discriminant(np.eye(4, dtype=np.float32)).tolist() == [0, 0, 1, 1]
+    assert plain_discriminant(classes)(np.eye(4, dtype=np.float32)).tolist() == [0, 0, 1, 1]
 
 
 def test_the_confusion_is_of_signed_yields():
@@ -120,7 +124,7 @@ def test_the_confusion_is_of_signed_yields():
 def test_a_run_gives_each_output_beside_the_score(events):
     run = train(drawn=True)
     own = by_event(run)
-    assert run.classes == CLASSES == list(contents.StoredTables(run.folder).scoring.classes)
+    assert run.classes == CLASSES == list(load_tables(run.folder).scoring.classes)
     assert list(own) == ["sample", "label", "weight", "score", *COLUMNS]
     assert_allclose(own.score, score_of(own), rtol=1e-6)
     assert_predicts_its_own_scores(run)

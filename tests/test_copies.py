@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 from events_in_files import describe, toy, train, warned, write
 
-from sigsift.reading.id_guards import id_warnings
-from sigsift.reading.reader import EventReader
-from sigsift.reading.template import write_template
+from sigsift.checks.ids import id_warnings
+from sigsift.init.template import write_template
+from sigsift.scoring.labelled import read_nominal
 
 pytestmark = pytest.mark.usefixtures("here")
 WITHOUT_NUMBER = ['id = "Entry$"', ""]
@@ -23,7 +23,7 @@ ROWS = len(EVENT)
 
 def warnings_of(analysis, on_disk=False):
     source = ntuples.source_of(analysis)
-    events = EventReader(source, True).read(Path("features") if on_disk else None)
+    events = read_nominal(source, True, Path(), on_disk=on_disk)[1]
     return list(id_warnings(source, events))
 
 

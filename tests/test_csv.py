@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from sigsift.analysis.plan import Plan
 from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError
 from sigsift.reading.blocks import BlockReader
 from sigsift.reading.completion import completed
 from sigsift.reading.opening import open_source
-from sigsift.reading.reader import read_events
 from sigsift.reading.source import Input
+from sigsift.scoring.labelled import read_events
 from sigsift.tables import csv_table
 from sigsift.tables.csv_table import CsvTable
 
@@ -169,7 +170,7 @@ def table_of(text, tmp_path):
 def scored_features(table):
     """What `predict` would score."""
     analysis = Analysis(features=table.columns)
-    reader = BlockReader(Input(table), analysis, labelled=False, keyed=False)
+    reader = BlockReader(Input(table), Plan(analysis, keyed=False), labelled=False)
     return np.concatenate([block.features for block in reader])
 
 

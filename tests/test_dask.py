@@ -6,6 +6,7 @@ from collections import Counter
 
 import pandas as pd
 import pytest
+from learning_stage import listening_to_training
 from numpy.testing import assert_array_equal
 from small_runs import TREES, held_out, saved, train
 
@@ -143,7 +144,7 @@ def test_progress_logs_and_errors_come_back(client, caplog):
 def test_a_worker_killed_halfway_changes_no_score(model, toy_frame, tmp_path):
     train(toy_frame, tmp_path / "local", repeats=4, **model)
     with loopback.cluster(tmp_path) as (client, (_, worker, _)):
-        with progress.listening(lambda done: done >= 0.4 and worker.kill()):
+        with listening_to_training(lambda done: done >= 0.4 and worker.kill()):
             train(toy_frame, tmp_path / "remote", repeats=4, scheduler=client, **model)
         assert worker.wait(5) == -9
     assert_array_equal(held_out(tmp_path / "remote"), held_out(tmp_path / "local"))
@@ -154,7 +155,7 @@ def test_a_lost_scheduler_is_an_error_and_the_run_resumes(toy_frame, tmp_path):
     options = {"repeats": 10, "shard": "1/1"}
     with (
         loopback.cluster(tmp_path, 1) as (client, (scheduler, _)),
-        progress.listening(lambda done: done >= 0.2 and scheduler.kill()),
+        listening_to_training(lambda done: done >= 0.2 and scheduler.kill()),
         pytest.raises(SigsiftError, match="scheduler went away.*--resume"),
     ):
         train(toy_frame, tmp_path / "run", scheduler=client.scheduler.address, **options)

@@ -89,7 +89,6 @@ def test_evaluate_and_assess_give_the_same_scores_and_keep_the_variable(run, tmp
         ({"features": ["log(m)", "x"]}, "only restates"),
         ({"objects": {"a": {"pt": "m", "phi": "x"}}}, "part of the momentum"),
         ({"decorrelate": "m * 0"}, "vary among them"),
-        ({"robust_to": "scale"}, "`decorrelate` with `robust_to`"),
     ],
 )
 def test_a_variable_that_can_not_serve_is_refused(options, message, tmp_path):

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from sigsift import InputError
 from sigsift.assessment.metrics import FigureOfMerit
-from sigsift.reading.template import write_template
+from sigsift.init.template import write_template
 from sigsift.stats import candidates
 from sigsift.stats.cuts import curve_of
 from sigsift.stats.histograms import histograms

@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sigsift import CategoryRouter, FederationClassifier, InputError, TreesClassifier
-from sigsift.ensembles.members import fit_member, set_up
 from sigsift.federation.streaming import check_streamable, thinned
 from sigsift.folds import Split
+from sigsift.learning.members import fit_member, set_up
 from sigsift.storage import disk_rows, objects
 
 COUNT = 1200

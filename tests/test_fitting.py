@@ -18,8 +18,8 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import sigsift
 from sigsift import CVBaggingClassifier, NetworkClassifier, TreesClassifier
-from sigsift.ensembles.blending import Ingredient, fit_blend
 from sigsift.estimator import fit_weighted, fresh, probabilities
+from sigsift.learning.blending import Ingredient, fit_blend
 from sigsift.storage import objects
 
 NETWORK = {"hidden": (6,), "epochs": 2, "activation": "lwta", "optimizer": "sgd"}

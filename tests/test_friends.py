@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import sigsift
 from sigsift import InputError
 from sigsift.cli.main import main
-from sigsift.workflow.friends import branch_labels
+from sigsift.scoring.friends import branch_labels
 
 STORED = Path(__file__).parent / "stored_runs" / "format-1"
 BOTH = {"weights": True, "variations": True, "jobs": 1}

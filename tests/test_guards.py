@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from sigsift.analysis.schema import Analysis
+from sigsift.checks.features import leak_warnings
 from sigsift.errors import InputError
 from sigsift.events import Events
-from sigsift.reading.guards import check_collision_data, leak_warnings
+from sigsift.workflow.checking import check
 
 ROWS = np.arange(2000)
 LABELS = ROWS % 2 == 1
@@ -57,7 +58,7 @@ def test_an_honest_feature_is_not(values):
 def test_a_feature_that_the_data_lack_is_refused(filled, message, tmp_path):
     data = ntuples.write_samples(tmp_path, 50)["data"]
     ntuples.write(tmp_path / "data.root", data | filled)
-    check_collision_data(ntuples.source_of(path := tmp_path / "analysis.toml"), keyed=True)
+    check(path := tmp_path / "analysis.toml")
     path.write_text(ntuples.ANALYSIS.replace('"met",', '"met", "GenMET",'))
     with pytest.raises(InputError, match=message):
-        check_collision_data(ntuples.source_of(path), keyed=True)
+        check(path)

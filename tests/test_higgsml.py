@@ -9,7 +9,7 @@ from sigsift.higgsml.submission import submission
 from sigsift.kinematics import HIGGSML_FEATURES
 from sigsift.reading.completion import completed
 from sigsift.reading.opening import open_source
-from sigsift.reading.reader import read_events
+from sigsift.scoring.labelled import read_events
 from sigsift.tables.writers import write_table
 from sigsift.workflow.contest import score_submission
 

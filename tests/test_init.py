@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 import uproot
 
+from sigsift.checks.features import suspicion
 from sigsift.errors import InputError
-from sigsift.reading import probes, template
-from sigsift.reading.guards import suspicion
+from sigsift.init import probes, template
 from sigsift.workflow.checking import check
 from sigsift.workflow.starting import start_analysis
 
@@ -355,7 +355,7 @@ def test_a_file_of_another_layout_is_no_collision_data_for_lacking_a_weight(rng)
 
 def test_a_large_sample_is_said_to_be_tried_in_part(rng, monkeypatch):
     monkeypatch.setattr(probes, "PROBED_ROWS", N)
-    monkeypatch.setattr("sigsift.reading.guessed_features.PROBED_ROWS", N)
+    monkeypatch.setattr("sigsift.init.features.PROBED_ROWS", N)
     assert "Only the first" in pair(lambda: toy(rng)).doubt
 
 

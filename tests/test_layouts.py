@@ -16,8 +16,8 @@ from events_in_files import toy
 import sigsift
 from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError
+from sigsift.init.template import write_template
 from sigsift.reading.opening import open_source
-from sigsift.reading.template import write_template
 from sigsift.tables import root_table
 
 LAYOUTS = Path(__file__).parent / "layouts"  # written by ROOT, with make.C

@@ -12,10 +12,11 @@ import pytest
 import uproot
 
 import sigsift
+from sigsift.analysis.plan import Plan
 from sigsift.cli.main import main
 from sigsift.errors import InputError
+from sigsift.init.template import write_template
 from sigsift.reading.blocks import BlockReader
-from sigsift.reading.template import write_template
 from sigsift.workflow.comparison import compare
 
 FAST = [
@@ -156,7 +157,7 @@ def test_nanoaod_keeps_its_signed_sum_and_init_hides_its_truth(real_data, tmp_pa
     source = ntuples.source_of(tmp_path / "nano.toml")
     assert source.analysis.id == ["run", "luminosityBlock", "event"]
     assert not [name for name in source.analysis.features if "gen" in name.lower()]
-    (block,) = BlockReader(source.inputs[0], source.analysis, labelled=True, keyed=True)
+    (block,) = BlockReader(source.inputs[0], Plan(source.analysis, keyed=True), labelled=True)
     assert block.weights.sum() == direct_sum(path, "Events/genWeight")
     assert (block.weights < 0).sum() == 26
 

@@ -15,7 +15,7 @@ from toy_analysis import draw, train, write_analysis
 
 from sigsift.errors import InputError, SigsiftError
 from sigsift.federation.estimators import VARIANTS
-from sigsift.workflow.presets import PRESETS
+from sigsift.learning.presets import PRESETS
 
 onnxruntime = pytest.importorskip("onnxruntime")
 

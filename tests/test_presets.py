@@ -9,7 +9,7 @@ from toy_analysis import train
 
 import sigsift
 from sigsift.kinematics import HIGGSML_FEATURES
-from sigsift.workflow.presets import PRESETS
+from sigsift.learning.presets import PRESETS
 
 # Small, but free to learn their training events by heart.
 TREES = {"n_estimators": 15, "learning_rate": 0.3}

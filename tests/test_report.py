@@ -11,15 +11,16 @@ from matplotlib import cbook
 from scipy import stats
 from toy_analysis import HOSTILE, REGIONS, TREES, draw, train, write_analysis
 
+from sigsift.assessment.diagnostics import inspect
 from sigsift.cli.main import main
 from sigsift.report import performance
 from sigsift.report.style import render, styled
 from sigsift.runs import contents
 from sigsift.stats.histograms import histograms
 from sigsift.stats.overtraining import efficiency, weighted_ks
+from sigsift.tasks.workers import Workers
 from sigsift.workflow.comparison import compare
-from sigsift.workflow.diagnostics import inspect
-from sigsift.workflow.learning import prepare
+from sigsift.workflow.preparing import prepare
 
 FIGURES = {
     "ams", "roc", "scores", "bag-growth", "overtraining", "calibration", "learning", "sculpting",
@@ -153,7 +154,7 @@ class RowsOnly:
 def test_diagnostics_read_only_a_sample_of_rows(tmp_path):
     analysis = write_analysis(tmp_path)
     run = train(analysis, tmp_path / "run", sculpt="m")
-    prepared = prepare(analysis, TREES | {"folds": 2}, None, tmp_path)
+    prepared = prepare(analysis, TREES | {"folds": 2}, None, tmp_path, Workers(1))
     events, held = prepared.dataset.events, prepared.problem.folds[0] == 0
     events = replace(events, features=(features := RowsOnly(events.features)))
     with mock.patch.multiple(inspect.__module__, _JUDGED_EVENTS=300, _SHOWN_EVENTS=400):

@@ -3,17 +3,19 @@ import logging
 import resource
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
+from learning_stage import listening_to_training
 from numpy.testing import assert_array_equal
 from small_runs import TREES, held_out, saved, train
 
 import sigsift
 from sigsift import InputError
-from sigsift.tasks import progress
+from sigsift.workflow import stages
 
 NETWORKS = {
     "numba": ("melis", {"hidden": "24,24", "initial_deviation": 0.2, "learning_rate": 0.3}),
@@ -33,7 +35,7 @@ def interrupted_at(fraction):
         if done >= fraction:
             raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt), progress.listening(listener):
+    with pytest.raises(KeyboardInterrupt), listening_to_training(listener):
         yield
 
 
@@ -45,6 +47,19 @@ def full_disk(size):
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@contextmanager
+def full_once_read():
+    read = stages.read
+
+    def read_and_fill(*arguments):
+        dataset = read(*arguments)
+        stack.enter_context(full_disk(500))
+        return dataset
+
+    with ExitStack() as stack, mock.patch.object(stages, "read", read_and_fill):
+        yield
 
 
 def test_after_an_interrupt_only_what_is_missing_is_trained(toy_frame, unbroken, tmp_path, caplog):
@@ -68,7 +83,9 @@ def test_after_an_interrupt_only_what_is_missing_is_trained(toy_frame, unbroken,
 def test_a_full_disk_is_named_and_costs_nothing(file, toy_frame, unbroken, tmp_path):
     if file != "run.json":
         train(toy_frame, tmp_path, shard="0/3")
-    with pytest.raises(OSError, match=f"no room to write .*{file}"), full_disk(500):
+    with pytest.raises(OSError, match="no room to write .*events-"), full_disk(500):
+        train(toy_frame, tmp_path, resume=True)
+    with pytest.raises(OSError, match=f"no room to write .*{file}"), full_once_read():
         train(toy_frame, tmp_path, resume=True)
     assert not list(tmp_path.rglob(".partial-*"))
     train(toy_frame, tmp_path, shard="1/1")
@@ -129,7 +146,7 @@ def test_a_network_goes_on_from_its_checkpoint(trainer, toy_frame, tmp_path, mon
         if name == "damaged":
             checkpoint.write_bytes(checkpoint.read_bytes()[:-1])
         reports = []
-        with progress.listening(reports.append):
+        with listening_to_training(reports.append):
             train(toy_frame, tmp_path / name, **options)
         assert np.ceil(8 * reports[0]) == first_epoch
         assert_array_equal(held_out(tmp_path / name), held_out(tmp_path / "unbroken"))

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 import uproot
 
+from sigsift.analysis.plan import Plan
 from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError
 from sigsift.reading.blocks import BlockReader
@@ -21,7 +22,9 @@ COLUMNS = ntuples.branches(1200)
 def blocks(spec, *features):
     analysis = Analysis(features=features or ["met", "Jet_pt[0]"], id=["event"])
     inputs = open_source(str(spec), analysis).inputs
-    return [b for item in inputs for b in BlockReader(item, analysis, labelled=False, keyed=True)]
+    return [
+        b for item in inputs for b in BlockReader(item, Plan(analysis, keyed=True), labelled=False)
+    ]
 
 
 def features(*arguments):
@@ -35,7 +38,7 @@ def test_chunks_hold_every_entry_in_order(kind, tmp_path, monkeypatch):
     leading = [jets[0] if jets else np.nan for jets in COLUMNS["Jet_pt"].tolist()]
     np.testing.assert_array_equal(features(path), np.float32([COLUMNS["met"], leading]).T)
     parts = blocks(path)
-    assert max(len(part.rows) for part in parts) == 333
+    assert max(len(part) for part in parts) == 333
     assert np.concatenate([part.keys for part in parts]).tolist() == COLUMNS["event"].tolist()
 
 

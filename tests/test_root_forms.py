@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ from toy_analysis import assess, train
 
 import sigsift
 from sigsift import InputError
+from sigsift.reading.completion import completed
+from sigsift.workflow import preparing
 from sigsift.workflow.checking import check
 
 FORMS = [
@@ -166,7 +169,11 @@ select = "w <= 0.7 || Jet_pt[20] > 0"
 
 def test_a_run_of_the_first_language_keeps_its_meaning(files):  # noqa: F811
     path = describe('features = ["Max$(Muon_pt)"]\nselect = "Max$(Jet_eta) < 1"')
-    old, new = train(path, "old", language=1), train(path, "new")
+    with mock.patch.object(preparing, "completed", lambda own: completed(own.changed(language=1))):
+        old = train(path, "old")
+    new = train(path, "new")
+    with pytest.raises(InputError, match="no option 'language'"):
+        train(path, "stated", language=1)
     assert old.metrics.events < new.metrics.events
     assert "ROOT would give 'Max$(Jet_eta) < 1'" in " ".join(old.metrics.warnings)
     assert_array_equal(old.predict(path).score.dropna(), old.scores.score)

@@ -171,9 +171,7 @@ def test_two_parameters_span_a_plane(tmp_path):
         ("mass = 500", "mass = 1e300", {}, "less than"),
         ("scale = 5000", "parameters = { mass = 1 }", {}, "only a signal"),
         ("", "", {"yields": (1, 2)}, "several hypotheses"),
-        ("", "", {"decorrelate": "m"}, "`parameters` with `decorrelate`"),
-        ("", "", {"robust_to": "scale"}, "`parameters` with `robust_to`"),
-        ("", "", {"classes": "groups"}, "`parameters` with classes"),
+        ("", "", {"stream": True, "model": "federation"}, "`parameters` with --stream"),
     ],
 )
 def test_what_does_not_go_together_is_refused_by_name(old, new, options, message, tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from events_in_files import describe, toy, train, write
 
-from sigsift.ensembles.seen import LeakCheck, Seen
+from sigsift.checks.seen import LeakCheck, Seen
 from sigsift.stats.fingerprints import fingerprints
 
 S, B = toy(1500, 0.5), toy(1500, 0)

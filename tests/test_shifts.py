@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from stores import read_region
 
 from sigsift.analysis.samples import Variation
 from sigsift.analysis.schema import Analysis
 from sigsift.reading.opening import open_source
-from sigsift.reading.reader import EventReader
 
 NAN = np.nan
 
@@ -22,9 +22,8 @@ def read(shifts, features, missing=-999.0, select=None):
         "label": [0, 1, 0, 1],
     }
     analysis = Analysis(label="label", features=features, missing=missing, select=select)
-    variations = {None: Variation(columns=shifts)} if shifts else None
-    (events,) = EventReader(open_source(columns, analysis), True, variations=variations).parts()
-    return events
+    variation = Variation(columns=shifts) if shifts else None
+    return read_region(open_source(columns, analysis), variation)
 
 
 @pytest.mark.parametrize("missing", [-999.0, -99.9, None])

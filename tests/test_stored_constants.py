@@ -9,14 +9,14 @@ from sklearn.pipeline import make_pipeline
 
 import sigsift
 from sigsift import kinematics
-from sigsift.ensembles import auto, blending  # noqa: F401  (a stored member may hold any)
-from sigsift.ensembles.members import Member
 from sigsift.estimator import fresh
 from sigsift.export.deployed import Deployed
 from sigsift.features import conditioning, melis, scaling
 from sigsift.features import objects as object_features
 from sigsift.federation import estimators, experts, resampling, routers  # noqa: F401
 from sigsift.folds import Split
+from sigsift.learning import auto, blending  # noqa: F401  (a stored member may hold any)
+from sigsift.learning.members import Member
 from sigsift.networks import symmetry
 from sigsift.scoring.discriminants import SignalProbability
 from sigsift.storage import objects

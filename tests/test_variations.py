@@ -10,14 +10,14 @@ import pytest
 from events_in_files import describe, toy, train, warned, write
 from hypothesis import given
 from hypothesis import strategies as st
+from learning_stage import listening_to_training
+from stores import read_region
 from workspaces import varied
 
 from sigsift import InputError
 from sigsift.analysis.samples import Variation
 from sigsift.analysis.schema import Analysis
 from sigsift.reading.opening import open_source
-from sigsift.reading.reader import EventReader
-from sigsift.tasks import progress
 
 with warnings.catch_warnings(action="ignore"):
     pyhf = pytest.importorskip("pyhf")
@@ -66,10 +66,7 @@ def test_a_variation_that_changes_nothing_moves_nothing(
     source = open_source(columns_with(missing), analysis)
     shifts = {name: form.format(name) for name, form in same.items()}
     identity = Variation(columns=shifts, weight=weight, factor="1")
-    (nominal,), (varied,) = (
-        EventReader(source, True, variations={None: one}, region=region).parts()
-        for one in (None, identity)
-    )
+    nominal, varied = (read_region(source, one, region) for one in (None, identity))
     for name in ("rows", "features", "weights", "keys"):
         np.testing.assert_array_equal(getattr(varied, name), getattr(nominal, name))
 
@@ -144,7 +141,7 @@ def test_an_input_that_changes_during_training_is_refused_and_the_members_kept(m
     describe(more=more)
     with (
         pytest.raises(InputError, match="changed during the training.*bkg.root"),
-        progress.listening(lambda done: write(bkg=toy(400, 0, 5))),
+        listening_to_training(lambda done: write(bkg=toy(400, 0, 5))),
     ):
         train()
     assert len(list(Path("run/members").iterdir())) == 2

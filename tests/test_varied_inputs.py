@@ -16,6 +16,7 @@ import sigsift
 from sigsift import InputError
 from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.runs import contents
+from sigsift.runs.tables import load_tables
 from sigsift.scoring.tables import NOMINAL, Reading
 from sigsift.workflow.checking import check
 
@@ -86,7 +87,7 @@ def test_the_id_finds_the_fold_though_the_features_are_another_events():
 
     for name, own in (("sig", coarse(SIGNAL)), ("top", coarse(TOP))):
         write(f"{name}.root", nominal=own, JES=own | {"b": own["b"] + 1})
-    tables = contents.StoredTables(train(data=analysis(TREE), split="stratified").folder)
+    tables = load_tables(train(data=analysis(TREE), split="stratified").folder)
     assert_array_equal(tables[Reading(variation=("x", "up"))].folds, tables[NOMINAL].folds)
 
 

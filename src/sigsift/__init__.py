@@ -7,9 +7,9 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
-    "AutoClassifier": "ensembles.auto",
-    "CVBaggingClassifier": "ensembles.bagging",
-    "CVBaggingRegressor": "ensembles.bagging",
+    "AutoClassifier": "learning.auto",
+    "CVBaggingClassifier": "learning.bagging",
+    "CVBaggingRegressor": "learning.bagging",
     "CNNTomekSampler": "federation.resampling",
     "CategoryRouter": "federation.routers",
     "FederationClassifier": "federation.estimators",

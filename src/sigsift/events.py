@@ -17,7 +17,7 @@ from sigsift.storage.disk_rows import DiskRows, chunks_of
 class Events:
     """`features` has the shape (rows, features) in float32, and may stay on disk.
 
-    The other arrays but `totals` have the shape (rows,).
+    The other arrays have the shape (rows,).
     """
 
     features: np.ndarray
@@ -30,7 +30,6 @@ class Events:
     marks: np.ndarray  # fingerprints of the features, before any variation
     inputs: np.ndarray  # positions in the source's inputs
     entries: np.ndarray  # positions in that input
-    totals: np.ndarray  # of background and signal, before the selection and any class factor
     sample_names: tuple[str, ...]
     identified: bool = False  # by columns, so that rows which share an id are one event
     variable: np.ndarray | None = None  # to decorrelate from
@@ -52,7 +51,7 @@ class Events:
         arrays: dict[str, Any] = {
             n: np.concatenate([getattr(p, n) for p in parts]) for n in parts[0]._arrays
         }
-        return replace(parts[0], totals=sum((p.totals for p in parts), np.zeros(2)), **arrays)
+        return replace(parts[0], **arrays)
 
     def chunks(self) -> Iterator[Self]:
         """The events a few megabytes at a time, with their features in memory."""

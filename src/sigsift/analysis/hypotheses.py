@@ -1,8 +1,10 @@
 """The hypotheses of a scan: the signal samples at each value of the parameters."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from sigsift.analysis.samples import Sample
 
@@ -79,6 +81,15 @@ def parameter_warnings(samples: Mapping[str, Sample]) -> Iterator[str]:
                 "is trained for all, which may suit some poorly. Give each its parameters, as in "
                 "parameters = { mass = 500 }, or one `group` if they are one process."
             )
+
+
+def is_within(point: Point, trained: Sequence[Point]) -> bool:
+    """Tell whether a point lies in the convex hull of the trained points."""
+    from scipy.optimize import nnls
+
+    scales = np.abs(trained).max(0) + 1e-300
+    corners = np.column_stack([trained / scales, np.ones(len(trained))]).T
+    return bool(nnls(corners, np.append(point / scales, 1))[1] < 1e-6)
 
 
 def described(parameters: Mapping[str, float]) -> str:

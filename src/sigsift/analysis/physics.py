@@ -9,7 +9,7 @@ import pydantic
 from pydantic import BeforeValidator, Field, FiniteFloat
 
 from sigsift.analysis.limits import MAX_FEATURES
-from sigsift.analysis.section import Positive, Section, Text, not_boolean
+from sigsift.analysis.section import Positive, Section, Stage, Text, not_boolean
 from sigsift.errors import suggest
 
 _COMPONENTS = ("pt", "eta", "phi", "px", "py", "pz", "mass", "energy")
@@ -149,9 +149,9 @@ class Slot(NamedTuple):
 class Vocabulary(Section):
     """All of an analysis that decides what its expressions mean."""
 
-    define: dict[str, Definition] = {}
-    """Names for expressions, usable in any other."""
-    collections: dict[str, Collection] = {}
+    define: Annotated[dict[str, Definition], Stage.SCORE] = {}
+    """Names for expressions, usable in any other. Those behind a feature or a cut have its stage."""
+    collections: Annotated[dict[str, Collection], Stage.SCORE] = {}
     """Lists of particles, each a table."""
     objects: dict[str, PhysicsObject] = {}
     """Single particles, each a table."""

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import BeforeValidator, Field, FiniteFloat
 
-from sigsift.analysis.section import Positive, Section, Text, Texts, not_boolean
+from sigsift.analysis.section import Positive, Section, Stage, Text, Texts, not_boolean
 
 
 class WeightSum(Section):
@@ -79,13 +79,13 @@ class Sample(Section):
     """Multiplies `scale` by cross_section × luminosity / sum_of_weights."""
     sum_of_weights: SumOfWeights = None
     """The sum of generator weights before any skim: a number, or where to find it."""
-    label: str | None = None
+    label: Annotated[str | None, Stage.PRESENT] = None
     """Its name in figures; Matplotlib's mathematics may stand between two $."""
     train: bool = True
     """If false, the sample is scored and counted, but no member learns from it."""
-    group: str | None = Field(default=None, min_length=1)
+    group: Annotated[str | None, Stage.ASSESS] = Field(default=None, min_length=1)
     """Samples of a group are one class, one template and one colour. By default its own name."""
-    floating: bool = False
+    floating: Annotated[bool, Stage.ASSESS] = False
     """Whether the fit frees the normalisation of its group."""
     parameters: dict[str, Annotated[_Parameter, BeforeValidator(not_boolean)]] = {}
     """A signal's one or two, such as its mass. Each distinct set of values is a hypothesis."""

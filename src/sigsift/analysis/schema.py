@@ -6,8 +6,10 @@ from typing import Annotated, Any, Self
 import pydantic
 from pydantic import BeforeValidator, Field
 
+from sigsift.analysis import limits
 from sigsift.analysis.fit import Fit, asked_for
 from sigsift.analysis.hypotheses import (
+    ONE_SIGNAL,
     Hypothesis,
     Point,
     check_parameters,
@@ -17,8 +19,8 @@ from sigsift.analysis.hypotheses import (
 from sigsift.analysis.physics import Vocabulary
 from sigsift.analysis.plots import Plots
 from sigsift.analysis.samples import Sample, Systematic, WeightSum, weight_sum
-from sigsift.analysis.section import Positive, Section, Text, Texts
-from sigsift.errors import suggest
+from sigsift.analysis.section import Positive, Section, Stage, Text, Texts
+from sigsift.errors import InputError, suggest
 
 SIGNAL_REGION = "signal region"
 ENTRY = "Entry$"  # ROOT's name for a row's position in its file, which can stand as an id
@@ -28,43 +30,43 @@ CLASS_NAMES = ("background", "signal")  # the samples of a file with a label col
 class Analysis(Vocabulary):
     """Either `files` with a `label` column, or `samples`."""
 
-    files: Texts = []
+    files: Annotated[Texts, Stage.SELECT] = []
     """Files that hold both classes, told apart by `label`."""
-    friends: Texts = []
+    friends: Annotated[Texts, Stage.SELECT] = []
     """Further columns for each file's rows: other files or trees."""
     label: str | None = None
     """The column with the class."""
     signal: Text | None = None
     """The label's value for signal; by default 1, true, `s` or `signal`."""
-    samples: dict[str, Sample] = {}
+    samples: Annotated[dict[str, Sample], Stage.SELECT] = {}
     """A table for each process, under its name."""
     features: Texts = []
     """Expressions; for CSV and Parquet, by default every numeric column not otherwise used."""
     ignore: Texts = []
     """Columns to leave out of the default features."""
-    select: str | None = None
+    select: Annotated[str | None, Stage.SELECT] = None
     """The events to use: the signal region."""
-    weight: Text | None = None
+    weight: Annotated[Text | None, Stage.SELECT] = None
     """An expression for each simulated event's weight."""
     id: Texts = []
     """The column or columns that identify an event within its sample, or `Entry$`."""
-    yields: tuple[Positive, Positive] | None = None
+    yields: Annotated[tuple[Positive, Positive] | None, Stage.SELECT] = None
     """The expected signal and background after `select`; by default the sums of the weights."""
-    luminosity: Positive | None = None
+    luminosity: Annotated[Positive | None, Stage.SELECT] = None
     """In the inverse of the cross-sections' unit."""
-    regions: dict[str, str] = {}
+    regions: Annotated[dict[str, str], Stage.SCORE] = {}
     """Control regions, each a selection. Events of the signal region are left out of them."""
-    systematics: dict[str, Systematic] = {}
+    systematics: Annotated[dict[str, Systematic], Stage.SCORE] = {}
     """A table for each uncertainty, under its name."""
-    sideband: Annotated[Positive, Field(le=0.5)] | None = None
+    sideband: Annotated[Annotated[Positive, Field(le=0.5)] | None, Stage.SCORE] = None
     """Shows the signal region's collision data at the lowest scores, up to this share of signal."""
-    plots: Plots = Plots()
+    plots: Annotated[Plots, Stage.PRESENT] = Plots()
     """How figures are labelled."""
-    sculpt: str | None = None
+    sculpt: Annotated[str | None, Stage.SCORE] = None
     """An expression, such as a mass, whose shape the report shows before and after the cut."""
     decorrelate: str | None = Field(default=None, min_length=1)
     """An expression whose shape in the background survives any cut on the score."""
-    fit: Annotated[Fit | None, BeforeValidator(asked_for)] = None
+    fit: Annotated[Fit | None, BeforeValidator(asked_for), Stage.ASSESS] = None
     """A binned fit and a limit, beside the single cut."""
 
     @property
@@ -72,6 +74,14 @@ class Analysis(Vocabulary):
         """Each simulated sample's group, in the samples' order."""
         own = {name: s.group or name for name, s in self.samples.items() if s.role != "data"}
         return own if self.samples else dict(zip(CLASS_NAMES, CLASS_NAMES, strict=True))
+
+    @property
+    def classes_of_samples(self) -> dict[str, str]:
+        """Each simulated sample's class, if groups are classes. A scan's signals are one class."""
+        return {
+            name: ONE_SIGNAL if self.samples and self.samples[name].parameters else group
+            for name, group in self.groups.items()
+        }
 
     @property
     def parameters(self) -> list[str]:
@@ -124,6 +134,28 @@ class Analysis(Vocabulary):
     def has_candidates(self) -> bool:
         """Whether rows can share an id."""
         return bool(self.id) and ENTRY not in self.id
+
+    def check_counts(self, source: str) -> None:
+        """Refuse more samples, regions, systematics or categories than the limits allow."""
+        categories = self.fit.categories if self.fit and self.fit.categories != "class" else {}
+        for what, count, limit in (
+            ("samples", len(self.samples), limits.MAX_SAMPLES),
+            ("regions", len(self.regions), limits.MAX_REGIONS),
+            ("systematics", len(self.systematics), limits.MAX_SYSTEMATICS),
+            ("categories", len(categories), limits.MAX_CATEGORIES),
+        ):
+            if count > limit:
+                raise InputError(
+                    f"{source} has {count:,} {what}, past the limit of {limit:,}. Merge or "
+                    "remove some."
+                )
+
+    def selects_otherwise(self, other: "Analysis") -> bool:
+        """Tell whether `select` differs, or that of a sample which both analyses have."""
+        shared = self.samples.keys() & other.samples.keys()
+        pairs = [(self.select, other.select)]
+        pairs += [(self.samples[name].select, other.samples[name].select) for name in shared]
+        return any(self.cut(mine) != other.cut(theirs) for mine, theirs in pairs)
 
     def sparing(self, spared: Collection[str]) -> Self:
         """With these samples out of reach of every systematic that names no `samples`."""
@@ -197,7 +229,9 @@ class Analysis(Vocabulary):
     def _known_channels(self) -> Self:
         if (fit := self.fit) is None:
             return self
-        divided = [*(self.groups.values() if fit.categories == "class" else fit.categories)]
+        divided = [
+            *(self.classes_of_samples.values() if fit.categories == "class" else fit.categories)
+        ]
         channels = [*(divided or [SIGNAL_REGION]), *self.regions]
         if twice := [name for name in divided if name in self.regions]:
             raise ValueError(f"{twice[0]!r} names both a region and a category. Rename one")
@@ -244,4 +278,5 @@ def _sharing(name: str, sample: Any, files: Any, label: Any) -> Any:
     return sample | {"files": files}
 
 
-Section.outermost_keys = frozenset(Analysis.model_fields)
+USER_KEYS = [key for key in Analysis.model_fields if key != "language"]  # which only a run records
+Section.outermost_keys = frozenset(USER_KEYS)

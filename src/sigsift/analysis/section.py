@@ -1,5 +1,6 @@
 """A table of checked settings, and the kinds of value that they share."""
 
+from enum import IntEnum
 from typing import Annotated, Any, ClassVar, Self
 
 import pydantic
@@ -18,6 +19,16 @@ def not_boolean(value: Any) -> Any:
 
 
 Positive = Annotated[FiniteFloat, Field(gt=0), BeforeValidator(not_boolean)]
+
+
+class Stage(IntEnum):
+    """The first stage whose result a setting can change. A field's annotation names it."""
+
+    LEARN = 1  # what the members take as inputs; also of every field that names no stage
+    SELECT = 2  # which events a training has, and their weights
+    SCORE = 3  # the further rows and values that a run's tables hold
+    ASSESS = 4
+    PRESENT = 5
 
 
 class Section(pydantic.BaseModel):
@@ -42,6 +53,17 @@ class Section(pydantic.BaseModel):
         if key.casefold() in Section.outermost_keys:
             return f"{key!r} is a key of the whole analysis, so move it above the first [table]."
         return f"there is no key {key!r}. {suggest(key, cls.model_fields)}"
+
+    @classmethod
+    def keys_of(cls, first: Stage, last: Stage = Stage.PRESENT) -> set[str]:
+        """Return the keys whose stage is from `first` to `last`."""
+        return {
+            key
+            for key, field in cls.model_fields.items()
+            if first
+            <= next((m for m in field.metadata if isinstance(m, Stage)), Stage.LEARN)
+            <= last
+        }
 
     @classmethod
     def checked(cls, values: dict[str, Any], source: str) -> Self:

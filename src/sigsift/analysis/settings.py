@@ -5,12 +5,9 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, FiniteFloat
 
-from sigsift.analysis.section import Section, Texts
+from sigsift.analysis.section import Section, Stage, Texts
 from sigsift.stats.bootstrap import RESAMPLES
 from sigsift.stats.cuts import CutRule
-
-# What `assess` may change. The other settings decide what the members learn.
-ASSESSED_SETTINGS = ("cut", "background_uncertainty", "unblind", "resamples")
 
 
 def _rule_or_number(value: Any) -> CutRule | float:
@@ -45,13 +42,13 @@ class Settings(Section):
     """Where networks train."""
     stream: bool = False
     """Keep the features on disk, for a Federation on more events than fit in memory."""
-    cut: Annotated[CutRule | float, BeforeValidator(_rule_or_number)] = "smoothed"
+    cut: Annotated[CutRule | float, BeforeValidator(_rule_or_number), Stage.ASSESS] = "smoothed"
     """A rule, or the threshold. `peak` is the papers' rule, and is biased upward."""
-    background_uncertainty: FiniteFloat = Field(0.0, ge=0, le=1)
+    background_uncertainty: Annotated[FiniteFloat, Stage.ASSESS] = Field(0.0, ge=0, le=1)
     """The background's relative uncertainty: 0.1 for 10%."""
-    unblind: bool = False
+    unblind: Annotated[bool, Stage.SCORE] = False
     """Show collision data in the signal region. Only the command's flag can turn it on."""
-    resamples: int = Field(RESAMPLES, ge=100, le=10_000_000)
+    resamples: Annotated[int, Stage.ASSESS] = Field(RESAMPLES, ge=100, le=10_000_000)
     """Bootstrap resamples for the interval."""
 
     def as_typed(self) -> Self:

@@ -43,7 +43,12 @@ def read_analysis(name: str | Path) -> tuple[Analysis, dict[str, Any]]:
         if "decorrelate" in map(str.casefold, values):
             raise InputError(f"{path} gives decorrelate twice. Keep the one in [model].")
         values["decorrelate"] = table.pop("decorrelate")
+    if "language" in map(str.casefold, values):
+        raise InputError(
+            f"{path}: there is no key 'language'. Remove it; a saved run keeps its own."
+        )
     analysis = Analysis.checked(values, str(path))
+    analysis.check_counts(str(path))
     if not (analysis.files or analysis.samples):
         raise InputError(
             f"{path} names no events. Give `files` and `label`, or a [samples.NAME] table for each process."

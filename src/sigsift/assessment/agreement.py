@@ -1,22 +1,26 @@
 """Collision data beside the simulation, in the score and in every input of each region."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.histograms.score_sums import ScoreBins, VariedSums, varied_sums
+from sigsift.reading.dataset import VALIDATION
 from sigsift.scoring.discriminants import Discriminant
 from sigsift.scoring.tables import (
     COLLISIONS,
+    NOMINAL,
     SIDEBAND,
-    VALIDATION,
     Reading,
     ScoreTable,
     Scoring,
+    Tables,
 )
 from sigsift.stats.histograms import Histogram, histograms, score_edges
 from sigsift.storage.objects import storable
+from sigsift.tasks.runners import Runner
 
 
 @storable("Spectrum")
@@ -41,20 +45,33 @@ class Agreement:
 
 
 def agreements(
-    scoring: Scoring, tables: Mapping[Reading, ScoreTable], discriminant: Discriminant
+    scoring: Scoring, tables: Tables, discriminant: Discriminant, runner: Runner
 ) -> dict[str, Agreement]:
-    """Of each control region, and of the signal region as far as its collision data are shown."""
-    found = {}
-    for region in dict.fromkeys(reading.region for reading in scoring.readings):
-        readings = [reading for reading in scoring.readings if reading.region == region]
-        data = next((r for r in readings if r.events in (COLLISIONS, SIDEBAND)), None)
-        if data or region != SIGNAL_REGION:
-            seen = tables[data] if data else None
-            sideband = seen.sideband if seen else None
-            own = sideband.discriminant if sideband else discriminant
-            filler = _Filler(scoring, tables, own, sideband.end if sideband else None)
-            found[region] = filler.agreement(readings, seen)
-    return found
+    """Return each control region, and the signal region as far as its collision data are shown."""
+    data = {r.region: tables[r] for r in scoring.readings if r.events in (COLLISIONS, SIDEBAND)}
+    regions = [r.region for r in scoring.kinds[NOMINAL] if r != NOMINAL or r.region in data]
+    is_varied = any(kind.variation for kind in scoring.kinds)
+    bins, simulated = {}, {}
+    for region in regions:
+        sideband = data[region].sideband if region in data else None
+        table = tables[Reading(region=region)]
+        # As in the templates: variations are of the training files, and can't stand beside these.
+        if region == SIGNAL_REGION and not (is_varied or sideband):
+            table = tables.get(Reading(VALIDATION), table)
+        own, below = (sideband.discriminant, sideband.end) if sideband else (discriminant, None)
+        edges = score_edges(table.scores(own), table.labels, below=below)
+        bins[region], simulated[region] = ScoreBins(own, edges, below), table
+    varied = varied_sums(scoring, tables, bins, runner)
+    return {
+        region: _agreement(
+            scoring,
+            bins[region],
+            replace(simulated[region], inputs=tables[Reading(region=region)].inputs),
+            data.get(region),
+            {reading: sums for reading, sums in varied.items() if reading.region == region},
+        )
+        for region in regions
+    }
 
 
 def systematic_variance(shifts: Mapping[tuple[str, str], np.ndarray]) -> np.ndarray | float:
@@ -65,52 +82,42 @@ def systematic_variance(shifts: Mapping[tuple[str, str], np.ndarray]) -> np.ndar
     return sum(squares.values(), 0.0)
 
 
-@dataclass(frozen=True)
-class _Filler:
-    """Loads one table at a time."""
+def _agreement(
+    scoring: Scoring,
+    bins: ScoreBins,
+    simulation: ScoreTable,
+    data: ScoreTable | None,
+    varied: Mapping[Reading, VariedSums],
+) -> Agreement:
+    """The score's bins and those of all inputs stand side by side, so that all are varied at once."""
+    names = scoring.sample_names
+    nominal = [_score_histogram(simulation, bins, len(names)), *simulation.inputs]
+    before = np.hstack([histogram.sums for histogram in nominal])
+    yields = np.bincount(simulation.samples, simulation.weights, len(names))
+    shifts = {}
+    for reading, sums in varied.items():
+        assert reading.variation
+        factors = np.where(scoring.is_signal, np.nan, reading.factors(names, yields, sums.yields))
+        after = sums.scores if sums.inputs is None else np.hstack([sums.scores, sums.inputs])
+        shifts[reading.variation] = np.nansum(factors[:, None] * after - before, axis=0)
+    squares = np.hstack([histogram.squares for histogram in nominal])
+    variance = squares[~scoring.is_signal].sum(0) + systematic_variance(shifts)
+    variances = np.split(variance, np.cumsum([histogram.sums.shape[1] for histogram in nominal]))
 
-    scoring: Scoring
-    tables: Mapping[Reading, ScoreTable]
-    discriminant: Discriminant
-    below: float | None
+    observed: list[np.ndarray | None] = [None] * len(nominal)
+    if data:
+        score = _score_histogram(data, bins, int(data.samples.max(initial=0)) + 1)
+        observed = [histogram.sums.sum(0) for histogram in (score, *data.inputs)]
+    of_score, *of_inputs = (
+        Spectrum(histogram.edges, histogram.sums, variance, counts)
+        for histogram, variance, counts in zip(nominal, variances, observed, strict=False)
+    )
+    return Agreement(of_score, of_inputs, bins.below)
 
-    def agreement(self, readings: list[Reading], data: ScoreTable | None) -> Agreement:
-        table = self.tables[Reading(region=readings[0].region)]
-        inputs, yields = table.inputs, self._yields(table)
-        varied = {r.variation: r for r in readings if r.variation}
-        # As in the templates: variations are of the training files, and can't stand beside these.
-        if Reading(VALIDATION) in readings and not varied and self.below is None:
-            table = self.tables[Reading(VALIDATION)]
-        edges = score_edges(table.scores(self.discriminant), table.labels, below=self.below)
-        nominal = [self._scores(table, edges), *inputs]
 
-        shifts: list[dict[tuple[str, str], np.ndarray]] = [{} for _ in nominal]
-        for variation, reading in varied.items():
-            table = self.tables[reading]
-            factors = reading.factors(self.scoring.sample_names, yields, self._yields(table))
-            factors = np.where(self.scoring.is_signal, np.nan, factors)[:, None]
-            moved = [self._scores(table, edges), *table.inputs]
-            for own, before, after in zip(shifts, nominal, moved, strict=True):
-                own[variation] = np.nansum(factors * after.sums - before.sums, 0)
-
-        seen = [self._scores(data, edges), *data.inputs] if data else [None] * len(nominal)
-        score, *spectra = map(self._spectrum, nominal, shifts, seen)
-        return Agreement(score, spectra, self.below)
-
-    def _spectrum(
-        self, own: Histogram, shifts: dict[tuple[str, str], np.ndarray], data: Histogram | None
-    ) -> Spectrum:
-        variance = own.squares[~self.scoring.is_signal].sum(0) + systematic_variance(shifts)
-        return Spectrum(own.edges, own.sums, variance, data.sums.sum(0) if data else None)
-
-    def _scores(self, table: ScoreTable, edges: np.ndarray) -> Histogram:
-        scores = table.scores(self.discriminant)
-        if self.below is not None:
-            scores = np.where(scores < self.below, scores, np.nan)
-        count = max(len(self.scoring.sample_names), int(table.samples.max(initial=0)) + 1)
-        return Histogram(
-            edges, *histograms(scores, table.weights, table.samples, count, edges, table.groups)
-        )
-
-    def _yields(self, table: ScoreTable) -> np.ndarray:
-        return np.bincount(table.samples, table.weights, len(self.scoring.sample_names))
+def _score_histogram(table: ScoreTable, bins: ScoreBins, samples: int) -> Histogram:
+    scores = table.scores(bins.discriminant)
+    if bins.below is not None:
+        scores = np.where(scores < bins.below, scores, np.nan)
+    sums = histograms(scores, table.weights, table.samples, samples, bins.edges, table.groups)
+    return Histogram(bins.edges, *sums)

@@ -2,38 +2,44 @@
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from sigsift.analysis.hypotheses import ONE_SIGNAL
 from sigsift.assessment.agreement import agreements
+from sigsift.assessment.chains import ChainBuilder, Gain, robustness_of
 from sigsift.assessment.inspection import Inspection
 from sigsift.assessment.metrics import Metrics, sample_table, without_nan
-from sigsift.assessment.robustness import efficient
 from sigsift.assessment.scan import neighbours_of, scan_of, scan_warnings
-from sigsift.assessment.single_cut import Criteria, Result, Tables, assess
+from sigsift.assessment.single_cut import Criteria, Result, assess
 from sigsift.histograms.channels import Channels
+from sigsift.reading.dataset import VALIDATION
 from sigsift.scoring.classes import confusion
-from sigsift.scoring.decorrelation import decorrelated, sculpting_warnings
-from sigsift.scoring.discriminants import Discriminant
+from sigsift.scoring.decorrelation import sculpting_warnings
+from sigsift.scoring.discriminants import Chain
 from sigsift.scoring.tables import (
     COLLISIONS,
     NOMINAL,
     SIDEBAND,
-    VALIDATION,
     Reading,
     ScoreTable,
     Scoring,
+    Tables,
 )
+from sigsift.stats.scored import Scored
 from sigsift.tasks import progress
 from sigsift.tasks.runners import Runner
 
 if TYPE_CHECKING:
     from sigsift.assessment.fit import Fitted
 
-_LEAST_GAIN = 0.01  # of the strength's error, for which the plain score is given up
+
+class Runners(NamedTuple):
+    """Who takes the stage's tasks. Only those of `filling` must be able to open the run's folder."""
+
+    filling: Runner
+    fitting: Runner
 
 
 @dataclass(frozen=True)
@@ -42,12 +48,20 @@ class _Without(Mapping[Reading, ScoreTable]):
 
     tables: Tables
     is_left_out: np.ndarray
+    _nominal: dict[str, tuple[np.ndarray, ScoreTable]] = field(default_factory=dict)  # by region
 
     def __getitem__(self, reading: Reading) -> ScoreTable:
         table = self.tables[reading]
         if reading.events in (COLLISIONS, SIDEBAND) or not self.is_left_out.any():
             return table
-        return table[~self.is_left_out[table.samples]]
+        if reading.kind == NOMINAL:
+            return self._kept_of_nominal(reading.region)[1]
+        is_kept = ~self.is_left_out[table.samples]
+        if table.nominal_rows is None:
+            return table[is_kept]
+        rows, nominal = self._kept_of_nominal(reading.region)
+        weights = table.weights[is_kept]
+        return nominal.reweighted(reading, table.nominal_rows[rows], weights, table.input_sums)
 
     def __iter__(self) -> Iterator[Reading]:
         return iter(self.tables)
@@ -55,36 +69,56 @@ class _Without(Mapping[Reading, ScoreTable]):
     def __len__(self) -> int:
         return len(self.tables)
 
+    def _kept_of_nominal(self, region: str) -> tuple[np.ndarray, ScoreTable]:
+        if region not in self._nominal:
+            table = self.tables[Reading(region=region)]
+            is_kept = ~self.is_left_out[table.samples]
+            self._nominal[region] = is_kept, table[is_kept]
+        return self._nominal[region]
+
 
 def assess_hypotheses(
     scoring: Scoring,
     tables: Tables,
     inspection: Inspection,
     criteria: Criteria,
-    runner: Runner,
+    runners: Runners,
     approved: Result | None = None,
 ) -> Result:
-    """The first hypothesis's result, with every one's figures and fit."""
+    """Return the first hypothesis's result, with every one's discriminant, metrics and fit.
+
+    An `approved` result keeps its discriminants, cuts and bins.
+    """
     judged = tables.get(Reading(VALIDATION)) or tables[NOMINAL]
     present = {scoring.sample_names[number] for number in np.unique(judged.samples)}
     names = [name for name, own in criteria.signals.items() if present & set(own) or not own]
-    if approved:
-        shared, robustness = approved.discriminant, approved.metrics.robustness
-    else:
-        shared, robustness = _discriminant(scoring, tables, criteria)
-    results: dict[str, Result] = {}
-    for name in names:
-        own = _Without(tables, np.isin(scoring.sample_names, criteria.left_out(name)))
-        scored = replace(scoring, discriminant=criteria.discriminant_of(name, shared))
-        result = assess(scored, own, inspection, criteria, None if results else approved)
+    builder = ChainBuilder(scoring, tables, criteria, runners.filling)
+    discriminants, gains, results = dict[str, Chain](), dict[str, Gain](), dict[str, Result]()
+
+    def judge(name: str, own_tables: Tables) -> Result:
+        """An approved result keeps all of its first hypothesis, and the cuts of the others."""
+        arguments = scoring, own_tables, inspection, name, discriminants[name], runners.filling
+        result = assess(*arguments, criteria, None if results else approved)
         if approved and (cut := approved.metrics.cuts.get(name)) not in (None, result.metrics.cut):
-            result = assess(scored, own, inspection, replace(criteria, cut=cut))
+            result = assess(*arguments, replace(criteria, cut=cut))
         result.metrics.drop_samples(criteria.left_out(name))
-        results[name] = result
+        return result
+
+    with progress.bar("Assessing"):
+        for number, name in enumerate(criteria.signals):
+            own = _Without(tables, np.isin(scoring.sample_names, criteria.left_out(name)))
+            with progress.step(number, len(criteria.signals)):
+                if approved:
+                    discriminants[name] = approved.discriminant_of(name)
+                else:
+                    built = builder.build(name, own if name in names else None)
+                    discriminants[name], gains[name] = built
+                if name in names:
+                    results[name] = judge(name, own)
 
     first = results[names[0]]
     metrics = first.metrics
-    metrics.robustness = robustness
+    metrics.robustness = approved.metrics.robustness if approved else robustness_of(gains, names)
     common = set.intersection(*(set(own.metrics.warnings) for own in results.values()))
     metrics.warnings += [
         f"The signal {name!r} has no events in the signal region, so it has no "
@@ -97,11 +131,22 @@ def assess_hypotheses(
             "The fit uses the out-of-fold scores of the training events. The validation events "
             "serve the single cut only."
         )
+    discriminant = discriminants[names[0]]
+    events = judged.scored(judged.scores(discriminant))
     if len(criteria.signals) > 1:
-        _list_every_sample(first, [own.metrics for own in results.values()], scoring, judged)
-        every = agreements(scoring, tables, first.discriminant)
-        first = replace(first, assessment=replace(first.assessment, agreements=every))
-    fitted = _fits(scoring, tables, criteria, results, runner, approved)
+        _list_every_sample(first, [own.metrics for own in results.values()], events)
+    if groups := scoring.true_classes:
+        outputs = judged.outputs[:, scoring.layout.class_columns(names[0])]
+        rows = ~np.isin(scoring.sample_names, criteria.left_out(names[0]) if scoring.scan else [])
+        rows = rows[judged.samples]  # a scan's other signals have outputs of their own
+        metrics.confusion = confusion(
+            events[rows], outputs[rows], scoring.sample_names, groups, scoring.classes
+        )
+    shown = agreements(scoring, tables, discriminant, runners.filling)
+    first = replace(first, assessment=replace(first.assessment, agreements=shown))
+    fitted = _fits(
+        scoring, tables, criteria, {n: discriminants[n] for n in names}, runners, approved
+    )
     for name, result in results.items():
         warnings = [w for w in result.metrics.warnings if name != names[0] and w not in common]
         warnings += sculpting_warnings(result.metrics.sculpting, criteria.decorrelated)
@@ -123,72 +168,42 @@ def assess_hypotheses(
             inspection.interpolation,
         )
         metrics.warnings += scan_warnings(metrics.scan)
-    return replace(first, fits={name: fit.result for name, fit in fitted.items()})
+    fits = {name: fit.result for name, fit in fitted.items()}
+    return replace(first, discriminants=discriminants, fits=fits)
 
 
 def _fits(
     scoring: Scoring,
     tables: Tables,
     criteria: Criteria,
-    results: Mapping[str, Result],
-    runner: Runner,
+    discriminants: Mapping[str, Chain],
+    runners: Runners,
     approved: Result | None,
 ) -> dict[str, "Fitted"]:
-    """Return the fit of each hypothesis that has a result, or none if the analysis has no fit."""
+    """Return the fit of each of these hypotheses, or none if the analysis has no fit."""
     if criteria.fit is None:
         return {}
     # Only a run with a fit pays for importing Numba.
     from sigsift.assessment.fit import fit_hypothesis
     from sigsift.inference.ensembles import Toys
 
-    toys, fitted = Toys(criteria.fit.fit.toys, criteria.seed, runner), {}
-    neighbours = neighbours_of({name: criteria.scan[name] for name in results if criteria.scan})
+    toys, fitted = Toys(criteria.fit.fit.toys, criteria.seed, runners.fitting), {}
+    neighbours = neighbours_of(
+        {name: criteria.scan[name] for name in discriminants if criteria.scan}
+    )
     with progress.bar("Fitting"):
-        for number, (name, result) in enumerate(results.items()):
-            channels = Channels(criteria.fit, name, scoring, tables, result.discriminant)
+        for number, (name, chain) in enumerate(discriminants.items()):
+            channels = Channels(criteria.fit, name, scoring, tables, chain, runners.filling)
             earlier = approved.fits.get(name) if approved else None
-            with progress.portion(number / len(results), (number + 1) / len(results)):
+            with progress.step(number, len(discriminants)):
                 fitted[name] = fit_hypothesis(channels, toys, earlier, neighbours.get(name, ()))
     return fitted
 
 
-def _discriminant(
-    scoring: Scoring, tables: Tables, criteria: Criteria
-) -> tuple[Discriminant, dict[str, Any]]:
-    """The score to use, and what `robust_to` gained."""
-    plain, model = scoring.discriminant, criteria.fit
-    if criteria.decorrelated:
-        return decorrelated(plain, tables[NOMINAL]), {}
-    if not (criteria.robust_to and model):
-        return plain, {}
-    from sigsift.assessment.fit import strength_errors
-
-    robust = efficient(scoring, tables, model)
-    (error, held_out), (plain_error, plain_held_out) = (
-        strength_errors(Channels(model, ONE_SIGNAL, scoring, tables, own))
-        for own in (robust, plain)
-    )
-    is_used = bool(held_out and held_out < (1 - _LEAST_GAIN) * (plain_held_out or np.inf))
-    return robust if is_used else plain, {
-        "systematics": list(criteria.robust_to),
-        "used": is_used,
-        "mu_error": error,
-        "mu_error_held_out": held_out,
-        "plain_mu_error": plain_error,
-        "plain_mu_error_held_out": plain_held_out,
-    }
-
-
-def _list_every_sample(
-    result: Result, others: list[Metrics], scoring: Scoring, table: ScoreTable
-) -> None:
+def _list_every_sample(result: Result, others: list[Metrics], events: Scored) -> None:
     """The other hypotheses' signals have yields at this cut too, but it isn't meant for them."""
-    metrics = result.metrics
+    metrics, assessment = result.metrics, result.assessment
     for name, sides in metrics.shape_factors.items():
         for side in sides:
             sides[side] = dict(ChainMap(*(own.shape_factors[name][side] for own in others[::-1])))
-    events, cut = table.scored(table.scores(result.discriminant)), result.assessment.cut
-    metrics.samples = sample_table(events, scoring.sample_names, cut)
-    if groups := scoring.true_classes:
-        names, classes = scoring.sample_names, scoring.classes
-        metrics.confusion = confusion(events, table.outputs, names, groups, classes)
+    metrics.samples = sample_table(events, assessment.sample_names, assessment.cut)

@@ -72,6 +72,14 @@ class Metrics:
             for side, factors in sides.items():
                 sides[side] = {name: own for name, own in factors.items() if name not in names}
 
+    def note_changes_since_blind(self, changes: list[str]) -> None:
+        """Record how the model differs from the last one before unblinding, and warn first of that."""
+        self.changed_since_blind = changes
+        more = f"; and {len(changes) - 6} more" if len(changes) > 6 else ""
+        if changes:
+            said = f"This wasn't assessed blind before unblinding: {'; '.join(changes[:6])}{more}."
+            self.warnings.insert(0, said)
+
     def as_dict(self) -> dict[str, Any]:
         """Plain values, with None for what is undefined."""
         return without_nan(asdict(self))

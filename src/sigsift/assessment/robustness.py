@@ -7,32 +7,40 @@ slopes, it has the least (Σ (w + w²) u² + Σₖ (Δₖu)²) / (Σ_signal w u)
 variation's out-of-fold events move that sum. So a slope that they don't confirm gets no weight.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.histograms.modelling import Modelling
-from sigsift.scoring.discriminants import Efficient
-from sigsift.scoring.tables import NOMINAL, Reading, ScoreTable, Scoring
+from sigsift.scoring.discriminants import Chain, SignalShare
+from sigsift.scoring.efficient import TWO_ROLES, Efficient
+from sigsift.scoring.tables import NOMINAL, ScoreTable, Scoring, Tables
 from sigsift.stats.sculpting import weighted_quantiles
 from sigsift.stats.weights import renormalise
 
 _KNOTS = 200
 
 
-def efficient(
-    scoring: Scoring, tables: Mapping[Reading, ScoreTable], model: Modelling
-) -> Efficient:
-    """From the out-of-fold outputs in the signal region."""
+def efficient(picking: Chain, scoring: Scoring, tables: Tables, model: Modelling) -> Chain:
+    """Return the `picking` of one hypothesis's outputs, followed by its efficient score.
+
+    That is found from the out-of-fold outputs in the signal region, without the other signals.
+    """
     table = tables[NOMINAL]
     weights, labels = table.weights, table.labels
     odds = float(weights[labels].sum() / weights[~labels].sum())
-    blank = Efficient(odds, np.array(scoring.slopes_of_signal, bool), np.zeros(0), np.zeros(0))
-    terms = blank.terms(table.outputs)
+    roles = scoring.discriminant if isinstance(scoring.discriminant, SignalShare) else TWO_ROLES
+    of_signal = np.array(scoring.slopes_of_signal, bool)
+    blank = Efficient(roles, odds, of_signal, coefficients=np.zeros(0), knots=np.zeros(0))
+
+    def terms_of(table: ScoreTable) -> np.ndarray:
+        return blank.terms(picking(table.outputs))
+
+    terms = terms_of(table)
     sums = _by_sample(table, terms, len(scoring.sample_names))
-    shifts = np.array(list(_shifts(scoring, tables, blank, sums, model))).reshape(
+    shifts = np.array(list(_shifts(scoring, tables, terms_of, sums, model))).reshape(
         -1, terms.shape[1]
     )
     covariance = (terms.T * (weights + weights**2)) @ terms + shifts.T @ shifts
@@ -46,7 +54,7 @@ def efficient(
     even = renormalise(np.abs(weights), labels, np.ones(2))
     knots = np.unique(weighted_quantiles(values, even, np.linspace(0, 1, _KNOTS)))
     knots = knots if len(knots) > 1 else knots + np.array([-1.0, 1.0])
-    return replace(blank, coefficients=coefficients, knots=knots)
+    return picking.then(replace(blank, coefficients=coefficients, knots=knots))
 
 
 def _by_sample(table: ScoreTable, terms: np.ndarray, samples: int) -> np.ndarray:
@@ -58,8 +66,8 @@ def _by_sample(table: ScoreTable, terms: np.ndarray, samples: int) -> np.ndarray
 
 def _shifts(
     scoring: Scoring,
-    tables: Mapping[Reading, ScoreTable],
-    score: Efficient,
+    tables: Tables,
+    terms_of: Callable[[ScoreTable], np.ndarray],
     nominal: np.ndarray,
     model: Modelling,
 ) -> Iterator[np.ndarray]:
@@ -68,7 +76,7 @@ def _shifts(
     for reading in scoring.readings:
         if reading.variation and reading.region == SIGNAL_REGION:
             table, (name, side) = tables[reading], reading.variation
-            sums = _by_sample(table, score.terms(table.outputs), len(names))
+            sums = _by_sample(table, terms_of(table), len(names))
             factors = reading.factors(names, nominal[:, :2].sum(1), sums[:, :2].sum(1))
             change = np.nansum(factors[:, None] * sums - nominal, 0)
             moves.setdefault(name, []).append(change if side == "up" else -change)

@@ -4,9 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from sigsift.analysis.hypotheses import Hypothesis, Point, described
+from sigsift.analysis.hypotheses import Hypothesis, Point, described, is_within
 from sigsift.assessment.exclusion import ScanPoint, excluded_ranges
 
 if TYPE_CHECKING:
@@ -64,15 +62,6 @@ def neighbours_of(hypotheses: Mapping[str, Hypothesis]) -> dict[str, list[str]]:
             found.setdefault(lower, []).append(upper)
             found.setdefault(upper, []).append(lower)
     return found
-
-
-def is_within(point: Point, trained: Sequence[Point]) -> bool:
-    """Whether it lies in the convex hull of the trained points."""
-    from scipy.optimize import nnls
-
-    scales = np.abs(trained).max(0) + 1e-300
-    corners = np.column_stack([trained / scales, np.ones(len(trained))]).T
-    return bool(nnls(corners, np.append(point / scales, 1))[1] < 1e-6)
 
 
 def lines_of(rows: Mapping[str, Figures]) -> list[tuple[dict[str, float], dict[str, float]]]:

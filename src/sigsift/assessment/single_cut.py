@@ -1,29 +1,28 @@
 """The assess stage: from tables to a cut, templates and metrics. It opens no input and no model."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from sigsift.analysis.hypotheses import ONE_SIGNAL, Hypothesis
 from sigsift.analysis.schema import SIGNAL_REGION
-from sigsift.assessment.agreement import Agreement, agreements
+from sigsift.assessment.agreement import Agreement
 from sigsift.assessment.fit_result import FitResult
 from sigsift.assessment.inspection import Inspection
 from sigsift.assessment.metrics import FigureOfMerit, Metrics, measure
 from sigsift.assessment.templates import Template, TemplateFiller, fine_edges, systematics_table
 from sigsift.histograms.modelling import Modelling
-from sigsift.scoring.classes import confusion
-from sigsift.scoring.discriminants import AtPoint, Discriminant, SignalProbability, SignalShare
+from sigsift.reading.dataset import VALIDATION
+from sigsift.scoring.discriminants import Chain, Discriminant
 from sigsift.scoring.tables import (
     COLLISIONS,
     NOMINAL,
     SIDEBAND,
     SIMULATION,
-    VALIDATION,
     Reading,
     ScoreTable,
     Scoring,
+    Tables,
 )
 from sigsift.stats import cuts
 from sigsift.stats.growth import growth
@@ -34,8 +33,7 @@ from sigsift.stats.sculpting import sculpting as measure_sculpting
 from sigsift.stats.splits import stratified_folds
 from sigsift.stats.weights import weight_bands
 from sigsift.storage.objects import State, storable
-
-Tables = Mapping[Reading, ScoreTable]
+from sigsift.tasks.runners import Runner
 
 _VALIDATION_FOLDS = 5
 _USELESS_AUC = 0.6
@@ -76,10 +74,6 @@ class Criteria:
             own for name, samples in self.signals.items() if name != hypothesis for own in samples
         ]
 
-    def discriminant_of(self, hypothesis: str, first: Discriminant) -> Discriminant:
-        """Only in a scan does each have its own."""
-        return AtPoint(list(self.scan).index(hypothesis)) if self.scan else first
-
 
 @storable("Sculpting")
 @dataclass(frozen=True)
@@ -116,10 +110,14 @@ class Assessment:
 class Result:
     """All that the stage decides."""
 
-    discriminant: Discriminant
+    discriminants: dict[str, Chain]  # by hypothesis
     assessment: Assessment
     metrics: Metrics
     fits: dict[str, FitResult] = field(default_factory=dict)  # by hypothesis
+
+    def discriminant_of(self, hypothesis: str) -> Chain:
+        """Return a hypothesis's. Signals that a later fit tells apart share the only one."""
+        return self.discriminants.get(hypothesis) or next(iter(self.discriminants.values()))
 
 
 @dataclass(frozen=True)
@@ -135,14 +133,17 @@ def assess(
     scoring: Scoring,
     tables: Tables,
     inspection: Inspection,
+    hypothesis: str,
+    discriminant: Chain,
+    runner: Runner,
     criteria: Criteria,
     approved: Result | None = None,
 ) -> Result:
-    """Judge the validation events or else the nominal ones.
+    """Judge one hypothesis on the validation events, or else on the nominal ones.
 
-    An `approved` result keeps its discriminant, cut and bins.
+    The `runner` fills the variations. An `approved` result keeps its cut. The result lacks the
+    confusion and the agreements, which are of all hypotheses' samples.
     """
-    discriminant = approved.discriminant if approved else scoring.discriminant
     nominal = tables[NOMINAL]
     table = tables.get(Reading(VALIDATION), nominal)
     events, folds = table.scored(table.scores(discriminant)), nominal.folds[0]
@@ -159,6 +160,7 @@ def assess(
     metrics.sets = _kaggle_sets(scoring, tables, discriminant, criteria.merit, metrics.cut)
 
     filler = _filled(scoring, tables, discriminant, events, fine_edges(events, choice.cut))
+    filler.fill_variations(scoring, tables, discriminant, runner)
     regions = filler.templates()
     metrics.shape_factors = filler.shape_factors()
     metrics.warnings += filler.warnings()
@@ -174,13 +176,19 @@ def assess(
         for text in criteria.sculpted
     }
     # The training events' scores are known on the plain scale only.
-    plain_cut = choice.cut if isinstance(discriminant, SignalProbability | SignalShare) else None
+    plain_cut = choice.cut if discriminant.is_plain else None
     assessment = Assessment(
-        events, table.ids, scoring.sample_names, choice.cut, selected, regions,
-        [_efficiencies(inspection, label, plain_cut) for label in (False, True)], sculpting,
-        agreements(scoring, tables, discriminant),
-    )  # fmt: skip
-    return Result(discriminant, assessment, metrics)
+        events=events,
+        ids=table.ids,
+        sample_names=scoring.sample_names,
+        cut=choice.cut,
+        selected=selected,
+        regions=regions,
+        efficiencies=[_efficiencies(inspection, label, plain_cut) for label in (False, True)],
+        sculpting=sculpting,
+        agreements={},
+    )
+    return Result({hypothesis: discriminant}, assessment, metrics)
 
 
 def _choose(events: Scored, folds: np.ndarray, criteria: Criteria) -> _Choice:
@@ -225,9 +233,6 @@ def _metrics(
     metrics.warnings[:0] = filter(None, [*scoring.warnings, choice.warning])
     if metrics.auc < _USELESS_AUC:
         metrics.warnings.append(_USELESS)
-    if groups := scoring.true_classes:
-        names, classes = scoring.sample_names, scoring.classes
-        metrics.confusion = confusion(events, table.outputs, names, groups, classes)
 
     if len(table.by_members) == 1:
         metrics.bag_growth = [
@@ -269,14 +274,14 @@ def _kaggle_sets(
 def _filled(
     scoring: Scoring, tables: Tables, discriminant: Discriminant, judged: Scored, edges: np.ndarray
 ) -> TemplateFiller:
-    """Return the score's histograms in each whole region."""
+    """Return the score's unvaried histograms in each whole region."""
     filler = TemplateFiller(edges, scoring.sample_names, scoring.is_signal)
     # Variations are of the training files, so they can't stand beside validation events.
     is_varied = any(reading.variation for reading in scoring.readings)
     for reading in scoring.readings:
         if reading == NOMINAL and not is_varied:
             filler.fill(reading, judged)
-        elif reading.events in (SIMULATION, COLLISIONS):
+        elif reading.events in (SIMULATION, COLLISIONS) and not reading.variation:
             table = tables[reading]
             filler.fill(reading, table.scored(table.scores(discriminant)))
     return filler

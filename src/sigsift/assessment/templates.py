@@ -7,11 +7,14 @@ from itertools import compress
 import numpy as np
 
 from sigsift.analysis.schema import SIGNAL_REGION
-from sigsift.scoring.tables import COLLISIONS, Reading
+from sigsift.histograms.score_sums import ScoreBins, varied_sums
+from sigsift.scoring.discriminants import Discriminant
+from sigsift.scoring.tables import COLLISIONS, Reading, Scoring, Tables
 from sigsift.stats.histograms import PLOT_EDGES, histograms
 from sigsift.stats.scored import Scored
 from sigsift.stats.significance import Significance
 from sigsift.storage.objects import State, storable
+from sigsift.tasks.runners import Runner
 
 
 def _without_covariances(state: State) -> State:
@@ -40,7 +43,7 @@ def fine_edges(events: Scored, cut: float | None) -> np.ndarray:
 
 
 class TemplateFiller:
-    """Takes one reading at a time, so that a run's tables are never all in memory."""
+    """Collects the score's histograms of each region, nominal and varied."""
 
     def __init__(self, edges: np.ndarray, names: Sequence[str], is_signal: np.ndarray) -> None:
         self._edges, self._names, self._is_signal = edges, names, is_signal
@@ -48,15 +51,23 @@ class TemplateFiller:
         self._variances: dict[str, np.ndarray] = {}
 
     def fill(self, reading: Reading, events: Scored) -> None:
-        """Histogram the events of one reading, each counted once."""
+        """Histogram the unvaried events of one reading, each counted once."""
         events = events.counted_once()
         is_data = reading.events == COLLISIONS
         samples = np.zeros_like(events.samples) if is_data else events.samples
         self._sums[reading], variances = histograms(
             events.scores, events.weights, samples, len(self._names), self._edges
         )
-        if not (is_data or reading.variation):
+        if not is_data:
             self._variances[reading.region] = variances
+
+    def fill_variations(
+        self, scoring: Scoring, tables: Tables, discriminant: Discriminant, runner: Runner
+    ) -> None:
+        """Histogram every variation in the regions that have been filled."""
+        bins = dict.fromkeys(self._variances, ScoreBins(discriminant, self._edges, best_only=True))
+        filled = varied_sums(scoring, tables, bins, runner)
+        self._sums |= {reading: sums.scores for reading, sums in filled.items()}
 
     def templates(self) -> dict[str, Template]:
         """By region, in the order of their filling."""

@@ -42,12 +42,16 @@ def predict(
             help="Score a scan at this value; once for each parameter.",
         ),
     ] = None,
+    hypothesis: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The signal to score; by default the first."),
+    ] = None,
     jobs: Jobs = -1,
     scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Score events: one row for each input row, in order."""
-    from sigsift.workflow.output_names import as_glob
+    from sigsift.scoring.output_paths import as_glob
     from sigsift.workflow.run import Run
 
     pairs = at and ",".join(at).split(",")
@@ -60,6 +64,7 @@ def predict(
         variations=variations,
         kaggle=kaggle,
         at=values or None,
+        hypothesis=hypothesis,
         jobs=jobs,
         scheduler=scheduler,
     )

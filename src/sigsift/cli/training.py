@@ -96,6 +96,7 @@ def check(
     select: given.Select = None,
     yields: given.Yields = None,
     validation: given.Validation = None,
+    jobs: given.Jobs = -1,
     as_json: Json = False,
 ) -> None:
     """Show yields by sample and region, the cut flow and every warning. It trains nothing."""

@@ -33,6 +33,7 @@ class Deployed:
     id_columns: int  # that the export takes
     missing: float | None
     classes: int  # whose outputs stand beside the score
+    point: tuple[float, ...] = ()  # the values of a scan's parameters, if they are no inputs
 
     @property
     def width(self) -> int:
@@ -50,11 +51,16 @@ class Deployed:
         if self.missing is not None:
             x = np.where(x == np.float32(self.missing), np.nan, x)
         finite: Array = np.where(np.isinf(x), np.nan, x)  # as in `predict`
+        variable = None
         if self.has_variable:
-            return Inputs(x[:, :-1], finite[:, -1], finite[:, :-1])
+            x, variable, finite = x[:, :-1], finite[:, -1], finite[:, :-1]
         if self.parameters:
             finite = np.concatenate([finite, events[:, -self.parameters :]], axis=1)
-        return Inputs(x, None, finite)
+        if self.point:  # a graph gives a constant its rows by choosing it in every case
+            point = np.array(self.point, np.float32)
+            in_each_row = np.where(np.isnan(finite[:, [0] * len(point)]), point, point)
+            finite = np.concatenate([finite, in_each_row], axis=1)
+        return Inputs(x, variable, finite)
 
     def outputs(self, member: int, inputs: Inputs) -> Array:
         """Of one member, rounded as a run stores them."""

@@ -5,9 +5,6 @@ from functools import singledispatch
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from sigsift.ensembles.auto import AutoClassifier
-from sigsift.ensembles.parametrised import Parametrised
-from sigsift.ensembles.varied import WithSlopes
 from sigsift.errors import InputError
 from sigsift.estimator import Derivation
 from sigsift.export.forests import tree_sums
@@ -17,6 +14,9 @@ from sigsift.federation import experts
 from sigsift.federation.estimators import FederationClassifier
 from sigsift.federation.resampling import ResampledClassifier
 from sigsift.kinematics import Array, or_zero
+from sigsift.learning.auto import AutoClassifier
+from sigsift.learning.parametrised import Parametrised
+from sigsift.learning.slopes import WithSlopes, parametrised_in
 from sigsift.networks.estimators import NetworkClassifier
 from sigsift.networks.pairs import PairNetworkClassifier
 from sigsift.trees import TreesClassifier
@@ -102,7 +102,9 @@ def _parametrised(scan: Parametrised, x: Array) -> Array:
 
 @traced.register
 def _with_slopes(joint: WithSlopes, x: Array) -> Array:
-    shares = [traced(own, x)[:, 1:] for own in joint.slopes]
+    """In a scan the last columns are the parameters, which the slopes don't take."""
+    features = x[:, : scan.n_features_in_] if (scan := parametrised_in(joint)) else x
+    shares = [traced(slope, features)[:, 1:] for slope in joint.slopes]
     return np.concatenate([traced(joint.estimator, x), *shares], axis=1)
 
 

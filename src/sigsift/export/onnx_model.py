@@ -31,9 +31,9 @@ def build(model: Deployed, metadata: Mapping[str, str]) -> bytes:
             for number, own in enumerate(outputs)
         ]
     mean = (summed(outputs) / model.averaged).astype(np.float32)
-    results = {"score": model.discriminant(mean, inputs.variable)} | (
-        {"outputs": mean} if model.classes else {}
-    )
+    results = {"score": model.discriminant(mean, inputs.variable)}
+    if model.classes:
+        results["outputs"] = mean[:, : model.classes]  # without any slopes
     written = helper.make_model(
         graph_of(results),
         opset_imports=[helper.make_opsetid(*item) for item in _OPSETS.items()],

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -14,7 +15,16 @@ class Scope:
     columns: Mapping[str, Any]
     size: int
     start: int = 0
-    known: dict[object, Any] = field(default_factory=dict)
+    known: dict["Formula", Any] = field(default_factory=dict)
+
+    def replacing(self, columns: Mapping[str, Any]) -> Self:
+        """Return a scope with other values in these columns, which knows what is independent of them."""
+        known = {
+            formula: value
+            for formula, value in self.known.items()
+            if formula.columns.isdisjoint(columns)
+        }
+        return replace(self, columns={**self.columns, **columns}, known=known)
 
 
 class Use(NamedTuple):
@@ -36,6 +46,11 @@ class Formula:
     run: Callable[[Scope], Any]
     uses: frozenset[Use] = frozenset()
     owner: object = None  # the particles that it is a field of
+
+    @cached_property
+    def columns(self) -> frozenset[str]:
+        """The names of all columns that its value depends on."""
+        return frozenset(use.name for use in self.uses if use.kind in ("number", "text"))
 
     def using(self, *uses: Use) -> Self:
         """With further dependencies."""

@@ -9,9 +9,11 @@ from sigsift.analysis.physics import PhysicsObject
 from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError, listed
 from sigsift.kinematics import HIGGSML_FEATURES, HIGGSML_OBJECTS, HIGGSML_UNDEFINED
+from sigsift.stats.weights import scale_factors
 
 SIGNAL_YIELD, BACKGROUND_YIELD = 691.9886077, 410_999.8473
 SET_COLUMN = "KaggleSet"
+MASS = "DER_mass_MMC"  # whose sculpting a report shows, unless another is asked for
 SETS = {"training": "t", "public": "b", "private": "v", "test": "bv", "all": "tbvu"}
 
 # Toy events carry ids from this range, so that they stay marked in any copy of their file.
@@ -21,6 +23,32 @@ TOY_IDS = range(7_700_000_000_000, 7_800_000_000_000)
 def is_higgsml(table: NamedColumns) -> bool:
     """Whether the table has all 30 features."""
     return all(map(table.find, HIGGSML_FEATURES))
+
+
+def class_factors(totals: np.ndarray) -> np.ndarray:
+    """Return what takes these sums of the background's and the signal's weights to the challenge's."""
+    return scale_factors(totals, np.arange(2), np.array([BACKGROUND_YIELD, SIGNAL_YIELD]))
+
+
+def weight_for(weight: str | None, table: NamedColumns, kaggle_set: str | None) -> str | None:
+    """Return the column that stands for a run's `weight` in another of the challenge's files.
+
+    The layouts differ in their weight columns, and `KaggleWeight` is normalised by set.
+    """
+    if weight not in ("Weight", "KaggleWeight"):
+        return weight
+    if kaggle_set in ("training", "public", "private") and table.find("KaggleWeight"):
+        return "KaggleWeight"
+    return weight_column(table) or weight
+
+
+def sets_beside_training(tables: Sequence[NamedColumns]) -> list[str] | None:
+    """Return the sets to report on, if the tables hold the training set and more. Else None."""
+    letters = [sets_in(table) for table in tables]
+    present = set[str]().union(*letters)
+    if "t" not in present or len(present) == 1 or not all(letters):
+        return None
+    return [name for name in ("public", "private") if SETS[name] in present]
 
 
 def refuse_near_miss(table: NamedColumns) -> None:

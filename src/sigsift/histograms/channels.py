@@ -1,7 +1,7 @@
 """The events of a run's tables, sorted into the channels of one hypothesis's fit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -13,10 +13,11 @@ from sigsift.expressions.scores import evaluate
 from sigsift.histograms.histogram_set import Processes
 from sigsift.histograms.modelling import Modelling
 from sigsift.histograms.weight_noise import expected_squares, typical_weight
-from sigsift.scoring.discriminants import Discriminant
+from sigsift.scoring.discriminants import Chain
 from sigsift.scoring.tables import COLLISIONS, SIMULATION, Reading, ScoreTable, Scoring
 from sigsift.stats.candidates import is_best_candidate
 from sigsift.stats.fingerprints import mixed
+from sigsift.tasks.runners import LocalRunner, Runner
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,12 @@ class Channels:
     hypothesis: str
     scoring: Scoring
     tables: Mapping[Reading, ScoreTable]
-    discriminant: Discriminant
+    discriminant: Chain
+    runner: Runner = field(default_factory=LocalRunner)  # which fills the variations
+
+    def __getstate__(self) -> dict[str, object]:
+        """Send a task of the runner everything but that runner."""
+        return vars(self) | {"runner": LocalRunner()}
 
     @cached_property
     def processes(self) -> Processes:
@@ -174,7 +180,9 @@ class Channels:
         if region != SIGNAL_REGION or not categories:
             return {region: np.ones(len(scores), bool)}
         if categories == "class":
-            likeliest = table.outputs.argmax(1)
+            likeliest = table.outputs[:, self.scoring.layout.class_columns(self.hypothesis)].argmax(
+                1
+            )
             return {name: likeliest == number for number, name in enumerate(self.scoring.classes)}
         return {
             name: truth(evaluate(text, scores, table.fit_categories))

@@ -16,7 +16,7 @@ from sigsift.histograms.filling import fill, fill_nominal
 from sigsift.histograms.histogram_set import HistogramSet
 from sigsift.histograms.modelling import Modelling
 from sigsift.histograms.optimal_bins import FineBins, Starts
-from sigsift.scoring.discriminants import Efficient
+from sigsift.scoring.efficient import Efficient
 from sigsift.stats.cuts import MIN_EFFECTIVE_EVENTS
 
 _EVERYTHING = np.array([-np.inf, np.inf])
@@ -126,7 +126,7 @@ class EdgeChooser:
             }
             for fold in range(min(folds.min(), 0), folds.max() + 1)
         ]
-        if isinstance(self.channels.discriminant, Efficient):
+        if any(isinstance(step, Efficient) for step in self.channels.discriminant.steps):
             return fill(self.channels, binnings)
         return [fill_nominal(self.channels, binning) for binning in binnings]
 

@@ -8,29 +8,44 @@ import numpy as np
 from sigsift.histograms.bins import Binning, Bins, FoldBins
 from sigsift.histograms.channels import Channels, Rows
 from sigsift.histograms.histogram_set import ChannelHistograms, HistogramSet, Varied
-from sigsift.scoring.tables import COLLISIONS
+from sigsift.scoring.tables import COLLISIONS, Reading
 from sigsift.stats.candidates import occurrences
 from sigsift.stats.fingerprints import mixed
+from sigsift.tasks.runners import gather
 
 
 def fill(channels: Channels, binnings: Sequence[Binning]) -> list[HistogramSet]:
-    """Return the histograms in each of the binnings, from one pass over the tables."""
+    """Return the histograms in each of the binnings. Each variation is a task, for all of them."""
     results = [fill_nominal(channels, binning) for binning in binnings]
-    count = len(channels.processes.samples)
-    for reading in channels.readings:
-        if reading.variation:
-            for name, (before, after) in channels.varied_rows(reading).items():
-                copies = _copies(before, after)
-                for binning, result in zip(binnings, results, strict=True):
-                    if name in binning:
-                        varied = _varied(before, after, copies, binning[name], count)
-                        result.channels[name].variations[reading.variation] = varied
-        elif reading.events == COLLISIONS:
-            for name, rows in channels.rows(reading).items():
-                for binning, result in zip(binnings, results, strict=True):
-                    if name in binning:
-                        [data] = _Cells.of(rows, binning[name], 1).sum(np.ones(len(rows.values)))
-                        result.channels[name] = replace(result.channels[name], data=data)
+    tasks = [readings for kind, readings in channels.scoring.kinds.items() if kind.variation]
+    filled = gather(channels.runner, _fill_variation, (channels, binnings), tasks)
+    for readings, by_binning in zip(tasks, filled, strict=True):
+        assert readings[0].variation
+        for result, by_channel in zip(results, by_binning, strict=True):
+            for name, varied in by_channel.items():
+                result.channels[name].variations[readings[0].variation] = varied
+    for reading in channels.scoring.kinds.get(Reading(COLLISIONS), ()):
+        for name, rows in channels.rows(reading).items():
+            for binning, result in zip(binnings, results, strict=True):
+                if name in binning:
+                    [data] = _Cells.of(rows, binning[name], 1).sum(np.ones(len(rows.values)))
+                    result.channels[name] = replace(result.channels[name], data=data)
+    return results
+
+
+def _fill_variation(
+    shared: tuple[Channels, Sequence[Binning]], readings: Sequence[Reading]
+) -> list[dict[str, Varied]]:
+    """Return for each binning what one variation does to each channel."""
+    channels, binnings = shared
+    samples = len(channels.processes.samples)
+    results: list[dict[str, Varied]] = [{} for _ in binnings]
+    for reading in readings:
+        for name, (before, after) in channels.varied_rows(reading).items():
+            copies = _copies(before, after)
+            for binning, result in zip(binnings, results, strict=True):
+                if name in binning:
+                    result[name] = _varied(before, after, copies, binning[name], samples)
     return results
 
 

@@ -1,306 +1,384 @@
-"""One input as a stream of blocks: its features, selection, ids, labels and weights."""
+"""From a chunk of one input to its features, regions and weights, nominal and varied.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+Every value is computed once in a chunk. A variation inherits all values that don't depend on a
+column that it replaces, so it costs only what it changes.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from sigsift.analysis.columns import Kind
-from sigsift.analysis.physics import Cut
-from sigsift.analysis.samples import Variation
-from sigsift.analysis.schema import ENTRY, Analysis
+from sigsift.analysis.plan import Plan, Side, SideKey
+from sigsift.analysis.schema import ENTRY
 from sigsift.errors import InputError
-from sigsift.expressions.expression import Expression, Language
-from sigsift.expressions.formula import Scope
-from sigsift.expressions.operations import nominal_where_undefined, truth
+from sigsift.expressions.expression import Expression
+from sigsift.expressions.formula import SIZE, Formula, Scope, apply
+from sigsift.expressions.operations import nominal_where_undefined
 from sigsift.folds import keys_of, reduce_ids
 from sigsift.higgsml import layout as higgsml
+from sigsift.reading.binder import Binder, Number, any_of, as_matrix
 from sigsift.reading.source import Input
-from sigsift.stats.fingerprints import fingerprints
-from sigsift.tables.base import Chunk
+
+# The names of a block's further values.
+DECORRELATED = "decorrelated"
+FIT_VARIABLE, FIT_CONDITION, SCULPTED = "fit variable: ", "fit condition: ", "sculpted: "
 
 
 @dataclass(frozen=True)
 class Block:
-    """Consecutive rows of one input, whether or not they pass the selection."""
+    """Consecutive rows of one input, whether or not they pass a selection.
 
-    rows: np.ndarray  # positions in the table
-    features: np.ndarray
-    passed: np.ndarray
-    ids: dict[str, np.ndarray]
-    keys: np.ndarray
+    A varied block shares with the nominal one every array that the variation leaves alone.
+    """
+
+    scope: Scope
+    ids: dict[str, np.ndarray]  # by column
+    keys: np.ndarray  # what decides the fold
+    marks: np.ndarray  # fingerprints of the unvaried features; zeros in a prediction
     labels: np.ndarray | None  # as text, where a column holds them
+    is_in_set: np.ndarray  # False outside the Kaggle set that was asked for
+    is_blind: np.ndarray  # True where a simulated sample draws on blind collision data
+    feature_columns: Sequence[np.ndarray]
+    values: Mapping[str, np.ndarray]
+    is_in_sample: np.ndarray
+    regions: np.ndarray  # flags of shape (rows, regions)
     weights: np.ndarray  # before the sample's scale
-    marks: np.ndarray  # of a labelled reading: the fingerprints of the unvaried features
-    numbers: np.ndarray  # like `rows`, but counting no row that is blind or empty
-    cuts_passed: np.ndarray  # of a cut flow: how many in a row; -1 outside the sample
-    infinite: np.ndarray  # for each feature, the selected rows in which that was made undefined
-    variable: np.ndarray | None = None  # to decorrelate from
+    factors: np.ndarray | None = None  # that a variation puts on `weights`
+
+    def __len__(self) -> int:
+        return self.scope.size
+
+    @property
+    def entries(self) -> np.ndarray:
+        """Each row's position in its table."""
+        return np.arange(self.scope.start, self.scope.start + len(self))
+
+    @cached_property
+    def passed(self) -> np.ndarray:
+        """Whether each row is in any region."""
+        return in_any(self.regions)
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        """A float32 matrix of shape (rows, features), in which an infinite value is undefined."""
+        matrix = as_matrix(len(self), *self.feature_columns)
+        matrix[np.isinf(matrix)] = np.nan
+        return matrix
+
+    @property
+    def variable(self) -> np.ndarray | None:
+        """The values to decorrelate from."""
+        return self.values.get(DECORRELATED)
+
+    @property
+    def varied_weights(self) -> np.ndarray:
+        """The weights times any factors."""
+        return self.weights if self.factors is None else self.weights * self.factors
+
+
+@dataclass(frozen=True)
+class _BoundSide:
+    shifts: dict[str, Expression]  # by the column that each replaces
+    weight: Number | None
+    factor: Number | None
 
 
 class BlockReader:
-    """Checks every column and expression at once, and reads only when iterated.
+    """Binds every expression of a plan to one input at once, and so finds any fault in them.
 
-    Without `labelled`, no labels are needed, and weights only if `weighted`, which doesn't
-    check them. Without `keyed`, the id is read only if it is there.
-    A `variation` shifts columns after the keys have been taken, so that a varied event keeps its
-    fold. A control `region` takes the place of `select`, whose events it leaves out, as it does
-    those of each of the `vetoes`. Unless `checked`, a bad value in a selected event passes.
-    Without `labelled`, an infinite feature is undefined. Features `as_stored` see `missing` as a
-    selection does.
+    Parameters
+    ----------
+    item
+        The input. Only the sides of the plan that vary its sample are bound.
+    plan
+        What to compute.
+    labelled
+        False for a prediction, which needs no label and keeps a spreadsheet's empty rows.
+    weighted
+        Whether to compute weights. Without them, every row weighs 1.
+    binder
+        That of the other inputs which draw on the same table.
     """
 
     def __init__(
         self,
         item: Input,
-        analysis: Analysis,
-        *,
-        labelled: bool,
-        keyed: bool,
-        variation: Variation | None = None,
-        region: str | None = None,
-        vetoes: Sequence[Cut] = (),
-        checked: bool = True,
-        cut_flow: bool = False,
-        weighted: bool = False,
-        as_stored: bool = False,
+        plan: Plan,
+        labelled: bool = True,
+        weighted: bool = True,
+        binder: Binder | None = None,
     ) -> None:
-        self.item, self._table, self._missing = item, item.table, analysis.missing
-        self._labelled, self._keyed, self._checked = labelled, keyed, checked
+        self.item, self.plan, self.labelled = item, plan, labelled
+        analysis, table = plan.analysis, item.table
         sample = analysis.samples[item.sample] if item.sample else None
-        self._wanted: dict[str, Kind] = {}
-        self._analysis, self.language = analysis, Language(item.table, analysis)
-        self._features = [self._bind(text, undefined=not as_stored) for text in analysis.features]
-        self._as_stored = as_stored
-        text = analysis.decorrelate
-        self._variable = self._bind(text, undefined=True) if text else None
-        self._select = self._bind_all(region or analysis.select)
-        self._own_select = self._bind_all(sample.select if sample else None)
-        left_out = [analysis.cut(analysis.select), *vetoes] if region else []
-        self._vetoes = [self._bind_cuts(cut) for cut in left_out]
-        self.conditions = [c for cut in self._select if cut_flow for c in cut.conditions()]
-        self._blind = [self._bind_cuts(*cuts) for cuts in item.blind if labelled]
-        shifts = variation.columns if variation else {}
-        self._shifts = {
-            self._want_shifted(name): self._bind(text, undefined=True, guarded=True)
-            for name, text in shifts.items()
-        }
-        weight = (variation and variation.weight) or (sample and sample.weight) or analysis.weight
-        weighted = (labelled or weighted) and not (sample and sample.role == "data")
-        factor = variation.factor if variation else None
-        self._factor = self._bind(factor) if factor and weighted else None
-        self._weight = self._bind(weight) if weight and weighted else None
+        self.is_collisions = bool(sample and sample.role == "data")
+        self.binder = binder = binder or Binder(table, analysis)
 
-        has_ids = keyed or all(map(self._table.find, analysis.id_columns))
+        self._features = binder.features
+        self._values = self._bind_values()
+        self._check_label_is_no_input()
+        self._own_select = binder.selection(sample.select if sample else None)
+        self._select = binder.selection(analysis.select)
+        self._regions = self._bind_regions()
+        self._blind = [binder.passing(*cuts) for cuts in item.blind if labelled]
+        self.conditions: list[Expression] = []
+        if plan.cut_flow and analysis.select:
+            self.conditions = binder.language.bind(analysis.select).conditions()
+
+        self._is_weighted = weighted and not self.is_collisions
+        self._weight = self._like_weight((sample and sample.weight) or analysis.weight)
+        self.sides = {
+            side.key: self._bind_side(side)
+            for side in plan.sides
+            if side.varies(item.sample) and not self.is_collisions
+        }
+
+        has_ids = plan.keyed or all(map(table.find, analysis.id_columns))
         self._ids = {
-            name: None if name == ENTRY else self._want(name, "integer")
+            name: None if name == ENTRY else self.binder.want(table.need(name), "integer")
             for name in analysis.id
             if has_ids
         }
-        self._label = self._table.need(analysis.label or "") if labelled and not sample else None
-        if self._label in self._wanted and any(self._label in f.columns for f in self._features):
-            raise InputError(
-                f"The label {self._label!r} can't be part of a feature. Remove that feature."
-            )
-        if self._label:
-            self._wanted.setdefault(self._label, "text")
-        self._set = (
-            self._want(higgsml.SET_COLUMN, "text") if item.kaggle_set not in (None, "all") else None
-        )
+        self._label = self._set = None
+        if labelled and not sample:
+            self._label = self.binder.want(table.need(analysis.label or ""), "text")
+        if item.kaggle_set not in (None, "all"):
+            self._set = self.binder.want(table.need(higgsml.SET_COLUMN), "text")
 
-    def _bind_all(self, *texts: str | None) -> list[Expression]:
-        return [self._bind(text) for text in texts if text]
-
-    def _bind(self, text: str, undefined: bool = False, guarded: bool = False) -> Expression:
-        return self.reading(self.language.bind(text, undefined, guarded))
-
-    def _bind_cuts(self, *cuts: Cut) -> list[Expression]:
-        bound = []
-        for text, words in cuts:
-            is_own = words == self._analysis.behind(text)
-            language = self.language if is_own else Language(self._table, words)
-            bound += [self.reading(language.bind(text))] if text else []
-        return bound
-
-    def reading(self, expression: Expression) -> Expression:
-        """The expression, whose columns this reader then reads too."""
-        for name, kind in sorted(expression.columns.items()):
-            if kind == "number" or name not in self._wanted:
-                self._wanted[name] = kind
-        return expression
-
-    def _want_shifted(self, name: str) -> str:
-        if name.partition(".")[0] in self._analysis.names and not self._table.find(name):
-            raise InputError(
-                f"A variation replaces columns of the files, but {name!r} is defined by the "
-                "analysis. Shift the columns that it is made of, and it follows."
-            )
-        return self._want(name, "number")
-
-    def _want(self, name: str, kind: Kind) -> str:
-        self._wanted[column := self._table.need(name)] = kind
-        return column
+    @property
+    def has_ids(self) -> bool:
+        """Whether the blocks have the analysis's id."""
+        return bool(self._ids)
 
     def __iter__(self) -> Iterator[Block]:
-        return self.blocks()
+        """Read the input, and yield its nominal blocks."""
+        return (block for [block] in blocks_of([self]))
 
-    def blocks(self, into: np.ndarray | None = None) -> Iterator[Block]:
-        """With `into`, of shape (the table's rows, features), their features are views of it."""
-        counted = 0
-        for scope in self._scopes():
-            out = None if into is None else into[counted : counted + scope.size]
-            blind = _passing_any(self._blind, scope)
-            yield self._block(scope, blind, counted + np.cumsum(~blind) - 1, out)
-            counted += int(np.sum(~blind))
-        if not counted and (self._labelled or self._table.tree):
-            yield self._empty_block()
-
-    def _scopes(self) -> Iterator[Scope]:
-        # A prediction keeps every row, so that it lines up with its input.
-        read = self._table.filled_chunks if self._labelled else self._table.chunks
-        return map(_scope, read(self._wanted or self._table.any_column()))
-
-    def selections(self) -> Iterator[tuple[Scope, np.ndarray, np.ndarray, np.ndarray]]:
-        """Each chunk, with its rows that may be seen, those of the sample, and the selected ones."""
-        for scope in self._scopes():
-            seen = self._kept(scope) & ~_passing_any(self._blind, scope)
-            own = seen & _passing(self._own_select, scope)
-            yield scope, seen, own, own & _passing(self._select, scope)
-
-    def beside(self, others: Sequence["BlockReader"]) -> Iterator[Iterator[Block]]:
-        """For each chunk, this reader's block and then the others', from one pass over the table.
-
-        All must be unlabelled readers of the same rows. A block is made when it is asked for.
-        """
-        readers = [self, *others]
-        pairs = [pair for reader in readers for pair in reader._wanted.items()]
-        wanted = dict(sorted(pairs, key=lambda pair: pair[1] != "text"))  # a number can be both
-
-        def blocks_of(chunk: Chunk) -> Iterator[Block]:
-            blind, numbers = np.zeros(chunk.size, bool), chunk.start + np.arange(chunk.size)
-            return (reader._block(_scope(chunk), blind, numbers, None) for reader in readers)
-
-        yield from map(blocks_of, self._table.chunks(wanted or self._table.any_column()))
-        if self._table.tree and not self._table.rows:
-            yield (reader._empty_block() for reader in readers)
-
-    def _empty_block(self) -> Block:
-        """A skim can leave a tree empty, and it still needs its friend and its table."""
-        none, features = np.zeros(0, np.int64), np.zeros((0, len(self._features)), np.float32)
+    def block(self, scope: Scope | None) -> Block:
+        """Return the nominal block of a chunk. None stands for a table that gave no chunk."""
+        if scope is None:
+            return self._empty_block()
+        entries = np.arange(scope.start, scope.start + scope.size)
+        ids = {name: scope.columns[own] if own else entries for name, own in self._ids.items()}
+        columns = [feature.formula.run(scope) for feature in self._features]
+        is_in_set, is_blind = self._is_in_set(scope), self._is_blind(scope)
         return Block(
-            none, features, none > 0, dict.fromkeys(self._ids, none), none, none.astype(str),
-            none * 1.0, none.astype(np.uint64), none, none, np.zeros(len(self._features), int),
-            none.astype(np.float32) if self._variable else None,
-        )  # fmt: skip
+            scope=scope,
+            ids=ids,
+            keys=self._keys(ids, scope),
+            marks=self.binder.marks.run(scope)
+            if self.labelled
+            else np.zeros(scope.size, np.uint64),
+            labels=self._labels(scope),
+            is_in_set=is_in_set,
+            is_blind=is_blind,
+            feature_columns=columns,
+            values={name: value.formula.run(scope) for name, value in self._values.items()},
+            is_in_sample=self._own_select.run(scope),
+            regions=_only(self._regions.run(scope), is_in_set & ~is_blind),
+            weights=self._weight.formula.run(scope) if self._weight else np.ones(scope.size),
+        )
 
-    def _kept(self, scope: Scope) -> np.ndarray:
+    def varied(self, nominal: Block, key: SideKey) -> Block:
+        """Return a block under one variation. Its rows keep their keys, and so their folds."""
+        side, scope, block = self.sides[key], nominal.scope, nominal
+        if not len(nominal):
+            return nominal
+        if side.shifts:
+            scope = scope.replacing(self._shifted(side, scope))
+            regions = nominal.regions
+            if (flags := self._regions.run(scope)) is not self._regions.run(nominal.scope):
+                regions = _only(flags, nominal.is_in_set & ~nominal.is_blind)
+            block = replace(
+                nominal,
+                scope=scope,
+                feature_columns=[feature.formula.run(scope) for feature in self._features],
+                values={name: value.formula.run(scope) for name, value in self._values.items()},
+                is_in_sample=self._own_select.run(scope),
+                regions=regions,
+            )
+        # A copy of the scope takes what only this variation needs, so that it is freed with it.
+        scope, weight = scope.replacing({}), side.weight or self._weight
+        return replace(
+            block,
+            weights=weight.formula.run(scope) if weight else nominal.weights,
+            factors=side.factor.formula.run(scope) if side.factor else None,
+        )
+
+    def check_blind(self, block: Block) -> None:
+        """Refuse a simulated sample that would take blind events from a file of collision data."""
+        if self._blind and block.is_blind.any():
+            flags = self._regions.run(block.scope)
+            if flags[block.is_blind & block.is_in_set].any():
+                raise InputError(
+                    f"{self.item.table.name} holds collision data, and the sample "
+                    f"{self.item.sample!r} would take events of the blind signal region from it. "
+                    "Narrow that sample's `files`, or give it and the data each a `select`, so "
+                    "that no event passes both."
+                )
+
+    def check_values(self, block: Block, rows: np.ndarray) -> None:
+        """Refuse an infinite feature or fit variable in the rows of this mask."""
+        numbers = [*self._features, *self._values.values()]
+        columns = [*block.feature_columns, *block.values.values()]
+        for number, values in zip(numbers, columns, strict=True):
+            is_bad = np.isinf(values) & rows
+            self._refuse(block, number.text, values, is_bad, "finite in float32, or undefined")
+
+    def check_weights(self, block: Block, rows: np.ndarray, key: SideKey | None = None) -> None:
+        """Refuse a weight that isn't finite in the rows of this mask, under a variation if given."""
+        side = self.sides[key] if key else _BoundSide({}, None, None)
+        text = " * ".join(part.text for part in (side.weight or self._weight, side.factor) if part)
+        weights = block.varied_weights
+        self._refuse(block, text, weights, ~np.isfinite(weights) & rows, "a finite weight")
+
+    def _refuse(
+        self, block: Block, text: str, values: np.ndarray, is_bad: np.ndarray, expected: str
+    ) -> None:
+        if is_bad.any():
+            row = int(is_bad.argmax())
+            raise self.item.table.bad_cell(block.scope.start + row, text, values[row], expected)
+
+    def _bind_values(self) -> dict[str, Number]:
+        plan, values = self.plan, {}
+        if text := plan.analysis.decorrelate:
+            values[DECORRELATED] = self.binder.like_feature(text, finite=True)
+        if not self.is_collisions:
+            values |= {
+                SCULPTED + t: self.binder.like_feature(t, finite=True) for t in plan.sculpted
+            }
+        if not self.is_collisions or plan.regions_with_data:
+            values |= {FIT_VARIABLE + t: self.binder.like_feature(t) for t in plan.fit_variables}
+            values |= {
+                FIT_CONDITION + t: self.binder.like_feature(t, as_stored=True)
+                for t in plan.fit_conditions
+            }
+        return values
+
+    def _check_label_is_no_input(self) -> None:
+        if self.item.sample or not self.labelled:
+            return
+        label = self.item.table.find(self.plan.analysis.label or "")
+        inputs = [*self._features, *(n for k, n in self._values.items() if k != DECORRELATED)]
+        if any(label in number.formula.columns for number in inputs):
+            raise InputError(
+                f"The label {label!r} can't be part of a feature. Remove that feature."
+            )
+
+    def _like_weight(self, text: str | None) -> Number | None:
+        return self.binder.like_weight(text) if text and self._is_weighted else None
+
+    def _bind_regions(self) -> Formula:
+        plan = self.plan
+        controls = [self.binder.selection(t) for t in plan.control_regions.values()]
+        vetoes = [self.binder.passing(cut) for cut in plan.vetoes if controls]
+
+        def flags(
+            is_in_sample: np.ndarray,
+            is_selected: np.ndarray,
+            is_vetoed: np.ndarray,
+            *others: np.ndarray,
+        ) -> np.ndarray:
+            is_left = is_in_sample & ~is_selected & ~is_vetoed
+            return np.array([is_in_sample & is_selected, *(is_left & own for own in others)]).T
+
+        is_vetoed = apply(any_of, SIZE, *vetoes)
+        return apply(flags, self._own_select, self._select, is_vetoed, *controls).once()
+
+    def _bind_side(self, side: Side) -> _BoundSide:
+        table, variation, shifts = self.item.table, side.variation, {}
+        for name, text in variation.columns.items():
+            if name.partition(".")[0] in self.plan.analysis.names and not table.find(name):
+                raise InputError(
+                    f"A variation replaces columns of the files, but {name!r} is defined by the "
+                    "analysis. Shift the columns that it is made of, and it follows."
+                )
+            column = self.binder.want(table.need(name), "number")
+            shifts[column] = self.binder.reading(
+                self.binder.language.bind(text, undefined=True, guarded=True)
+            )
+        return _BoundSide(
+            shifts, self._like_weight(variation.weight), self._like_weight(variation.factor)
+        )
+
+    def _shifted(self, side: _BoundSide, scope: Scope) -> dict[str, object]:
+        """Where a shift's result is undefined, the value stays as the file stores it."""
+        missing, own = self.plan.analysis.missing, scope.replacing({})
+        return {
+            column: nominal_where_undefined(shift.whole(own), scope.columns[column], missing)
+            for column, shift in side.shifts.items()
+        }
+
+    def _is_in_set(self, scope: Scope) -> np.ndarray:
         if not self._set:
             return np.ones(scope.size, bool)
-        sets, name = scope.columns[self._set], self.item.kaggle_set or ""
-        return higgsml.in_set(sets, name, self._table, scope.start)
+        letters, name = scope.columns[self._set], self.item.kaggle_set or ""
+        return higgsml.in_set(letters, name, self.item.table, scope.start)
 
-    def _block(
-        self, scope: Scope, blind: np.ndarray, numbers: np.ndarray, out: np.ndarray | None
-    ) -> Block:
-        columns, size, start = scope.columns, scope.size, scope.start
-        entries = np.arange(start, start + size)
-        id_columns = {name: columns[c] if c else entries for name, c in self._ids.items()}
-        features = self._evaluate(scope, out)
-        keys = self._keys(id_columns, features)
-        marks = fingerprints(features) if self._labelled else np.zeros(size, np.uint64)
-        if self._shifts:
-            shifted = {column: self._shifted(column, scope) for column in self._shifts}
-            scope = Scope({**columns, **shifted}, size, start)
-            features = self._evaluate(scope, out)
+    def _is_blind(self, scope: Scope) -> np.ndarray:
+        return any_of(scope.size, *(selection.run(scope) for selection in self._blind))
 
-        kept = self._kept(scope)
-        in_sample = kept & _passing(self._own_select, scope)
-        passed = in_sample & _passing(self._select, scope) & ~_passing_any(self._vetoes, scope)
-        if not self._shifts and (passed & blind).any():
-            raise InputError(
-                f"{self._table.name} holds collision data, and the sample {self.item.sample!r} would "
-                "take events of the blind signal region from it. Narrow that sample's `files`, or "
-                "give it and the data each a `select`, so that no event passes both."
-            )
-        passed &= ~blind
-        flow = [in_sample & ~blind, *(truth(cut(scope)) for cut in self.conditions)]
-        cuts_passed = np.logical_and.accumulate(flow).sum(0) - 1
-        weights = np.ones(size) if self._weight is None else self._weight(scope).astype(float)
-        if self._factor:
-            weights = weights * self._factor(scope)
-        infinite = np.zeros(len(self._features), int)
-        if self._labelled and self._checked:
-            self._check(start, features, weights, passed)
-        elif (places := np.isinf(features)).any():
-            features[places], infinite = np.nan, places[passed].sum(0)
+    def _keys(self, ids: Mapping[str, np.ndarray], scope: Scope) -> np.ndarray:
+        if ids:
+            return reduce_ids(list(ids.values()))
+        if self.plan.keyed:
+            return keys_of(self.binder.matrix.run(scope))
+        return np.zeros(scope.size, np.int64)
 
-        labels = None
-        if self._label:
-            labels = scope.columns[self._label]
-            if self._wanted[self._label] != "text":
-                labels = self._table.convert(labels, self._label, "text", start)
-        rows = slice(None) if kept.all() else kept
+    def _labels(self, scope: Scope) -> np.ndarray | None:
+        if not self._label:
+            return None
+        labels = scope.columns[self._label]
+        if labels.dtype.kind == "U":
+            return labels
+        return self.item.table.convert(labels, self._label, "text", scope.start)
+
+    def _empty_block(self) -> Block:
+        """A skim can leave a tree empty, and it still needs its friend."""
+        numbers, flags, floats = np.zeros(0, np.int64), np.zeros(0, bool), np.zeros(0, np.float32)
         return Block(
-            entries[rows], features[rows], passed[rows],
-            {name: values[rows] for name, values in id_columns.items()}, keys[rows],
-            None if labels is None else labels[rows], weights[rows],
-            marks[rows], numbers[rows], cuts_passed[rows], infinite,
-            self._finite(self._variable, scope)[rows] if self._variable else None,
-        )  # fmt: skip
-
-    def _evaluate(self, scope: Scope, out: np.ndarray | None) -> np.ndarray:
-        features = np.empty((len(self._features), scope.size), np.float32) if out is None else out.T
-        with np.errstate(over="ignore"):
-            for row, expression in zip(features, self._features, strict=True):
-                values = scope.columns.get(expression.column or "")
-                if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind == "f":
-                    row[:] = values  # a plain column needs no copy in float64
-                    if self._missing is not None and not self._as_stored:
-                        np.putmask(row, row == np.float32(self._missing), np.nan)
-                else:
-                    row[:] = expression(scope)
-        return features.T
-
-    def _finite(self, expression: Expression, scope: Scope) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            values = expression(scope).astype(np.float32)
-        return np.where(np.isinf(values), np.nan, values)
-
-    def _shifted(self, column: str, scope: Scope) -> Any:
-        """Where the shift's result is undefined, the value stays as the file stores it."""
-        values = self._shifts[column].whole(scope)
-        return nominal_where_undefined(values, scope.columns[column], self._missing)
-
-    def _keys(self, id_columns: dict[str, np.ndarray], features: np.ndarray) -> np.ndarray:
-        if id_columns:
-            return reduce_ids(list(id_columns.values()))
-        if not self._keyed:
-            return np.zeros(len(features), np.int64)
-        return keys_of(features)
-
-    def _check(
-        self, start: int, features: np.ndarray, weights: np.ndarray, passed: np.ndarray
-    ) -> None:
-        infinite = np.isinf(features)
-        if infinite.any() and (infinite := infinite & passed[:, None]).any():
-            row, column = np.argwhere(infinite)[0]
-            text, value = self._features[column].text, features[row, column]
-            raise self._table.bad_cell(start + row, text, value, "finite in float32, or undefined")
-        if (unusable := ~np.isfinite(weights) & passed).any():
-            row = int(unusable.argmax())
-            text = " * ".join(part.text for part in (self._weight, self._factor) if part)
-            raise self._table.bad_cell(start + row, text, weights[row], "a finite weight")
+            scope=Scope({}, 0),
+            ids=dict.fromkeys(self._ids, numbers),
+            keys=numbers,
+            marks=numbers.astype(np.uint64),
+            labels=numbers.astype(str),
+            is_in_set=flags,
+            is_blind=flags,
+            feature_columns=[floats] * len(self._features),
+            values=dict.fromkeys(self._values, floats),
+            is_in_sample=flags,
+            regions=np.zeros((0, len(self.plan.regions)), bool),
+            weights=np.zeros(0),
+        )
 
 
-def _scope(chunk: Chunk) -> Scope:
-    return Scope(chunk.columns, chunk.size, chunk.start)
+def readers_of(
+    inputs: Sequence[Input], plan: Plan, labelled: bool = True, weighted: bool = True
+) -> list[BlockReader]:
+    """Return a reader for each of the inputs that draw on one table. They share its values."""
+    binder = Binder(inputs[0].table, plan.analysis)
+    return [BlockReader(item, plan, labelled, weighted, binder) for item in inputs]
 
 
-def _passing_any(selections: list[list[Expression]], scope: Scope) -> np.ndarray:
-    masks = (_passing(cuts, scope) for cuts in selections)
-    return np.logical_or.reduce([np.zeros(scope.size, bool), *masks])
+def blocks_of(readers: Sequence[BlockReader]) -> Iterator[list[Block]]:
+    """Read a table once, and yield for each chunk the nominal block of each of its `readers_of`."""
+    first, table = readers[0], readers[0].binder.table
+    # A prediction keeps every row, so that it lines up with its input.
+    read, has_chunks = table.filled_chunks if first.labelled else table.chunks, False
+    for chunk in read(first.binder.wanted or table.any_column()):
+        scope, has_chunks = Scope(chunk.columns, chunk.size, chunk.start), True
+        yield [reader.block(scope) for reader in readers]
+    if not has_chunks and (first.labelled or table.tree):
+        yield [reader.block(None) for reader in readers]
 
 
-def _passing(cuts: list[Expression], scope: Scope) -> np.ndarray:
-    return np.logical_and.reduce([np.ones(scope.size, bool), *(truth(cut(scope)) for cut in cuts)])
+def in_any(flags: np.ndarray) -> np.ndarray:
+    """Return a mask of the rows that are in some region, given flags of shape (rows, regions)."""
+    return any_of(len(flags), *flags.T)
+
+
+def _only(flags: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return flags of shape (rows, regions) that are False outside the mask `rows`."""
+    return flags if rows.all() else flags & rows[:, None]

@@ -7,9 +7,10 @@ from dataclasses import replace
 from sigsift.analysis.limits import MAX_FEATURES
 from sigsift.analysis.schema import CLASS_NAMES, SIGNAL_REGION, Analysis
 from sigsift.errors import InputError, listed, suggest
+from sigsift.expressions.compiler import AbsentColumnError
 from sigsift.expressions.expression import Language
+from sigsift.expressions.particles import Particles
 from sigsift.higgsml import layout as higgsml
-from sigsift.reading.expression_guards import check_names
 from sigsift.reading.source import Source
 
 logger = logging.getLogger(__name__)
@@ -18,7 +19,7 @@ logger = logging.getLogger(__name__)
 def completed(source: Source) -> Source:
     """Fill in what a training's analysis leaves to its first file: above all, the features."""
     analysis, table = source.analysis, source.inputs[0].table
-    check_names(source)
+    _check_names(source)
     ignored = {table.need(name) for name in analysis.ignore}
     for text in analysis.features:
         if table.find(text) in ignored:
@@ -53,6 +54,30 @@ def completed(source: Source) -> Source:
         )
     check_plots(analysis := analysis.changed(features=features))
     return replace(source, analysis=analysis)
+
+
+def _check_names(source: Source) -> None:
+    """Refuse a name that a column has too, and a definition that no input can compute."""
+    analysis, tables = source.analysis, [item.table for item in source.inputs]
+    for table in tables:
+        stems = {column.partition(".")[0]: column for column in table.columns}
+        for name in (*analysis.define, *analysis.collections):
+            if column := table.find(name) or stems.get(name):
+                raise InputError(
+                    f"The name {name!r} clashes with the column {column!r} of {table.name}. "
+                    "Give the definition or collection another."
+                )
+    for name in (*analysis.define, *analysis.collections):
+        absent = []
+        for table in tables:
+            try:
+                if isinstance(value := Language(table, analysis).names[name], Particles):
+                    list(map(value.__getitem__, value.stated))
+                break
+            except AbsentColumnError as error:
+                absent.append(error)
+        else:
+            raise InputError(f"{name!r} can't be computed: {absent[0]}")
 
 
 def _without_variable(features: list[str], source: Source) -> list[str]:

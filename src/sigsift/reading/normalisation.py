@@ -1,7 +1,8 @@
 """A sample's scale: cross-section × luminosity / sum of generator weights."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +19,27 @@ from sigsift.tables.formats import format_of, open_table
 logger = logging.getLogger(__name__)
 
 
-def scaled_sample(name: str, sample: Sample, analysis: Analysis, tables: list[Table]) -> Sample:
-    """The sample with its cross-section folded into `scale`."""
+Counts = Mapping[Hashable, float]
+
+
+class EventSum(NamedTuple):
+    """The sum of the expression `text` over the rows of a table that pass `select`."""
+
+    addresses: tuple[tuple[str, str], ...]
+    text: str
+    select: str | None
+
+    @classmethod
+    def of(cls, table: Table, source: WeightSum, weight: str | None) -> "EventSum":
+        """Return the sum that `source` asks for, in a sample with this weight."""
+        text = weight if source.events is True else source.events
+        return cls(table.addresses, text or "1", source.select)
+
+
+def scaled_sample(
+    name: str, sample: Sample, analysis: Analysis, tables: list[Table], known: Counts
+) -> Sample:
+    """Return the sample with its cross-section folded into `scale`. `known` has `EventSum`s."""
     if sample.cross_section is None or analysis.luminosity is None or sample.sum_of_weights is None:
         return sample
     total = sample.sum_of_weights
@@ -33,7 +53,7 @@ def scaled_sample(name: str, sample: Sample, analysis: Analysis, tables: list[Ta
         language = Language(tables[0], analysis)
         for text in filter(None, (*analysis.features, analysis.select, sample.select, weight)):
             language.bind(text)  # a mistyped branch shouldn't wait for the sums
-        total = sum(_sums(total, weight, tables, analysis))
+        total = sum(_sums(total, weight, tables, analysis, known))
     if not 0 < total < np.inf:
         raise InputError(
             f"The sum of generator weights of {name!r} is {total:g}, but must be positive. Check sum_of_weights."
@@ -46,11 +66,13 @@ def scaled_sample(name: str, sample: Sample, analysis: Analysis, tables: list[Ta
 
 
 def _sums(
-    source: WeightSum, weight: str | None, tables: list[Table], words: Vocabulary
+    source: WeightSum, weight: str | None, tables: list[Table], words: Vocabulary, known: Counts
 ) -> Iterator[float]:
     if source.events is not None:
-        text = (weight if source.events is True else source.events) or "1"
-        yield from (total(table, text, words, source.select) for table in tables)
+        for table in tables:
+            wanted = EventSum.of(table, source, weight)
+            is_known = wanted in known
+            yield known[wanted] if is_known else total(table, wanted.text, words, wanted.select)
         return
     from sigsift.tables.root_files import histogram_bin
 

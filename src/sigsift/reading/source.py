@@ -1,16 +1,20 @@
 """An analysis with its open tables."""
 
+import logging
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from sigsift.analysis.physics import Cut
+from sigsift.analysis.plan import Side, sides_of
 from sigsift.analysis.samples import WeightSum
 from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError, listed
 from sigsift.higgsml import layout as higgsml
-from sigsift.reading.normalisation import scaled_sample
+from sigsift.reading.normalisation import Counts, scaled_sample
 from sigsift.tables.base import Table
 from sigsift.tables.identity import have_same_content
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,11 @@ class Input:
     sample: str | None = None
     kaggle_set: str | None = None
     blind: tuple[tuple[Cut, Cut], ...] = ()
+
+    @property
+    def layout(self) -> tuple[str | None, tuple[str, ...]]:
+        """Its sample and columns. An expression binds alike to inputs that agree in these."""
+        return self.sample, tuple(self.table.columns)
 
 
 @dataclass(frozen=True)
@@ -52,16 +61,25 @@ class Source:
             dict.fromkeys(item.sample for item in self.inputs if item.blind and item.sample)
         )
 
-    def as_varied(self) -> Self:
-        """With systematics that leave a background from data alone, unless they name it."""
-        return replace(self, analysis=self.analysis.sparing(self.from_data))
+    @property
+    def sides(self) -> list[Side]:
+        """The variations. They leave a background from data alone, unless they name it."""
+        return sides_of(self.analysis, spared=self.from_data)
 
     def changed(self, **values: Any) -> Self:
         """The same tables under a changed analysis."""
         return replace(self, analysis=self.analysis.changed(**values))
 
-    def scaled(self) -> Self:
-        """With each cross-section turned into its sample's scale, which may read the files."""
+    def scale_of(self, number: int) -> float:
+        """Return the scale of the sample that the input at this position belongs to."""
+        sample = self.inputs[number].sample
+        return 1.0 if sample is None else self.analysis.samples[sample].scale
+
+    def scaled(self, known: Counts | None = None) -> Self:
+        """Return the source with each cross-section turned into its sample's scale.
+
+        That reads the files, unless their sums of weights are `known` from a store.
+        """
         samples = {}
         for name, sample in self.analysis.samples.items():
             own = [item for item in self.inputs if item.sample == name]
@@ -71,7 +89,9 @@ class Source:
                     f"The sample {name!r} draws on collision data, so a sum over all its events "
                     "would count blind ones. Give it a `scale`."
                 )
-            samples[name] = scaled_sample(name, sample, self.analysis, [i.table for i in own])
+            samples[name] = scaled_sample(
+                name, sample, self.analysis, [i.table for i in own], known or {}
+            )
         return self.changed(samples=samples)
 
     def is_collisions(self, item: Input) -> bool:
@@ -97,6 +117,18 @@ class Source:
         return replace(
             self, inputs=[i if self.is_collisions(i) else marked(i) for i in self.inputs]
         )
+
+    def training_set(self) -> tuple[Self, list[str]]:
+        """Of several Kaggle sets, return the one to train on and the names of those to report on."""
+        if not self.is_higgsml or {item.kaggle_set for item in self.inputs} - {None, "training"}:
+            return self, []
+        others = higgsml.sets_beside_training([item.table for item in self.inputs])
+        if others is None:
+            return self, []
+        logger.info(
+            "Training on the Kaggle training set; add the suffix ':all' to use every event."
+        )
+        return self.of_set("training"), others
 
     def of_set(self, name: str) -> Self:
         """Only the events of one Kaggle set."""

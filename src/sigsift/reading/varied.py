@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from sigsift.analysis.paths import split_suffix
-from sigsift.analysis.samples import Systematic, Variation, WeightSum
+from sigsift.analysis.plan import Side, SideKey
+from sigsift.analysis.samples import Variation, WeightSum
 from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError, listed
 from sigsift.higgsml import layout as higgsml
+from sigsift.reading.normalisation import Counts
 from sigsift.reading.opening import open_inputs
 from sigsift.reading.source import Input, Source
 
@@ -18,14 +20,22 @@ from sigsift.reading.source import Input, Source
 class Varied:
     """One side of a systematic. In its `source`, other inputs stand for those of its `samples`."""
 
-    key: tuple[str, str]  # the systematic, and "up" or "down"
-    systematic: Systematic
-    variation: Variation
+    side: Side
     samples: list[str | None]  # None stands for labelled files
     source: Source
 
     def __str__(self) -> str:
-        return f"The variation {self.key[1]} of {self.key[0]!r}"
+        return str(self.side)
+
+    @property
+    def key(self) -> SideKey:
+        """The name by which tables and histograms know this variation."""
+        return self.side.key
+
+    @property
+    def variation(self) -> Variation:
+        """What the analysis states for it."""
+        return self.side.variation
 
     def inputs_in(self, source: Source) -> list[Input]:
         """Those of the varied samples."""
@@ -35,7 +45,7 @@ class Varied:
         """Whether only the tree differs, so that these are copies of the nominal events."""
         return _files(self.inputs_in(self.source)) == _files(self.inputs_in(nominal))
 
-    def _check_blind(self, nominal: Source) -> None:
+    def check_blind(self, nominal: Source) -> None:
         """Refuse another tree of collision data, in which the blind events can't be told."""
         collisions = _files(item for item in self.inputs_in(nominal) if item.blind)
         for item in self.inputs_in(self.source):
@@ -45,18 +55,17 @@ class Varied:
                     f"the blind events can't be told. Leave {item.sample!r} out of its `samples`."
                 )
 
-    def beside(self, nominal: Source, stated: Analysis | None) -> Self:
-        """Ready to be read, with each sample's scale. The `nominal` source is blinded and scaled.
+    def scaled(self, nominal: Source, stated: Analysis | None, known: Counts) -> Self:
+        """Return the variation with each sample's scale, given the scaled `nominal` source.
 
         A stored run has its cross-sections in the scales, so they come from the `stated` analysis.
         """
-        self._check_blind(nominal)
         samples = dict(nominal.analysis.samples)
         for name in filter(None, self.samples):
-            samples[name] = samples[name].changed(scale=self._scale(name, nominal, stated))
+            samples[name] = samples[name].changed(scale=self._scale(name, nominal, stated, known))
         return replace(self, source=self.source.changed(samples=samples))
 
-    def _scale(self, name: str, nominal: Source, stated: Analysis | None) -> float:
+    def _scale(self, name: str, nominal: Source, stated: Analysis | None, known: Counts) -> float:
         analysis, total = nominal.analysis, self.variation.sum_of_weights
         scale = analysis.samples[name].scale
         if total is None and self.is_of_own_files(nominal):
@@ -75,7 +84,7 @@ class Varied:
                 )
             return scale
         if total is None and not isinstance(total := sample.sum_of_weights, WeightSum):
-            if self.systematic.shape_only:
+            if self.side.shape_only:
                 return scale
             raise InputError(
                 f"{self} reads other files than {name!r}, whose sum_of_weights is a number. Give "
@@ -88,7 +97,7 @@ class Varied:
         other = sample.changed(sum_of_weights=total, weight=self.variation.weight or weight)
         inputs = [item for item in nominal.inputs if item.sample == name]
         inputs += [replace(i, sample=title) for i in self.source.inputs if i.sample == name]
-        both = Source(analysis.changed(samples={name: sample, title: other}), inputs).scaled()
+        both = Source(analysis.changed(samples={name: sample, title: other}), inputs).scaled(known)
         return both.analysis.samples[title].scale * (scale / both.analysis.samples[name].scale)
 
 
@@ -96,12 +105,10 @@ def open_varied(source: Source) -> Iterator[Varied]:
     """Each variation that has inputs of its own, with the source's collision data blind in them."""
     analysis = source.analysis
     simulated = [name for name in analysis.samples if name not in analysis.data_samples]
-    for name, systematic in analysis.systematics.items():
-        named = [n for n in simulated if n in (systematic.samples or simulated)]
-        for side, variation in systematic.sides.items():
-            if variation.has_inputs:
-                varied = Varied((name, side), systematic, variation, [*named] or [None], source)
-                yield replace(varied, source=_with_inputs(varied, source))
+    for side in source.sides:
+        if side.variation.has_inputs:
+            varied = Varied(side, [*filter(side.varies, simulated)] or [None], source)
+            yield replace(varied, source=_with_inputs(varied, source))
 
 
 def _with_inputs(varied: Varied, source: Source) -> Source:
@@ -117,11 +124,7 @@ def _with_inputs(varied: Varied, source: Source) -> Source:
     try:
         opened = open_inputs(analysis.changed(files=specs.get(None, []), samples=samples))
     except InputError as error:
-        every = (
-            " It names no `samples`, so it varies them all."
-            if not varied.systematic.samples
-            else ""
-        )
+        every = " It names no `samples`, so it varies them all." if not varied.side.samples else ""
         raise InputError(f"{varied} can't be read: {error}{every if samples else ''}") from error
     for name, inputs in own.items() if not varied.variation.files else ():
         _check_every_tree_varied(varied, inputs, [item for item in opened if item.sample == name])

@@ -1,26 +1,29 @@
 """Each stage's results, saved in a run folder and loaded from one of any format."""
 
-import shutil
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from weakref import WeakValueDictionary
-
 import numpy as np
 
+from sigsift.analysis.hypotheses import ONE_SIGNAL
+from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.assessment import chains  # noqa: F401  (which makes the tag of every step known)
 from sigsift.assessment.fit_result import FitResult
 from sigsift.assessment.inspection import Inspection
 from sigsift.assessment.metrics import Metrics
 from sigsift.assessment.single_cut import Assessment, Result
-from sigsift.ensembles.members import Member
-from sigsift.ensembles.seen import Seen
-from sigsift.ensembles.trained_folds import TrainedFolds
+from sigsift.assessment.templates import Template
+from sigsift.checks.seen import Seen
 from sigsift.errors import InputError
+from sigsift.histograms.histogram_set import HistogramSet, Processes
+from sigsift.learning.members import Member
+from sigsift.reading.dataset import VALIDATION
 from sigsift.runs import folder as files
 from sigsift.runs import format_1, format_2
 from sigsift.runs.folder import RunFolder
-from sigsift.scoring.classes import Classes, output_columns
-from sigsift.scoring.discriminants import Discriminant, SignalProbability
-from sigsift.scoring.tables import NOMINAL, VALIDATION, Reading, ScoreTable, Scoring
+from sigsift.runs.manifest import Manifest
+from sigsift.scoring.bag import Bag, Columns
+from sigsift.scoring.classes import output_columns
+from sigsift.scoring.discriminants import Chain, SignalProbability
+from sigsift.scoring.learned import Learned
+from sigsift.scoring.tables import NOMINAL, Reading, Tables
 from sigsift.storage import objects
 from sigsift.storage.atomic import write_json
 from sigsift.tables.writers import write_table
@@ -28,64 +31,33 @@ from sigsift.tables.writers import write_table
 _WRITTEN_AT_ONCE = 500_000
 
 
-@dataclass(frozen=True)
-class Learned:
-    """The learn stage's result."""
-
-    members: list[Member]
-    folds: TrainedFolds
-    seen: Seen
-    inspection: Inspection
-    classes: Classes
+def save_member(folder: RunFolder, number: int, member: Member) -> None:
+    """Save one member, as soon as it is trained."""
+    objects.save(folder.member_path(number), member)
 
 
-class StoredTables(Mapping[Reading, ScoreTable]):
-    """A run's tables, each loaded when it is asked for, and shared while it is in use."""
-
-    def __init__(self, folder: RunFolder) -> None:
-        self._folder, self._in_use = folder, WeakValueDictionary[Reading, ScoreTable]()
-        self.scoring: Scoring = objects.load(folder / files.SCORING)
-
-    def __getitem__(self, reading: Reading) -> ScoreTable:
-        if reading not in self.scoring.readings:
-            raise KeyError(reading)
-        if (table := self._in_use.get(reading)) is None:
-            path = self._folder.table_path(self.scoring.readings.index(reading))
-            table = self._in_use[reading] = objects.load(path)
-        return table
-
-    def __iter__(self) -> Iterator[Reading]:
-        return iter(self.scoring.readings)
-
-    def __len__(self) -> int:
-        return len(self.scoring.readings)
-
-
-def save_learned(folder: RunFolder, learned: Learned) -> None:
-    """All but the members, each of which is saved as soon as it is trained."""
+def save_learned(folder: RunFolder, learned: Learned, inspection: Inspection) -> None:
+    """Save all that is known of a training, but for the members."""
     objects.save(folder / files.FOLDS, learned.folds)
     objects.save(folder / files.SEEN, learned.seen)
-    objects.save(folder / files.INSPECTION, learned.inspection)
+    objects.save(folder / files.INSPECTION, inspection)
 
 
-def save_tables(folder: RunFolder, scoring: Scoring, tables: Iterable[ScoreTable]) -> None:
-    """One at a time, in place of any that a stopped job left."""
-    shutil.rmtree(folder / files.TABLES, ignore_errors=True)
-    (folder / files.TABLES).mkdir()
-    for table in tables:
-        objects.save(folder.table_path(scoring.readings.index(table.reading)), table)
-    objects.save(folder / files.SCORING, scoring)
-
-
-def save_result(folder: RunFolder, result: Result, tables: StoredTables) -> None:
-    """The assess stage's result, and the held-out scores in a file for users."""
-    table = tables[NOMINAL if folder.manifest().split.folds > 1 else Reading(VALIDATION)]
+def save_result(folder: RunFolder, result: Result, tables: Tables) -> None:
+    """Save the assess stage's result, and the held-out scores in a file for users."""
+    manifest = folder.manifest()
+    table = tables[NOMINAL if manifest.split.folds > 1 else Reading(VALIDATION)]
+    made = _columns(manifest, result.discriminants, result.metrics)
     names, scores = (
-        np.array(tables.scoring.sample_names, object),
-        table.scores(result.discriminant),
+        np.array(result.assessment.sample_names, object),
+        table.scores(made.discriminant),
     )
-    shown = folder.manifest().shown_outputs
-    columns = dict(zip(output_columns(list(shown)), shown.values(), strict=True))
+
+    def beside(rows: slice) -> dict[str, np.ndarray]:
+        variable = None if table.variable is None else table.variable[rows]
+        columns = made.beside(table.outputs[rows], variable)
+        return dict(zip(output_columns(made.shown), columns.values(), strict=True))
+
     steps = range(0, len(scores), _WRITTEN_AT_ONCE)
     chunks = (
         {
@@ -94,12 +66,12 @@ def save_result(folder: RunFolder, result: Result, tables: StoredTables) -> None
             "label": table.labels[rows].astype(np.int8),
             "weight": table.weights[rows],
             "score": scores[rows],
-            **{name: table.outputs[rows, number] for name, number in columns.items()},
+            **beside(rows),
         }
         for rows in (slice(start, start + _WRITTEN_AT_ONCE) for start in steps)
     )
     write_table(folder / files.SCORES, chunks)
-    objects.save(folder / files.DISCRIMINANT, result.discriminant)
+    objects.save(folder / files.DISCRIMINANT, result.discriminants)
     objects.save(folder / files.ASSESSED, result.assessment)
     if result.fits:
         objects.save(folder / files.FITS, result.fits)
@@ -136,11 +108,6 @@ def seen(folder: RunFolder) -> Seen:
     return format_1.seen(stored, diagnostics, ids if manifest.analysis.id else None)
 
 
-def trained_folds(folder: RunFolder) -> TrainedFolds | None:
-    """Format 1 didn't keep them."""
-    return None if _is_format_1(folder) else objects.load(folder / files.FOLDS)
-
-
 def inspection(folder: RunFolder) -> Inspection:
     """What the report shows of the training."""
     if _is_format_1(folder):
@@ -150,11 +117,37 @@ def inspection(folder: RunFolder) -> Inspection:
     return objects.load(folder / files.INSPECTION)
 
 
-def discriminant(folder: RunFolder) -> Discriminant:
-    """What makes the score of the members' outputs."""
-    return (
-        SignalProbability() if _is_format_1(folder) else objects.load(folder / files.DISCRIMINANT)
+def discriminants(folder: RunFolder) -> dict[str, Chain]:
+    """Return what makes each hypothesis's score of the members' outputs."""
+    manifest = folder.manifest()
+    if manifest.format_version == 1:
+        return {ONE_SIGNAL: Chain((SignalProbability(),))}
+    stored = objects.load(folder / files.DISCRIMINANT)
+    return format_2.discriminants(stored, manifest) if manifest.format_version == 2 else stored
+
+
+def bag(folder: RunFolder) -> Bag:
+    """Return the deployed model, whose score is that of the first hypothesis."""
+    manifest = folder.manifest()
+    estimators = [member.estimator for member in members(folder)]
+    if points := manifest.analysis.points:
+        estimators = [estimator.at(points) for estimator in estimators]
+    made = _columns(manifest, discriminants(folder), metrics(folder))
+    return Bag(estimators, manifest.split, seen(folder), made)
+
+
+def _columns(manifest: Manifest, by_hypothesis: dict[str, Chain], results: Metrics) -> Columns:
+    return Columns(
+        manifest.identity.classes, manifest.layout, by_hypothesis, next(iter(results.cuts))
     )
+
+
+def fine_histograms(folder: RunFolder) -> tuple[HistogramSet, dict[str, Template], list[str]]:
+    """Return what a run without tables kept of its regions, and what to say of a fit to that."""
+    stored = assessment(folder)
+    samples, regions = list(stored.sample_names), stored.regions
+    processes = Processes(samples, samples, regions[SIGNAL_REGION].is_signal)
+    return format_1.histograms(regions, processes), regions, format_1.caveats(regions)
 
 
 def assessment(folder: RunFolder) -> Assessment:
@@ -185,7 +178,7 @@ def fits(folder: RunFolder) -> dict[str, FitResult]:
 
 def result(folder: RunFolder) -> Result:
     """All that the assess stage decided."""
-    return Result(discriminant(folder), assessment(folder), metrics(folder), fits(folder))
+    return Result(discriminants(folder), assessment(folder), metrics(folder), fits(folder))
 
 
 def _is_format_1(folder: RunFolder) -> bool:

@@ -10,7 +10,7 @@ from sigsift.assessment.agreement import Agreement, Spectrum, systematic_varianc
 from sigsift.assessment.inspection import ExpertSummary, FederationSummary, Inspection, Overtraining
 from sigsift.assessment.single_cut import Assessment, Sculpting
 from sigsift.assessment.templates import Template
-from sigsift.ensembles.seen import Seen
+from sigsift.checks.seen import Seen
 from sigsift.events import Events
 from sigsift.folds import keys_of
 from sigsift.histograms.histogram_set import ChannelHistograms, HistogramSet, Processes, Varied
@@ -19,6 +19,15 @@ from sigsift.stats.histograms import PLOT_EDGES, Shapes, merged
 from sigsift.stats.scored import Scored
 
 Stored = dict[str, Any]
+
+_UNKNOWN_OVERLAP = (
+    "This run is of format 1, which doesn't say whether its control regions overlap. If they do, "
+    "the workspace counts those events twice."
+)
+_UNKNOWN_NOISE = (
+    "This run is of format 1, which doesn't say how noisy its variations are, so the workspace "
+    "takes them as exact. Export a run from `sigsift assess RUN -o NEW` instead."
+)
 
 
 def manifest(stored: Stored) -> Stored:
@@ -136,6 +145,12 @@ def _shapes(stored: Stored) -> Shapes:
 def _template(stored: Stored) -> Template:
     keys = ("edges", "sums", "squares", "is_signal", "data", "variations")
     return Template(*(stored[key] for key in keys))
+
+
+def caveats(regions: dict[str, Template]) -> list[str]:
+    """Return what a workspace of these regions can't know."""
+    unknown = [_UNKNOWN_OVERLAP] if len(regions) > 2 else []
+    return unknown + ([_UNKNOWN_NOISE] if regions[SIGNAL_REGION].variations else [])
 
 
 def histograms(regions: dict[str, Template], processes: Processes) -> HistogramSet:

@@ -16,9 +16,11 @@ from sigsift.assessment.metrics import FigureOfMerit
 from sigsift.assessment.single_cut import Criteria
 from sigsift.folds import Split
 from sigsift.histograms.modelling import Modelling
+from sigsift.learning.classes import BINARY, Classes
 from sigsift.reading.blinding import BlindFile, BlindRegion, friend_tree
-from sigsift.scoring.classes import BINARY, Classes
-from sigsift.stats.significance import Significance
+from sigsift.reading.dataset import Dataset
+from sigsift.scoring.outputs import OutputLayout
+from sigsift.stats.significance import CHALLENGE_REGULARISER, Significance
 from sigsift.storage.remote import is_url
 from sigsift.tables.identity import is_sampled
 
@@ -102,6 +104,30 @@ class Manifest(Section):
     lineage: Lineage | None = None
     versions: dict[str, str]
 
+    @classmethod
+    def of(
+        cls,
+        dataset: Dataset,
+        identity: Identity,
+        stated: Stated | None,
+        lineage: Lineage | None = None,
+    ) -> Self:
+        """Return the manifest of a run on this dataset."""
+        source, (background, signal) = dataset.source, dataset.factors.tolist()
+        return cls(
+            identity=identity,
+            analysis=source.analysis,
+            regulariser=CHALLENGE_REGULARISER if source.is_higgsml else 0.0,
+            yields=dataset.events.yields,
+            factors=(background, signal),
+            inputs=dataset.files.checksums,
+            from_data=source.from_data,
+            validation=dataset.validation,
+            stated=stated,
+            lineage=lineage,
+            versions=versions(),
+        )
+
     @property
     def settings(self) -> Settings:
         """With every default filled in."""
@@ -118,11 +144,10 @@ class Manifest(Section):
         return self.analysis.changed(samples=samples)
 
     @property
-    def shown_outputs(self) -> dict[str, int]:
-        """The bag's outputs that stand beside the score: of each class, or of each hypothesis."""
-        if scan := self.analysis.hypotheses:
-            return {name: 2 * number + 1 for number, name in enumerate(scan)}
-        return {name: number for number, name in enumerate(self.identity.classes.shown)}
+    def layout(self) -> OutputLayout:
+        """Which of the bag's columns holds which output."""
+        classes, scan = self.identity.classes, tuple(self.analysis.hypotheses)
+        return OutputLayout(classes.names, scan, len(classes.slopes_of_signal))
 
     @property
     def split(self) -> Split:

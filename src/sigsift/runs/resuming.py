@@ -4,16 +4,18 @@ import logging
 from pathlib import Path
 
 from sigsift.analysis.limits import MEMORY_VARIABLE
-from sigsift.analysis.settings import ASSESSED_SETTINGS
+from sigsift.analysis.samples import Sample
+from sigsift.analysis.schema import Analysis
+from sigsift.analysis.section import Stage
+from sigsift.analysis.settings import Settings
 from sigsift.errors import InputError, listed
 from sigsift.runs.manifest import Manifest, differences
 
 logger = logging.getLogger(__name__)
 
-_ASSESSED_KEYS = (
-    "regions", "systematics", "sculpt", "define", "collections", "fit", "sideband", "plots",
-)  # fmt: skip
-_ASSESSED_OF_SAMPLES = {"group", "floating", "label"}  # but a group is learned where it is a class
+_ASSESSED_KEYS = Analysis.keys_of(Stage.SCORE)
+_ASSESSED_SETTINGS = Settings.keys_of(Stage.SCORE)
+_ASSESSED_OF_SAMPLES = Sample.keys_of(Stage.SCORE)  # but a group is learned where it is a class
 
 
 def check_resumable(path: Path, old: Manifest, new: Manifest, is_complete: bool) -> None:
@@ -60,15 +62,15 @@ def _learned(manifest: Manifest) -> dict[str, object]:
         for name, sample in analysis.samples.items()
         if sample.role != "data"
     }
-    values |= identity.settings.model_dump(mode="json", exclude=set(ASSESSED_SETTINGS))
+    values |= identity.settings.model_dump(mode="json", exclude=_ASSESSED_SETTINGS)
     values["validation"] = "given" if identity.validated else None
     values[f"an expert's load under {MEMORY_VARIABLE}"] = identity.most_loaded
     return values
 
 
 def _assessed(manifest: Manifest) -> dict[str, object]:
-    values = manifest.analysis.model_dump(mode="json", include=set(_ASSESSED_KEYS))
-    values |= manifest.settings.model_dump(mode="json", include=set(ASSESSED_SETTINGS))
+    values = manifest.analysis.model_dump(mode="json", include=_ASSESSED_KEYS)
+    values |= manifest.settings.model_dump(mode="json", include=_ASSESSED_SETTINGS)
     values["samples"] = {
         name: sample.model_dump(
             include={"select", "label"} if sample.role == "data" else _ASSESSED_OF_SAMPLES

@@ -1,11 +1,11 @@
-"""The classes that a run's members tell apart, and how often they confuse them."""
+"""From the classes' outputs to a score, and how often the members confuse the classes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from sigsift.analysis.schema import CLASS_NAMES
+from sigsift.learning.classes import Classes
 from sigsift.scoring.discriminants import Discriminant, SignalProbability, SignalShare
 from sigsift.stats.scored import Scored
 from sigsift.tables.branch_names import branch_labels
@@ -13,31 +13,15 @@ from sigsift.tables.branch_names import branch_labels
 Confusion = dict[str, dict[str, float]]  # by true group, and then by class
 
 
-@dataclass(frozen=True)
-class Classes:
-    """One for each output, the backgrounds first. Training fixes them; by default they are binary."""
-
-    names: tuple[str, ...] = CLASS_NAMES
-    is_signal: tuple[bool, ...] = (False, True)
-    shares: tuple[float, ...] = (1.0, 1.0)  # of the signal's trained yield, or of the background's
-    are_groups: bool = False
-    slopes_of_signal: tuple[bool, ...] = ()  # for each further output, which `robust_to` adds
-
-    @property
-    def shown(self) -> tuple[str, ...]:
-        """Those whose outputs stand beside the score. A binary run's would only repeat it."""
-        return self.names if self.are_groups else ()
-
-    @property
-    def discriminant(self) -> Discriminant:
-        """The probability of signal, with signal and background balanced."""
-        if len(self.names) == len(CLASS_NAMES):
-            return SignalProbability()
-        shares, is_signal = np.array(self.shares), np.array(self.is_signal)
-        return SignalShare(shares * is_signal, shares * ~is_signal)
+def roles_of(classes: Classes) -> SignalShare:
+    """Return the step that joins the classes into signal and background."""
+    shares, is_signal = np.array(classes.shares), np.array(classes.is_signal)
+    return SignalShare(shares * is_signal, shares * ~is_signal)
 
 
-BINARY = Classes()
+def plain_discriminant(classes: Classes) -> Discriminant:
+    """Return the step that gives the probability of signal, with signal and background balanced."""
+    return SignalProbability() if len(classes.names) == len(CLASS_NAMES) else roles_of(classes)
 
 
 def output_columns(classes: Sequence[str]) -> list[str]:

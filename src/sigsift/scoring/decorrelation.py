@@ -5,23 +5,54 @@ linear weights. Their width is the one that predicts each fold best from the oth
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from sigsift.errors import InputError
-from sigsift.scoring.discriminants import Decorrelated, Discriminant
+from sigsift.checks.decorrelation import LEAST_ROWS, check_varies
+from sigsift.kinematics import Array
+from sigsift.scoring.discriminants import Chain, place_among
 from sigsift.scoring.tables import ScoreTable
+from sigsift.storage.objects import storable
 
 _SLICES, _QUANTILES = 200, 100
 _WIDTHS = (0.005, 0.01, 0.02, 0.035, 0.06, 0.1, 0.2, 0.5)  # as shares of the background's rows
-_LEAST_ROWS = 50
 _SIGNIFICANT = 1e-3
 _TIE_BREAK = 1e-3  # keeps the plain order where no background has such a score
 
 
-def decorrelated(plain: Discriminant, table: ScoreTable) -> Decorrelated:
-    """From the out-of-fold outputs of the nominal simulation."""
+@storable("BackgroundQuantile")
+@dataclass(frozen=True)
+class BackgroundQuantile:
+    """The share of the background that scores lower, among that at the same value of a variable.
+
+    `shares` has a column for each of `scores`. It has a row for each of `values`, and a last one
+    for an undefined value. Between them it is interpolated.
+    """
+
+    values: np.ndarray
+    scores: np.ndarray
+    shares: np.ndarray
+
+    def __call__(self, values: np.ndarray, variable: Array = None) -> np.ndarray:
+        variable = variable.astype(np.float64)
+        row, across = place_among(np.where(np.isnan(variable), 0.0, variable), self.values)
+        rows = [np.where(np.isnan(variable), len(self.values), row + step) for step in (0, 1)]
+        column, along = place_among(values.astype(np.float64), self.scores)
+        low, high = (
+            _between(self.shares.ravel(), own * len(self.scores) + column, along) for own in rows
+        )
+        return (low + across * (high - low)).astype(np.float32)
+
+
+def _between(table: np.ndarray, index: Array, along: Array) -> Array:
+    start, stop = (np.take_along_axis(table, index + step, axis=0) for step in (0, 1))
+    return start + along * (stop - start)
+
+
+def decorrelated(plain: Chain, table: ScoreTable) -> Chain:
+    """Return the chain with one more step, learned from the nominal simulation's out-of-fold outputs."""
     assert table.variable is not None
     scores, values = plain(table.outputs).astype(float), table.variable.astype(float)
     knots = _knots(scores, table.labels)
@@ -36,22 +67,12 @@ def decorrelated(plain: Discriminant, table: ScoreTable) -> Decorrelated:
     ranks = (counts.cumsum() - counts / 2) / counts.sum()
     width = min(_WIDTHS[::-1], key=lambda width: _held_out_loss(below, ranks, width))
 
-    rest = undefined if undefined.sum() >= _LEAST_ROWS else ~table.labels
+    rest = undefined if undefined.sum() >= LEAST_ROWS else ~table.labels
     apart = np.bincount(cells[rest], table.weights[rest], len(knots)).cumsum()
     shares = np.vstack([_regressed(below.sum(0), ranks, width), apart / apart[-1]])
     shares = np.sort(shares.clip(0, 1), axis=1)  # the monotone rearrangement
     shares += _TIE_BREAK * (np.linspace(0, 1, len(knots)) - shares)
-    return Decorrelated(plain, nodes, knots, shares)
-
-
-def check_varies(background: np.ndarray) -> None:
-    """Refuse a variable whose values in these events give nothing to regress on."""
-    defined = background[~np.isnan(background)]
-    if len(defined) < _LEAST_ROWS or np.ptp(defined) == 0:
-        raise InputError(
-            f"The variable of `decorrelate` must be defined in at least {_LEAST_ROWS} background "
-            "events, and vary among them."
-        )
+    return plain.then(BackgroundQuantile(nodes, knots, shares))
 
 
 def _knots(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -99,7 +120,7 @@ def sculpting_warnings(
             advice = (
                 "Other features may rebuild it too sharply, or many events may have equal scores."
                 if text == decorrelated
-                else "If you fit that variable, train one hypothesis with `decorrelate`."
+                else "If you fit that variable, train with `decorrelate`."
             )
             low, high = row["window"]
             yield (

@@ -1,4 +1,4 @@
-"""A bag gives class probabilities, and a discriminant makes one score of them."""
+"""A discriminant makes one score of a bag's outputs, in a chain of steps."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -10,13 +10,55 @@ from sigsift.storage.objects import storable
 
 
 class Discriminant(Protocol):
-    """An export traces the call, so it may use only what `export.tracing` knows of NumPy."""
+    """A chain, or one of its steps. An export traces the call, so it may use only what
+    `export.tracing` knows of NumPy.
+    """
 
-    def __call__(self, outputs: np.ndarray, variable: Array = None) -> np.ndarray:
-        """float32 scores from 0 to 1, given float32 `outputs` of shape (rows, outputs).
+    def __call__(self, values: np.ndarray, variable: Array = None) -> np.ndarray:
+        """Return this step's float32 values, given those of the step before.
 
-        `variable` is the one to decorrelate from, if the analysis has any.
+        The first step takes outputs of shape (rows, outputs), and the last gives a score from 0 to
+        1 for each row. `variable` is the one to decorrelate from, if the analysis has any.
         """
+
+
+@storable("Chain")
+@dataclass(frozen=True)
+class Chain:
+    """Applies its steps in order."""
+
+    steps: tuple[Discriminant, ...]
+
+    def __call__(self, values: np.ndarray, variable: Array = None) -> np.ndarray:
+        for step in self.steps:
+            values = step(values, variable)
+        return values
+
+    def then(self, step: Discriminant) -> "Chain":
+        """Return the chain with one more step at its end."""
+        return Chain((*self.steps, step))
+
+    @property
+    def at_one_point(self) -> "Chain":
+        """The chain for a bag that scores at this chain's hypothesis alone."""
+        return Chain(tuple(step for step in self.steps if not isinstance(step, PickOutputs)))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its score is the probability of signal, to which nothing has been fitted."""
+        plain = (PickOutputs, SignalProbability, SignalShare)
+        return all(isinstance(step, plain) for step in self.steps)
+
+
+@storable("PickOutputs")
+@dataclass(frozen=True)
+class PickOutputs:
+    """Keeps the columns that belong to one hypothesis of a scan."""
+
+    columns: np.ndarray
+
+    def __call__(self, values: np.ndarray, variable: Array = None) -> np.ndarray:
+        return values[:, self.columns]
 
 
 @storable("SignalProbability")
@@ -24,8 +66,8 @@ class Discriminant(Protocol):
 class SignalProbability:
     """The probability of signal, with balanced classes."""
 
-    def __call__(self, outputs: np.ndarray, variable: Array = None) -> np.ndarray:
-        return outputs[:, 1]
+    def __call__(self, values: np.ndarray, variable: Array = None) -> np.ndarray:
+        return values[:, 1]
 
 
 @storable("SignalShare")
@@ -40,82 +82,21 @@ class SignalShare:
     signal: np.ndarray
     background: np.ndarray
 
-    def __call__(self, outputs: np.ndarray, variable: Array = None) -> np.ndarray:
-        wide = outputs.astype(np.float64)
-        signal, background = (np.sum(wide * own, axis=1) for own in (self.signal, self.background))
+    def densities(self, outputs: Array) -> tuple[Array, Array]:
+        """Return the signal's and the background's density of each row, up to one factor."""
+        classes = outputs[:, : len(self.signal)].astype(np.float64)
+        return np.sum(classes * self.signal, axis=1), np.sum(classes * self.background, axis=1)
+
+    def __call__(self, values: np.ndarray, variable: Array = None) -> np.ndarray:
+        signal, background = self.densities(values)
         return (signal / (signal + background)).astype(np.float32)
 
 
-@storable("AtPoint")
-@dataclass(frozen=True)
-class AtPoint:
-    """The probability of one hypothesis's signal, from the outputs of a `Parametrised`."""
+def place_among(x: Array, knots: np.ndarray) -> tuple[Array, Array]:
+    """Return the interval of rising `knots` that each value is in, and how far along it it is.
 
-    number: int
-
-    def __call__(self, outputs: np.ndarray, variable: Array = None) -> np.ndarray:
-        return outputs[:, 2 * self.number + 1]
-
-
-@storable("Decorrelated")
-@dataclass(frozen=True)
-class Decorrelated:
-    """The share of the background that scores lower, among that at the same value of a variable.
-
-    `shares` has a column for each of `scores`. It has a row for each of `values`, and a last one
-    for an undefined value. Between them it is interpolated.
+    A value beyond the knots is held at their end.
     """
-
-    plain: Discriminant
-    values: np.ndarray
-    scores: np.ndarray
-    shares: np.ndarray
-
-    def __call__(self, outputs: np.ndarray, variable: Array = None) -> np.ndarray:
-        variable = variable.astype(np.float64)
-        row, across = _place(np.where(np.isnan(variable), 0.0, variable), self.values)
-        rows = [np.where(np.isnan(variable), len(self.values), row + n) for n in (0, 1)]
-        column, along = _place(self.plain(outputs).astype(np.float64), self.scores)
-        low, high = (
-            _between(self.shares.ravel(), own * len(self.scores) + column, along) for own in rows
-        )
-        return (low + across * (high - low)).astype(np.float32)
-
-
-@storable("Efficient")
-@dataclass(frozen=True)
-class Efficient:
-    """A sum of `terms`, as its rank from 0 to 1. `assessment.robustness` has the method.
-
-    `odds` is the signal's yield over the background's, and `of_signal` tells for each further
-    output whether it is a slope of the signal or of the background.
-    """
-
-    odds: float
-    of_signal: np.ndarray
-    coefficients: np.ndarray
-    knots: np.ndarray
-
-    def terms(self, outputs: Array) -> Array:
-        """The signal's share of the rate, the background's, and each one's times its slopes."""
-        wide = np.minimum(np.maximum(outputs.astype(np.float64), 1e-7), 1 - 1e-7)
-        signal, ups = self.odds * wide[:, [1]], wide[:, 2:]
-        share = signal / (signal + wide[:, [0]])
-        slopes = np.where(self.of_signal, share, 1 - share) * np.log(ups / (1 - ups))
-        return np.concatenate([share, 1 - share, slopes], axis=1)
-
-    def __call__(self, outputs: np.ndarray, variable: Array = None) -> np.ndarray:
-        place, along = _place(np.sum(self.terms(outputs) * self.coefficients, axis=1), self.knots)
-        return ((place + along) / (len(self.knots) - 1)).astype(np.float32)
-
-
-def _place(x: Array, knots: np.ndarray) -> tuple[Array, Array]:
-    """The interval of rising `knots` that each value is in, and how far along it; held at the ends."""
     index: Array = np.searchsorted(knots[1:-1], x, side="right")
-    start, stop = (np.take_along_axis(own, index, axis=0) for own in (knots[:-1], knots[1:]))
+    start, stop = (np.take_along_axis(ends, index, axis=0) for ends in (knots[:-1], knots[1:]))
     return index, np.minimum(np.maximum((x - start) / (stop - start), 0.0), 1.0)
-
-
-def _between(table: np.ndarray, index: Array, along: Array) -> Array:
-    start, stop = (np.take_along_axis(table, index + step, axis=0) for step in (0, 1))
-    return start + along * (stop - start)

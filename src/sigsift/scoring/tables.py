@@ -1,25 +1,28 @@
 """What the score stage hands to the assess stage: tables of events with the bag's outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from sigsift.analysis.plan import Side, sample_factors
 from sigsift.analysis.schema import CLASS_NAMES, SIGNAL_REGION
-from sigsift.scoring.discriminants import Discriminant, SignalProbability
+from sigsift.scoring.discriminants import Chain, Discriminant, PickOutputs, SignalProbability
+from sigsift.scoring.outputs import OutputLayout
 from sigsift.stats.histograms import Histogram
 from sigsift.stats.scored import Scored
 from sigsift.storage.objects import storable
 
-SIMULATION, COLLISIONS, VALIDATION = "simulation", "collisions", "validation"
+SIMULATION, COLLISIONS = "simulation", "collisions"
 SIDEBAND = "sideband"  # collision data at the signal region's lowest scores, for figures only
 
 
 @storable("Reading")
 @dataclass(frozen=True)
 class Reading:
-    """Which events a table holds. `events` is one of the four names above, or a Kaggle set."""
+    """Which events a table holds. `events` is a name above, `VALIDATION` or a Kaggle set."""
 
     events: str = SIMULATION
     region: str = SIGNAL_REGION
@@ -27,20 +30,23 @@ class Reading:
     varied_samples: tuple[str, ...] = ()  # by default all
     shape_only: bool = False  # templates rescale its weights to the nominal yields
 
+    @classmethod
+    def of(cls, side: Side, region: str = SIGNAL_REGION) -> Self:
+        """Return the reading of one region's simulation under a variation."""
+        return cls(SIMULATION, region, side.key, side.samples, side.shape_only)
+
+    @property
+    def kind(self) -> "Reading":
+        """The reading that stands for these events under this variation, in all regions."""
+        return replace(self, region=SIGNAL_REGION)
+
     def varies(self, names: Sequence[str]) -> np.ndarray:
         """For each of these samples, whether it is varied."""
         return np.isin(names, self.varied_samples or names)
 
     def factors(self, names: Sequence[str], nominal: np.ndarray, varied: np.ndarray) -> np.ndarray:
-        """On each sample's varied weights, given both of its yields.
-
-        NaN where it stays nominal: it isn't varied, or no positive factor would keep its yield.
-        """
-        factors = np.ones(len(names))
-        if self.shape_only:
-            factors[nominal != varied] = np.nan
-            np.divide(nominal, varied, out=factors, where=nominal * varied > 0)
-        return np.where(self.varies(names), factors, np.nan)
+        """Return the `sample_factors` of this variation, given each sample's two yields."""
+        return sample_factors(names, self.varied_samples, self.shape_only, nominal, varied)
 
 
 NOMINAL = Reading()
@@ -59,10 +65,12 @@ class Sideband:
         return self.discriminant(outputs) < self.end
 
 
-@storable("ScoreTable")
 @dataclass(frozen=True)
 class ScoreTable:
-    """`outputs` has the shape (rows, classes), and `folds` (repeats, rows); -1 is no fold."""
+    """The events of one reading. A variation's table may lack the samples that it doesn't name.
+
+    `outputs` has the shape (rows, outputs), and `folds` (repeats, rows); -1 is no fold.
+    """
 
     reading: Reading
     ids: np.ndarray
@@ -71,7 +79,6 @@ class ScoreTable:
     weights: np.ndarray
     groups: np.ndarray | None  # equal for an event's candidates
     folds: np.ndarray
-    signatures: np.ndarray  # of features and folds, which decide the outputs
     outputs: np.ndarray
     is_first: np.ndarray  # whether no candidate of its event passes an earlier region
     variables: dict[str, np.ndarray] = field(default_factory=dict)  # by expression
@@ -80,6 +87,8 @@ class ScoreTable:
     by_members: dict[int, np.ndarray] = field(default_factory=dict)  # outputs after whole repeats
     whole_bag: np.ndarray | None = None  # the outputs of `predict`, where it ignores the folds
     inputs: list[Histogram] = field(default_factory=list)  # as far as collision data are shown
+    input_sums: np.ndarray | None = None  # a variation's, of shape (samples, bins of all inputs)
+    nominal_rows: np.ndarray | None = None  # if only weights vary: a mask over the nominal table
     sideband: Sideband | None = None  # of the table that holds its collision data
     variable: np.ndarray | None = None  # to decorrelate from
 
@@ -89,8 +98,19 @@ class ScoreTable:
                 return {key: own[rows] for key, own in values.items()}
             return values[rows] if isinstance(values, np.ndarray) else values
 
-        own = {key: taken(values) for key, values in vars(self).items() if key != "folds"}
-        return replace(self, folds=self.folds[:, rows], **own)
+        whole = ("folds", "input_sums", "nominal_rows")
+        own = {key: taken(values) for key, values in vars(self).items() if key not in whole}
+        return replace(self, folds=self.folds[:, rows], nominal_rows=None, **own)
+
+    def reweighted(
+        self, reading: Reading, rows: np.ndarray, weights: np.ndarray, input_sums: np.ndarray | None
+    ) -> Self:
+        """Return the table of a variation that gives the rows of this mask other weights."""
+        table = replace(self, variables={}, by_members={}, whole_bag=None, inputs=[])
+        table = table if rows.all() else table[rows]
+        return replace(
+            table, reading=reading, weights=weights, input_sums=input_sums, nominal_rows=rows
+        )
 
     def scores(self, discriminant: Discriminant) -> np.ndarray:
         """Of each row."""
@@ -101,7 +121,10 @@ class ScoreTable:
         return Scored(self.labels, scores, self.weights, self.samples, self.groups)
 
 
-@storable("Scoring")
+Tables = Mapping[Reading, ScoreTable]
+
+
+@storable("Scoring", upgrades=[lambda state: state | {"scan": ()}])
 @dataclass(frozen=True)
 class Scoring:
     """What holds for all of a run's tables."""
@@ -111,8 +134,30 @@ class Scoring:
     is_signal: np.ndarray
     simulated: bool  # toy events were trained on or scored
     warnings: list[str]
-    classes: tuple[str, ...] = CLASS_NAMES  # the group of each column of a table's outputs
+    classes: tuple[str, ...] = CLASS_NAMES  # the groups that the members tell apart
     discriminant: Discriminant = field(default_factory=SignalProbability)  # as the classes give it
     true_classes: dict[str, str] = field(default_factory=dict)  # by sample; none if binary
     slopes_of_signal: tuple[bool, ...] = ()  # for each output that `robust_to` adds
     trained_points: list[tuple[float, ...]] = field(default_factory=list)  # of a scan
+    scan: tuple[str, ...] = ()  # its hypotheses
+
+    @property
+    def layout(self) -> OutputLayout:
+        """Which column of a table's outputs holds what."""
+        return OutputLayout(self.classes, self.scan, len(self.slopes_of_signal))
+
+    @cached_property
+    def kinds(self) -> dict[Reading, list[Reading]]:
+        """The readings of each kind, which are its regions."""
+        kinds: dict[Reading, list[Reading]] = {}
+        for reading in self.readings:
+            kinds.setdefault(reading.kind, []).append(reading)
+        return kinds
+
+    def picking(self, hypothesis: str) -> Chain:
+        """Return the steps from all outputs to a hypothesis's. Only a scan has any."""
+        return Chain((PickOutputs(self.layout.columns(hypothesis)),) if self.scan else ())
+
+    def plain_chain(self, hypothesis: str) -> Chain:
+        """Return the steps from the outputs to the probability of a hypothesis's signal."""
+        return self.picking(hypothesis).then(self.discriminant)

@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from sigsift import CVBaggingClassifier, NetworkClassifier, ams_curve
+from sigsift.learning.presets import melis_network
 from sigsift.report.style import plain, single
 from sigsift.stats.comparison import paired_differences
 from sigsift.stats.cuts import AMSCurve
 from sigsift.stats.scored import Scored
 from sigsift.studies.plans import Rows, Setup, Trial, operations
-from sigsift.workflow.presets import melis_network
 
 CUTOFF = 0.152  # the share that Melis selected
 _RESAMPLES = 400

@@ -18,6 +18,7 @@ from sigsift.analysis.settings import Settings
 from sigsift.estimator import fit_weighted, fresh
 from sigsift.events import Events
 from sigsift.kinematics import HIGGSML_FEATURES
+from sigsift.learning.presets import build
 from sigsift.report.federation import map_figure
 from sigsift.report.style import BACKGROUND, SIGNAL, single
 from sigsift.stats.bootstrap import ams_interval
@@ -27,7 +28,6 @@ from sigsift.stats.weights import balanced
 from sigsift.studies.common import with_differences
 from sigsift.studies.mnist import digits
 from sigsift.studies.plans import Outcome, Setup, Study, Trial, study_of, subset
-from sigsift.workflow.presets import build
 
 _SHARES = np.array([250, 350]) / 800  # where the validation and the test events begin
 _RESAMPLES = 100_000

@@ -16,7 +16,7 @@ from sigsift.networks.estimators import NetworkClassifier
 from sigsift.networks.spec import Network
 from sigsift.reading.completion import completed
 from sigsift.reading.opening import open_source
-from sigsift.reading.reader import read_events
+from sigsift.scoring.labelled import read_events
 from sigsift.stats.weights import scale_factors
 
 Rows = list[dict[str, Any]]

@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 import sigsift
 from sigsift.assessment.metrics import SIMULATED, without_nan
 from sigsift.errors import InputError, check_choice
+from sigsift.learning.parameters import Parameters
 from sigsift.report.style import Header, render, styled
 from sigsift.storage import objects
 from sigsift.storage.atomic import PARTIAL_PREFIX, write_bytes, write_json
@@ -23,7 +24,6 @@ from sigsift.studies import bagging, federation, mnist, variants
 from sigsift.studies.plans import Budget, Setup, Study, Trial
 from sigsift.tasks import progress
 from sigsift.tasks.runners import job_count
-from sigsift.workflow.parameters import Parameters
 
 logger = logging.getLogger(__name__)
 

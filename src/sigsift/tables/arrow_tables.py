@@ -3,7 +3,8 @@
 import re
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from itertools import takewhile
+from copy import copy
+from itertools import accumulate, groupby, takewhile
 from typing import Any
 from urllib.parse import unquote
 
@@ -13,7 +14,7 @@ import pyarrow.parquet as pq
 from sigsift.analysis.columns import Kind
 from sigsift.errors import InputError
 from sigsift.storage.remote import Location, Url, folder_of
-from sigsift.tables.base import CHUNK_EVENTS, Chunk, Table
+from sigsift.tables.base import CHUNK_EVENTS, PIECE_EVENTS, Chunk, Table
 from sigsift.tables.failures import reading
 from sigsift.tables.members import by_name, members_of, plain, to_arrow
 
@@ -35,9 +36,8 @@ class _ArrowTable(Table):
         return list(dict.fromkeys(self._members[name].column for name in wanted))
 
     def _convert(
-        self, batches: Iterable[pa.RecordBatch], wanted: Mapping[str, Kind]
+        self, batches: Iterable[pa.RecordBatch], wanted: Mapping[str, Kind], start: int = 0
     ) -> Iterator[Chunk]:
-        start = 0
         for batch in batches:
             columns = {}
             for name, kind in wanted.items():
@@ -55,6 +55,9 @@ class ParquetTable(_ArrowTable):
         with _opened(path) as file:
             schema, rows = file.schema_arrow, file.metadata.num_rows
             leaves = [file.schema.column(at).path for at in range(len(file.schema))]
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            self._group_sizes = [group.num_rows for group in groups]
+        self._groups = range(len(self._group_sizes))  # those that this piece of the file gives
         self._path, self._schema = path, schema
         self._leaves = {re.sub(r"\.list\.(item|element)\b", "", leaf): leaf for leaf in leaves}
         own = {name.casefold() for name in schema.names}
@@ -65,16 +68,30 @@ class ParquetTable(_ArrowTable):
     def is_index(self, column: str) -> bool:
         return column in self._keys or super().is_index(column)
 
+    @property
+    def span(self) -> range:
+        sizes, groups = self._group_sizes, self._groups
+        return range(sum(sizes[: groups.start]), sum(sizes[: groups.stop]))
+
+    def pieces(self) -> list[Table]:
+        pieces: list[Table] = []
+        starts = [0, *accumulate(self._group_sizes)]
+        for _, groups in groupby(self._groups, lambda group: starts[group] // PIECE_EVENTS):
+            numbers = list(groups)
+            pieces.append(piece := copy(self))
+            piece._groups = range(numbers[0], numbers[-1] + 1)
+        return pieces if len(pieces) > 1 else [self]
+
     def chunks(self, wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
         with closing(self._batches(list(wanted))) as batches:
-            yield from self._convert(batches, wanted)
+            yield from self._convert(batches, wanted, self.span.start)
 
     def _batches(self, names: list[str]) -> Generator[pa.RecordBatch, None, None]:
         """A file without rows gives one empty batch, so that an empty skim gets its output."""
         columns = list(dict.fromkeys(self._leaf(n) for n in names if n not in self._keys))
         with _opened(self._path) as file:
             for batch in (
-                file.iter_batches(CHUNK_EVENTS, columns=columns, use_threads=False)
+                file.iter_batches(CHUNK_EVENTS, self._groups, columns, use_threads=False)
                 if self.rows
                 else [pa.RecordBatch.from_pylist([], self._schema)]
             ):

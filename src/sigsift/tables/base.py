@@ -18,6 +18,7 @@ from sigsift.storage.remote import Location
 from sigsift.tables.members import plain
 
 CHUNK_EVENTS = 100_000
+PIECE_EVENTS = 4 * CHUNK_EVENTS
 _INDEX_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__|\.\.\.1")
 
 
@@ -58,6 +59,11 @@ class Table(ABC):
         file = str(self.path.resolve()) if self.path else self.name
         return file, (self.tree or "").partition(";")[0]
 
+    @property
+    def addresses(self) -> tuple[tuple[str, str], ...]:
+        """Its own address and those of its friends, which together decide its columns' values."""
+        return tuple(table.address for table in (self, *self.friends))
+
     def origin(self, column: str) -> tuple["Table", str]:
         """The table that stores a column, which may be a friend, and its name there."""
         return self, column
@@ -69,6 +75,18 @@ class Table(ABC):
     def filled_chunks(self, wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
         """`chunks` without a spreadsheet's empty rows, for a reader that needn't keep every row."""
         return self.chunks(wanted)
+
+    @property
+    def span(self) -> range:
+        """The rows that `chunks` gives, if their number is known."""
+        return range(self.rows or 0)
+
+    def pieces(self) -> list["Table"]:
+        """Return tables that each give some of this one's chunks, to be read side by side.
+
+        A format that can only be read from its start is one piece.
+        """
+        return [self]
 
     @abstractmethod
     def type_of(self, column: str) -> str:

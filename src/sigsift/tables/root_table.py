@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from copy import copy
 from functools import reduce
 from operator import getitem
 from typing import Any, TypeAlias
@@ -14,7 +15,7 @@ import uproot
 from sigsift.analysis.columns import Kind
 from sigsift.errors import InputError, listed
 from sigsift.storage.remote import Location
-from sigsift.tables.base import CHUNK_EVENTS, Chunk, Table
+from sigsift.tables.base import CHUNK_EVENTS, PIECE_EVENTS, Chunk, Table
 from sigsift.tables.empty import NoTree
 from sigsift.tables.failures import is_out_of_memory
 from sigsift.tables.root_columns import is_leaf_list, layout_of
@@ -55,6 +56,7 @@ class RootTable(Table):
     def __init__(self, path: Location, tree: str, content: Tree, is_named: bool = True) -> None:
         self._path, self.tree, self.rows = path, tree, int(content.num_entries)
         self._is_tree, self._layout = isinstance(content, uproot.TTree), layout_of(content)
+        self._entries = range(self.rows)  # those that this piece of the tree gives
         super().__init__(f"{path}:{tree}" if is_named else str(path), path, [*self._layout.members])
 
     def find(self, name: str) -> str | None:
@@ -83,11 +85,24 @@ class RootTable(Table):
     def place(self, row: int) -> str:
         return f"{self.name}, entry {row}"
 
+    @property
+    def span(self) -> range:
+        return self._entries
+
+    def pieces(self) -> list[Table]:
+        if not self._is_tree or len(self._entries) <= PIECE_EVENTS:
+            return [self]
+        pieces: list[Table] = []
+        for start in range(0, len(self._entries), PIECE_EVENTS):
+            pieces.append(piece := copy(self))
+            piece._entries = self._entries[start : start + PIECE_EVENTS]
+        return pieces
+
     def chunks(self, wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
-        members, rows, start = self._layout.members, self.rows or 0, 0
+        members, start, stop = self._layout.members, self._entries.start, self._entries.stop
         if not wanted:
-            steps = range(0, rows, CHUNK_EVENTS)
-            yield from (Chunk(at, min(CHUNK_EVENTS, rows - at), {}) for at in steps)
+            steps = self._entries[::CHUNK_EVENTS]
+            yield from (Chunk(at, min(CHUNK_EVENTS, stop - at), {}) for at in steps)
             return
         with opened(self._path) as file:
             content = file[self.tree]
@@ -104,8 +119,8 @@ class RootTable(Table):
                 size = len(next(iter(columns.values())))
                 yield Chunk(start, size, columns)
                 start += size
-            if start != rows:
-                raise ValueError(f"{start:,} of {rows:,} entries could be read")
+            if start != stop:
+                raise ValueError(f"{start:,} of {self.rows:,} entries could be read")
 
     def _check_readable(self, column: str, item: Any) -> None:
         """Try a column that isn't numbers, since uproot fails on objects as on damage."""
@@ -130,9 +145,12 @@ class RootTable(Table):
         library = "np" if all(map(self.is_numeric, branches)) else "ak"
         counts = Counter(branch.name for branch in tree.values())
         apart = {c: b for c, b in branches.items() if counts[b.name] > 1 or is_leaf_list(b)}
-        passes = [_alone(c, b, "np" if is_leaf_list(b) else library) for c, b in apart.items()]
+        passes = [
+            _alone(column, branch, "np" if is_leaf_list(branch) else library, self._entries)
+            for column, branch in apart.items()
+        ]
         if others := {c: b for c, b in branches.items() if c not in apart}:
-            passes.append(_iterate(tree, others, library))
+            passes.append(_iterate(tree, others, library, self._entries))
         for parts in zip(*passes, strict=True):
             yield {column: values for part in parts for column, values in part.items()}
 
@@ -145,18 +163,24 @@ class RootTable(Table):
                 yield {name: values[start : start + CHUNK_EVENTS] for name, values in whole.items()}
 
 
-def _iterate(tree: uproot.TTree, branches: Stored, library: str) -> Iterator[Stored]:
+def _iterate(
+    tree: uproot.TTree, branches: Stored, library: str, entries: range
+) -> Iterator[Stored]:
     chosen = set(map(id, branches.values()))
     for arrays in tree.iterate(
-        filter_branch=lambda b: id(b) in chosen, step_size=CHUNK_EVENTS, library=library, how=dict
+        filter_branch=lambda b: id(b) in chosen,
+        entry_start=entries.start,
+        entry_stop=entries.stop,
+        step_size=CHUNK_EVENTS,
+        library=library,
+        how=dict,
     ):
         yield {column: arrays[branch.name] for column, branch in branches.items()}
 
 
-def _alone(column: str, branch: uproot.TBranch, library: str) -> Iterator[Stored]:
-    rows = branch.tree.num_entries
-    for start in range(0, rows, CHUNK_EVENTS):
-        stop = min(start + CHUNK_EVENTS, rows)
+def _alone(column: str, branch: uproot.TBranch, library: str, entries: range) -> Iterator[Stored]:
+    for start in entries[::CHUNK_EVENTS]:
+        stop = min(start + CHUNK_EVENTS, entries.stop)
         yield {column: branch.array(entry_start=start, entry_stop=stop, library=library)}
 
 

@@ -48,19 +48,6 @@ def connected(scheduler: "str | Client") -> Iterator["DaskRunner"]:
         yield DaskRunner(client)
 
 
-@contextmanager
-def threads_or_cluster(
-    jobs: int | None, scheduler: "str | Client | None"
-) -> Iterator[runners.Runner]:
-    """A runner for compiled work: on the scheduler if there is one, or else in local threads."""
-    runners.job_count(jobs)
-    if scheduler is None:
-        yield runners.LocalRunner(jobs, in_threads=True)
-        return
-    with connected(scheduler) as cluster:
-        yield cluster
-
-
 @dataclass(frozen=True)
 class DaskRunner:
     """Workers need the same version of sigsift, and each task uses one of their threads."""

@@ -5,7 +5,7 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from typing import TypeVar
@@ -18,7 +18,7 @@ Listener = Callable[[float], None]
 # These two change only what is shown: no computation reads them.
 _listener: ContextVar[Listener] = ContextVar("listener", default=lambda fraction: None)
 _visible: ContextVar[bool] = ContextVar("visible", default=False)
-_LOG_SECONDS = 15
+_FIRST_SECONDS, _LOG_SECONDS = 3, 15  # until the first line in a log, and between two
 _TELLING = 0.03  # the pace is measured from this fraction on, past the start-up, and over as much
 
 
@@ -56,6 +56,11 @@ def portion(start: float, stop: float) -> Iterator[None]:
     with listening(lambda fraction: outer(start + fraction * (stop - start))):
         yield
     outer(stop)
+
+
+def step(number: int, steps: int) -> AbstractContextManager[None]:
+    """Count the block as one of so many equal steps of the current work, numbered from 0."""
+    return portion(number / steps, (number + 1) / steps)
 
 
 def of_tasks(fractions: Iterable[float], jobs: int) -> float:
@@ -110,12 +115,13 @@ def time_left(clock: Callable[[], float] = time.monotonic) -> Callable[[float], 
 
 
 def _log_lines(title: str) -> Listener:
-    last, left = time.monotonic(), time_left()
+    due, left = time.monotonic() + _FIRST_SECONDS, time_left()
 
     def log(fraction: float) -> None:
-        nonlocal last
-        if (text := left(fraction)) and time.monotonic() - last > _LOG_SECONDS:
-            last = time.monotonic()
-            logger.info("%s: %.0f%%, %s", title, 100 * fraction, text)
+        nonlocal due
+        text = left(fraction)
+        if time.monotonic() > due and fraction < 1:
+            due = time.monotonic() + _LOG_SECONDS
+            logger.info("%s: %.0f%%%s", title, 100 * fraction, f", {text}" if text else "")
 
     return log

@@ -1,50 +1,41 @@
-"""`assess`: the last three stages again, on a finished run's members, into a new run."""
+"""`assess`: the stages after the training again, on a finished run's members, into a new run."""
 
 import hashlib
 import logging
 import shutil
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from sigsift.analysis.samples import Sample
 from sigsift.analysis.schema import Analysis
+from sigsift.analysis.section import Stage
 from sigsift.analysis.toml_file import is_analysis_file
-from sigsift.cleanup import scratch_folder
-from sigsift.ensembles.trained_folds import TrainedFolds
-from sigsift.errors import InputError, listed
+from sigsift.checks.request import check_can_be_judged
+from sigsift.errors import InputError
 from sigsift.expressions.scores import stored_parts
 from sigsift.reading.completion import completed
+from sigsift.reading.dataset import VALIDATION
 from sigsift.reading.frames import are_samples
-from sigsift.reading.input_files import InputFiles
 from sigsift.reading.opening import open_inputs, open_source
-from sigsift.reading.reader import EventReader, class_factors
 from sigsift.reading.source import Source
-from sigsift.runs import contents
+from sigsift.report.log import announce
+from sigsift.runs import contents, tables
 from sigsift.runs import folder as files
-from sigsift.runs.contents import Learned, StoredTables
+from sigsift.runs.changed_inputs import are_as_read, changed_inputs
 from sigsift.runs.folder import RunFolder
-from sigsift.runs.format_2 import has_outdated_tables
+from sigsift.runs.format_1_events import trained_folds, validation_rows
 from sigsift.runs.manifest import FORMAT_VERSION, Lineage, Manifest, Selection, versions
-from sigsift.runs.normalisation import recorded_factors
-from sigsift.scoring.tables import VALIDATION, Reading, ScoreTable, Scoring
-from sigsift.stats.weights import weight_bands
+from sigsift.scoring.learned import Learned
+from sigsift.scoring.scored_rows import ScoredRows
+from sigsift.scoring.tables import Reading, Scoring
 from sigsift.storage.atomic import checksum, needing_room
-from sigsift.tasks.runners import Runner
-from sigsift.workflow.changed_inputs import are_as_read, changed_inputs
-from sigsift.workflow.dataset import (
-    check_fit_expressions,
-    check_has_yields,
-    read_dataset,
-    selects_otherwise,
-)
-from sigsift.workflow.finishing import finish
-from sigsift.workflow.model import announce
-from sigsift.workflow.options import Options, training_set
+from sigsift.tasks.workers import Workers
+from sigsift.workflow import stages
+from sigsift.workflow.options import Options
+from sigsift.workflow.reading import Past
 from sigsift.workflow.revision import (
     Revision,
     approved_model,
@@ -53,7 +44,6 @@ from sigsift.workflow.revision import (
     check_needs_no_training,
     revised,
 )
-from sigsift.workflow.scoring import describe_tables, score
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +54,7 @@ class _Scored:
 
     manifest: Manifest
     scoring: Scoring
-    tables: Iterable[ScoreTable]
+    rows: Iterable[tuple[Reading, ScoredRows]]
     learned: Learned | None = None
 
 
@@ -73,8 +63,7 @@ def assess(
     output: RunFolder,
     data: Any,
     validation: Any,
-    jobs: int | None,
-    runner: Runner,
+    workers: Workers,
     options: Options,
 ) -> None:
     """Write the run `output`, which appears whole or not at all."""
@@ -85,8 +74,7 @@ def assess(
         )
     old = parent.located()
     revision = revised(old, data, options)
-    check_has_yields(revision.analysis, revision.settings)
-    check_fit_expressions(revision.analysis.fit)
+    check_can_be_judged(revision.analysis, revision.settings)
     approved = None
     if revision.settings.unblind:
         check_approved(old, revision, old.identity.validated or validation is not None)
@@ -97,12 +85,12 @@ def assess(
             old.stated.path,
         )
 
-    with scratch_folder() as scratch, files.appearing_whole(output) as folder:
+    with workers.scratch_folder(output.path) as scratch, files.appearing_whole(output) as folder:
         lineage = _lineage(parent, old, revision)
         if data is None and validation is None and _tables_hold(parent, old, revision):
             new = _reused(parent, old, revision, lineage)
         else:
-            new = _rescored(parent, old, revision, lineage, data, validation, jobs, scratch)
+            new = _rescored(parent, old, revision, lineage, data, validation, workers, scratch)
         if revision.settings.unblind and lineage.approved_model:
             changes = changed_since_blind(
                 lineage.approved_model, revision, new.manifest.identity.events
@@ -111,12 +99,13 @@ def assess(
         folder.write_manifest(new.manifest.changed(lineage=lineage))
         _copy(parent, folder, [f"{files.MEMBERS}/{path.name}" for path in _members(parent)])
         if new.learned:
-            contents.save_learned(folder, new.learned)
+            contents.save_learned(folder, new.learned, contents.inspection(parent))
         else:
             _copy(parent, folder, [files.FOLDS, files.SEEN, files.INSPECTION])
-        contents.save_tables(folder, new.scoring, new.tables)
+        tables.save_tables(folder, new.scoring, new.rows)
         del new  # whose events take as much memory as assessing them does
-        result = finish(folder, output.name, runner, approved)
+        result = stages.assess(folder, workers, approved)
+        stages.present(folder, output.name)
     announce(result.metrics)
 
 
@@ -160,18 +149,18 @@ def _lineage(parent: RunFolder, old: Manifest, revision: Revision) -> Lineage:
 def _tables_hold(parent: RunFolder, old: Manifest, revision: Revision) -> bool:
     """They do when nothing that is read has changed, even if the files are gone."""
     return (
-        old.format_version > 1
-        and _as_read(revision.analysis) == _as_read(old.unscaled)
+        _as_read(revision.analysis) == _as_read(old.unscaled)
         and revision.settings.unblind == old.settings.unblind
         and are_as_read(parent, old)
-        and not has_outdated_tables(old, StoredTables(parent))
+        and not tables.are_outdated(parent)
     )
 
 
 def _as_read(analysis: Analysis) -> dict[str, Any]:
     """All of it that decides the tables."""
-    later = {"fit": True, "plots": True, "samples": {"__all__": {"group", "floating", "label"}}}
-    return analysis.model_dump(exclude=later) | {  # type: ignore[arg-type]
+    later: dict[str, Any] = dict.fromkeys(Analysis.keys_of(Stage.ASSESS), True)
+    later["samples"] = {"__all__": Sample.keys_of(Stage.ASSESS)}
+    return analysis.model_dump(exclude=later) | {
         "order": [list(analysis.samples), list(analysis.control_regions)],
         "groups": analysis.sideband and analysis.groups,  # which decide where it ends
         "variables": stored_parts(analysis.fit),
@@ -192,9 +181,10 @@ def _reused(parent: RunFolder, old: Manifest, revision: Revision, lineage: Linea
         lineage=lineage,
         versions=versions(),
     )
-    tables = StoredTables(parent)
-    scoring = replace(tables.scoring, true_classes=revision.analysis.groups if are_classes else {})
-    return _Scored(manifest, scoring, tables.values())
+    stored = tables.load_tables(parent)
+    true_classes = revision.analysis.classes_of_samples if are_classes else {}
+    rows = ((kind, stored.load(kind)) for kind in stored.scoring.kinds)
+    return _Scored(manifest, replace(stored.scoring, true_classes=true_classes), rows)
 
 
 def _rescored(
@@ -204,7 +194,7 @@ def _rescored(
     lineage: Lineage,
     data: Any,
     validation: Any,
-    jobs: int | None,
+    workers: Workers,
     scratch: Path,
 ) -> _Scored:
     source = completed(_source(revision, data))
@@ -215,24 +205,18 @@ def _rescored(
     validation = old.validation if inherits else validation
     if inherits and is_analysis_file(validation):
         _check_follows(validation, old.analysis, source.analysis)
-    dataset = read_dataset(
-        source, revision.settings, validation, scratch,
-        stated=revision.stated, lineage=lineage, earlier=parent,
-    )  # fmt: skip
+    plan, past = stages.plan(source, revision.settings), Past(revision.stated, parent, lineage)
+    dataset = stages.read(plan, source, validation, scratch, workers, past)
     warnings = _restated(old, lineage)
     if data is None:
         warnings += changed_inputs(parent, old, dataset)
     dataset = replace(dataset, warnings=dataset.warnings + warnings)
 
-    folds = contents.trained_folds(parent) or _folds_of_format_1(parent, source, scratch)
-    learned = Learned(
-        contents.members(parent), folds, contents.seen(parent), contents.inspection(parent),
-        old.identity.classes,
-    )  # fmt: skip
-    earlier: Mapping[Reading, ScoreTable] = StoredTables(parent) if old.format_version > 1 else {}
-    if old.analysis.points != source.analysis.points:
-        earlier = {}
-    scoring, tables = describe_tables(learned, dataset), score(learned, dataset, earlier, jobs)
+    folds = trained_folds(parent, source, scratch)
+    learned = Learned(contents.members(parent), folds, contents.seen(parent), old.identity.classes)
+    has_same_outputs = old.analysis.points == source.analysis.points
+    earlier = tables.load_tables(parent) if has_same_outputs and tables.has_tables(parent) else None
+    scoring, rows = stages.score(learned, dataset, workers, earlier)
     scoring = replace(scoring, simulated=scoring.simulated or contents.metrics(parent).simulated)
     identity = old.identity.changed(
         settings=revision.settings,
@@ -240,22 +224,21 @@ def _rescored(
         validated=old.identity.validated or validation is not None,
     )
     if identity.validated and validation is None:
-        if identity.events != old.identity.events or (old.format_version > 1 and not earlier):
+        if identity.events != old.identity.events or not has_same_outputs:
             raise InputError(
                 f"{parent.path} was judged on validation events that it can't read again, and the "
                 "selected events have changed. Name them with --validation."
             )
         scoring = replace(scoring, readings=[*scoring.readings, Reading(VALIDATION)])
-        tables = chain(
-            tables, [earlier.get(Reading(VALIDATION)) or _validation_of_format_1(parent)]
-        )
-    return _Scored(dataset.manifest(identity, revision.stated, lineage), scoring, tables, learned)
+        rows = chain(rows, [(Reading(VALIDATION), validation_rows(parent))])
+    manifest = Manifest.of(dataset, identity, revision.stated, lineage)
+    return _Scored(manifest, scoring, rows, learned)
 
 
 def _check_follows(validation: str, old: Analysis, new: Analysis) -> None:
     """The validation events' own analysis.toml may still select as the run used to."""
-    if Selection.of(old) != Selection.of(new) and selects_otherwise(
-        open_source(validation, new, own_select=True).analysis, new
+    if Selection.of(old) != Selection.of(new) and new.selects_otherwise(
+        open_source(validation, new, own_select=True).analysis
     ):
         raise InputError(
             f"The run is judged on {validation}, which doesn't have the new selection. Edit that "
@@ -294,33 +277,3 @@ def _source(revision: Revision, data: Any) -> Source:
         raise InputError(
             f"This needs the run's inputs; if they have moved, name them as DATA. {error}"
         ) from error
-
-
-def _folds_of_format_1(parent: RunFolder, given: Source, scratch: Path) -> TrainedFolds:
-    """Deal out the training events again, from the run's own files or else from the given ones."""
-    old = parent.located()
-    analysis, split = old.analysis, old.split
-    named = [item for item in given.inputs if item.sample in (None, *analysis.samples)]
-    for is_own in (True, False):
-        with suppress(InputError):
-            source = training_set(Source(analysis, open_inputs(analysis) if is_own else named))[0]
-            events = EventReader(source, split.routes).read(scratch / "training features")
-            events = events.scaled(recorded_factors(class_factors(source, events), events, parent))
-            if old.has_events(events.digest(), InputFiles.of(source.inputs).checksums.values()):
-                folds = split.assign(weight_bands(events.weights, events.samples), events.keys)
-                return TrainedFolds(split, events.ids, events.marks, folds, bool(analysis.id))
-    raise InputError(
-        "A run of format 1 doesn't record its folds, so assess needs the very events that it was "
-        f"trained on ({listed(old.inputs, 3) or 'a data frame'}). Restore them, or name them as DATA."
-    )
-
-
-def _validation_of_format_1(parent: RunFolder) -> ScoreTable:
-    """It kept their scores, which were the probability of signal."""
-    assessment = contents.assessment(parent)
-    events, count = assessment.events, len(assessment.ids)
-    return ScoreTable(
-        Reading(VALIDATION), assessment.ids, events.samples, events.labels, events.weights, None,
-        np.full((1, count), -1, np.int16), np.zeros(count, np.uint64),
-        np.column_stack([1 - events.scores, events.scores]), np.ones(count, bool),
-    )  # fmt: skip

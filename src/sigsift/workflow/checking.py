@@ -1,22 +1,27 @@
 """`check` and `read`: the events as a training would see them, before any training. Both are blind."""
 
 import logging
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sigsift.analysis.plan import Plan
 from sigsift.analysis.samples import Sample
-from sigsift.assessment.metrics import SIMULATED
+from sigsift.checks import expressions
+from sigsift.checks.collisions import blind_copies
+from sigsift.checks.duplicates import check_duplicates
 from sigsift.cleanup import scratch_folder
 from sigsift.errors import InputError
 from sigsift.higgsml import layout as higgsml
+from sigsift.reading.classes import class_factors
 from sigsift.reading.completion import completed
-from sigsift.reading.expression_guards import expression_warnings
-from sigsift.reading.reader import EventReader, Step, class_factors, untrained
 from sigsift.reading.source import Source
-from sigsift.workflow.options import Options, describe, training_set
-from sigsift.workflow.survey import Yield, blind_copies
+from sigsift.reading.store import read_store
+from sigsift.report.overview import Overview
+from sigsift.tasks import progress
+from sigsift.tasks.workers import Workers, started
+from sigsift.workflow.options import Options, describe
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,86 +31,14 @@ logger = logging.getLogger(__name__)
 _UNLABELLED = "events"
 
 
-@dataclass(frozen=True, repr=False)
-class Overview:
-    """What `check` finds. The signal region has no entry for a sample of collision data."""
-
-    roles: dict[str, str]
-    regions: dict[str, dict[str, Yield]]
-    cut_flow: list[Step]
-    features: list[str]
-    untrained: list[str]
-    simulated: bool
-    warnings: list[str]
-
-    def as_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        regions = {
-            region: {
-                name: {
-                    "role": self.roles[name],
-                    "events": own.events,
-                    "yield": own.total,
-                    "error": own.error,
-                }
-                for name, own in samples.items()
-            }
-            for region, samples in self.regions.items()
-        }
-        values = asdict(self) | {"regions": regions}
-        return {key: value for key, value in values.items() if key != "roles"}
-
-    def __repr__(self) -> str:
-        lines = [SIMULATED] if self.simulated else []
-        for region, samples in self.regions.items():
-            rows = [[region, "role", "events", "yield", "error"]]
-            for name, role in self.roles.items():
-                own = samples.get(name)
-                cells = (
-                    [f"{own.events:,}", f"{own.total:.6g}", f"{own.error:.3g}"]
-                    if own
-                    else ["blind"]
-                )
-                rows.append([name, role, *cells])
-            lines += [*_aligned(rows), ""]
-        if len(self.cut_flow) > 1:
-            rows = [["cut flow, in yields", *self.cut_flow[0].yields]]
-            rows += [
-                [s.cut, *(f"{total:.6g}" for total in s.yields.values())] for s in self.cut_flow
-            ]
-            lines += [*_aligned(rows), ""]
-        if self.untrained:
-            lines.append(f"Kept out of training: {', '.join(self.untrained)}.")
-        return "\n".join(
-            [*lines, f"Features: {len(self.features)}. Warnings: {len(self.warnings)}."]
-        )
-
-
-def _aligned(rows: list[list[str]]) -> list[str]:
-    widths = [max(len(row[n]) for row in rows if n < len(row)) for n in range(len(rows[0]))]
-    return [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
-    ]
-
-
-def check(data: Any, validation: Any = None, **options: Any) -> Overview:
+def check(data: Any, validation: Any = None, jobs: int | None = -1, **options: Any) -> Overview:
     """Do all that `train` does before it trains."""
-    from sigsift.workflow.learning import prepare
+    from sigsift.workflow.preparing import prepare
 
     _refuse_unblinding("check", options)
-    with scratch_folder() as scratch:
-        dataset = prepare(data, options, validation, scratch, command="check").dataset
-    source, analysis = dataset.source, dataset.source.analysis
-    roles = {name: sample.role for name, sample in analysis.samples.items()}
-    return Overview(
-        {**roles} or {name: name for name in dataset.events.sample_names},
-        dataset.survey.yields,
-        EventReader(source, False, cut_flow=True).cut_flow(dataset.factors),
-        analysis.features,
-        untrained(analysis),
-        dataset.simulated,
-        dataset.warnings,
-    )
+    with scratch_folder() as scratch, progress.visible(), started(jobs) as workers:
+        prepared = prepare(data, options, validation, scratch, workers, command="check")
+        return Overview.of(prepared.dataset)
 
 
 def read(data: Any, **options: Any) -> "pd.DataFrame":
@@ -120,19 +53,22 @@ def read(data: Any, **options: Any) -> "pd.DataFrame":
     _refuse_unblinding("read", options)
     source = describe("read", data, options | {"model": None}).source
     is_labelled = _is_labelled(source)
-    source = training_set(completed(source))[0] if is_labelled else completed(_one_sample(source))
-    source = source.scaled()
+    source = completed(source).training_set()[0] if is_labelled else completed(_one_sample(source))
     if len(source.analysis.data_samples) == len(source.analysis.samples) > 0:
         raise InputError(
             "The analysis has only collision data, which are blind. Add a simulated sample."
         )
-    reader = EventReader(source, False)
-    for warning in expression_warnings(source):
+    warnings = expressions.expression_warnings(source)
+    with scratch_folder() as scratch:
+        plan, watchers = Plan(source.analysis), expressions.WATCHERS
+        store = read_store(plan, source, scratch, Workers(), (), watchers)
+        store = store.normalised(source.scaled(store.sums[None]))
+        events = store.signal_region()
+        check_duplicates(source, events)
+        warnings += [*expressions.value_warnings(store), *blind_copies(store, events)]
+    for warning in warnings:
         logger.warning("%s", warning)
-    events = reader.read()
-    events = events.scaled(class_factors(source, events))
-    for warning in blind_copies(source, events):
-        logger.warning("%s", warning)
+    events = events.scaled(class_factors(store, events))
     # In backticks, such a name is still an expression for its column.
     names = [
         f"`{text}`" if text in ("sample", "weight") else text for text in source.analysis.features

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sigsift.analysis.hypotheses import Point
 from sigsift.analysis.schema import Analysis
 from sigsift.assessment.metrics import SIMULATED, Metrics
 from sigsift.cleanup import scratch_folder
@@ -16,9 +17,9 @@ from sigsift.errors import InputError, SigsiftError, require
 from sigsift.folds import keys_of, reduce_ids
 from sigsift.runs import contents
 from sigsift.runs.folder import RunFolder
-from sigsift.scoring.discriminants import Decorrelated, SignalProbability
+from sigsift.scoring.bag import Bag
+from sigsift.scoring.decorrelation import BackgroundQuantile
 from sigsift.storage.atomic import replacing, write_bytes, write_json
-from sigsift.workflow.model import Bag
 
 if TYPE_CHECKING:
     from sigsift.export.deployed import Deployed
@@ -30,19 +31,14 @@ _TOLERANCE = 1e-4
 _AGREEING = 0.999  # a near tie in an LWTA block or at a tree's split may flip in float32
 
 
-def export_onnx(
-    folder: RunFolder, bag: Bag, output: Path, hypothesis: str | None = None
-) -> dict[str, Any]:
+def export_onnx(folder: RunFolder, bag: Bag, output: Path) -> dict[str, Any]:
     """Write the bag as one graph, if ONNX Runtime gives the scores that `predict` gives."""
     require("onnx", "export")
     require("onnxruntime", "export")
     from sigsift.export import onnx_model
 
     analysis, metrics = folder.manifest().analysis, contents.metrics(folder)
-    metadata = {
-        key: json.dumps(value)
-        for key, value in _described(analysis, metrics, bag, hypothesis).items()
-    }
+    metadata = {key: json.dumps(value) for key, value in _described(analysis, metrics, bag).items()}
     model, (rows, ids, expected) = (
         onnx_model.build(_deployed(analysis, bag), metadata),
         _probe(analysis, bag),
@@ -55,16 +51,14 @@ def export_onnx(
     return _result(metrics.simulated, output, features=analysis.features, **checked)
 
 
-def export_cpp(
-    folder: RunFolder, bag: Bag, output: Path, hypothesis: str | None, name: str | None
-) -> dict[str, Any]:
+def export_cpp(folder: RunFolder, bag: Bag, output: Path, name: str | None) -> dict[str, Any]:
     """Write the bag as one header. Where there is a compiler, it must give `predict`'s scores."""
     from sigsift.export import cpp_header
 
     cpp_header.check_name(name := cpp_header.DEFAULT_NAME if name is None else name)
     analysis, metrics = folder.manifest().analysis, contents.metrics(folder)
-    model, inputs = _deployed(analysis, bag), _inputs(analysis)
-    header = cpp_header.build(model, name, inputs, _described(analysis, metrics, bag, hypothesis))
+    model, inputs = _deployed(analysis, bag), _inputs(analysis, bag)
+    header = cpp_header.build(model, name, inputs, _described(analysis, metrics, bag))
     checked: dict[str, Any] = {"agreeing": None, "largest_gap": None}
     checked["summary"] = (
         f"Wrote {output}. There is no C++ compiler here, so it wasn't checked against predict."
@@ -90,48 +84,69 @@ def _deployed(analysis: Analysis, bag: Bag) -> "Deployed":
             "This run has no id, so a hash of the features picks the member. A feature that differs in "
             "its last bit picks another: compute each in double and round once, or train with an id."
         )
+    point = _fixed_point(analysis, bag)
     return Deployed(
-        bag.estimators, bag.split, SignalProbability() if analysis.parameters else bag.discriminant,
-        len(analysis.features), bool(analysis.decorrelate), len(analysis.parameters),
-        len(analysis.id) * bag.split.routes, analysis.missing, len(bag.classes.shown),
-    )  # fmt: skip
+        estimators=bag.estimators,
+        split=bag.split,
+        discriminant=bag.discriminant.at_one_point,
+        features=len(analysis.features),
+        has_variable=bool(analysis.decorrelate),
+        parameters=0 if point else len(analysis.parameters),
+        id_columns=len(analysis.id) * bag.split.routes,
+        missing=analysis.missing,
+        classes=len(bag.made.classes.shown),
+        point=point,
+    )
 
 
-def _inputs(analysis: Analysis) -> list[str]:
+def _fixed_point(analysis: Analysis, bag: Bag) -> Point:
+    """Return the values at which a scan is exported, or none if its parameters are inputs.
+
+    A decorrelated or robust score is fitted for each hypothesis, and holds for no other value.
+    """
+    if all(chain.is_plain for chain in bag.made.discriminants.values()) or not analysis.parameters:
+        return ()
+    return analysis.hypotheses[bag.made.hypothesis].point
+
+
+def _inputs(analysis: Analysis, bag: Bag) -> list[str]:
     """A parameter's name mustn't pass for a column's: both may be `mass`."""
-    return [*analysis.model_inputs, *(f"parameters.{name}" for name in analysis.parameters)]
+    parameters = [] if _fixed_point(analysis, bag) else analysis.parameters
+    return [*analysis.model_inputs, *(f"parameters.{name}" for name in parameters)]
 
 
-def _described(
-    analysis: Analysis, metrics: Metrics, bag: Bag, hypothesis: str | None
-) -> dict[str, Any]:
+def _described(analysis: Analysis, metrics: Metrics, bag: Bag) -> dict[str, Any]:
     described: dict[str, Any] = {
         "features": analysis.features,
-        "cut": metrics.cuts.get(hypothesis or "", metrics.cut),
+        "cut": metrics.cuts[bag.made.hypothesis],
         "id": analysis.id,
         "select": analysis.select,
         "missing": analysis.missing,
         "simulated": metrics.simulated,
     }
-    if (inputs := _inputs(analysis)) != analysis.features:
+    if (inputs := _inputs(analysis, bag)) != analysis.features:
         described["inputs"] = inputs
     if scan := analysis.hypotheses:
         described["hypotheses"] = {
             name: {"parameters": scan[name].parameters, "cut": cut}
             for name, cut in metrics.cuts.items()
+            if name == bag.made.hypothesis or not _fixed_point(analysis, bag)
         }
-    return described | ({"classes": list(bag.classes.shown)} if bag.classes.shown else {})
+    classes = bag.made.classes.shown
+    return described | ({"classes": list(classes)} if classes else {})
 
 
 def _probe(analysis: Analysis, bag: Bag) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Rows and ids to check an export on, and what `predict` gives for them."""
     features, variable, point = bag.seen.probe, None, np.zeros(0, np.float32)
     ids = np.random.default_rng(0).integers(-(2**63), 2**63, (len(features), len(analysis.id)))
-    if points := analysis.points:
+    if fixed := _fixed_point(analysis, bag):
+        bag = bag.at(fixed, bag.made.hypothesis)
+    elif points := analysis.points:
         point = np.average([points[0], points[-1]], axis=0, weights=[3, 2]).astype(np.float32)
         bag = bag.at(point.tolist())
-    if isinstance(bag.discriminant, Decorrelated):
-        values = np.append(np.convolve(bag.discriminant.values, [0.4, 0.6]), np.nan)
+    if isinstance(quantile := bag.discriminant.steps[-1], BackgroundQuantile):
+        values = np.append(np.convolve(quantile.values, [0.4, 0.6]), np.nan)
         variable = np.resize(values, len(features)).astype(np.float32)
     keys = reduce_ids(list(ids.T)) if analysis.id else keys_of(features)
     rows = features if variable is None else np.column_stack([features, variable])

@@ -25,8 +25,8 @@ from sigsift.runs import fit_folder
 from sigsift.runs.folder import RunFolder, appearing_whole, check_not_of_a_run
 from sigsift.storage.atomic import check_target, checksum
 from sigsift.tasks import progress as meter
-from sigsift.tasks.dask_runner import threads_or_cluster
 from sigsift.tasks.runners import Runner
+from sigsift.tasks.workers import started
 
 logger = logging.getLogger(__name__)
 
@@ -158,8 +158,8 @@ def fit(
         folder.check_free(may_continue=False)
     files = WorkspaceFiles()
     workspaces = files.hypotheses(_only_workspace(inputs), _as_patches(patch))
-    with meter.visible(progress), threads_or_cluster(jobs, scheduler) as runner:
-        metrics, fits = _fit_each(workspaces, settings, runner)
+    with meter.visible(progress), started(jobs, scheduler) as workers:
+        metrics, fits = _fit_each(workspaces, settings, workers.threads)
     for warning in metrics.warnings:
         logger.warning("%s", warning)
 

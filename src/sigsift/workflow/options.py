@@ -1,24 +1,20 @@
 """From DATA and options to a source and settings, all checked before an event is read."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from sigsift.analysis.paths import expand
-from sigsift.analysis.schema import Analysis
+from sigsift.analysis.schema import USER_KEYS, Analysis
 from sigsift.analysis.settings import Settings
 from sigsift.analysis.toml_file import is_analysis_file, read_analysis, read_settings
 from sigsift.errors import InputError, suggest
-from sigsift.higgsml import layout as higgsml
 from sigsift.reading.frames import are_samples, samples_of
 from sigsift.reading.opening import open_inputs, open_source
 from sigsift.reading.source import Source
 from sigsift.runs.manifest import Stated
 from sigsift.storage.atomic import checksum
-
-logger = logging.getLogger(__name__)
 
 Options = Mapping[str, Any]  # a command's, by their names in Python
 
@@ -35,7 +31,7 @@ class Request:
 def sorted_options(command: str, options: Options) -> tuple[dict[str, Any], dict[str, Any]]:
     """Those that were given: the settings, and the keys of the analysis."""
     given = {key: value for key, value in options.items() if value is not None}
-    keys = [key for key in Analysis.model_fields if key not in ("files", "samples")]
+    keys = [key for key in USER_KEYS if key not in ("files", "samples")]
     known = [*Settings.model_fields, *keys]
     if unknown := [key for key in given if key not in known]:
         raise InputError(f"{command} has no option {unknown[0]!r}. {suggest(unknown[0], known)}")
@@ -70,7 +66,9 @@ def describe(command: str, data: Any, options: Options) -> Request:
         settings = Settings.checked(own, "The options")
         if are_samples(data, [keys.get("signal")]):
             keys = _with_samples(data, keys)
-        return Request(open_source(data, Analysis.checked(keys, "The options")), settings, None)
+        analysis = Analysis.checked(keys, "The options")
+        analysis.check_counts("The analysis")
+        return Request(open_source(data, analysis), settings, None)
     stated, settings = read_stated(data)
     # The file's parameters are for the file's model.
     kept = settings.parameters if own.get("model", settings.model) == settings.model else {}
@@ -79,6 +77,7 @@ def describe(command: str, data: Any, options: Options) -> Request:
     analysis = Analysis.checked(
         overridden(stated.analysis.model_dump(), keys), f"{data} with the options"
     )
+    analysis.check_counts(f"{data} with the options")
     return Request(Source(analysis, open_inputs(analysis)), settings, stated)
 
 
@@ -89,17 +88,3 @@ def _with_samples(frames: Mapping[str, Any], keys: dict[str, Any]) -> dict[str, 
             f"A dictionary of data frames, each a sample, takes no {unfit[0]}. Drop it."
         )
     return keys | {"signal": None, "samples": samples_of(frames, keys.get("signal"), {})}
-
-
-def training_set(source: Source) -> tuple[Source, list[str]]:
-    """Of several Kaggle sets, train on the training set and report the other two."""
-    if not source.is_higgsml or {item.kaggle_set for item in source.inputs} - {None, "training"}:
-        return source, []
-    letters = [higgsml.sets_in(item.table) for item in source.inputs]
-    present = set[str]().union(*letters)
-    if "t" not in present or len(present) == 1 or not all(letters):
-        return source, []
-    logger.info("Training on the Kaggle training set; add the suffix ':all' to use every event.")
-    return source.of_set("training"), [
-        name for name in ("public", "private") if higgsml.SETS[name] in present
-    ]

@@ -9,28 +9,29 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from sigsift.analysis.hypotheses import Point, described
+from sigsift.analysis.hypotheses import Point, described, is_within
 from sigsift.analysis.paths import is_relative
 from sigsift.analysis.samples import MAX_PARAMETER
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.toml_file import is_analysis_file
 from sigsift.assessment.metrics import SIMULATED
-from sigsift.assessment.scan import is_within
 from sigsift.cleanup import scratch_folder
-from sigsift.errors import InputError
+from sigsift.errors import InputError, check_choice
 from sigsift.higgsml import layout as higgsml
 from sigsift.higgsml.submission import check_unique, submission
+from sigsift.learning.slopes import parametrised_in
 from sigsift.reading.frames import are_samples
 from sigsift.reading.opening import open_source
 from sigsift.reading.source import Source
+from sigsift.runs import provenance
+from sigsift.scoring.bag import Bag
+from sigsift.scoring.friends import Columns, Factors, Friend, FriendLayout, Parent, id_name
+from sigsift.scoring.output_paths import Output, making_folders
 from sigsift.storage import objects
 from sigsift.tables.writers import write_table
 from sigsift.tasks import progress
 from sigsift.tasks.dask_runner import connected
 from sigsift.tasks.runners import LocalRunner, in_order, job_count
-from sigsift.workflow import provenance
-from sigsift.workflow.friends import Columns, Factors, Friend, FriendLayout, Parent, id_name
-from sigsift.workflow.output_names import Output, making_folders
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -91,7 +92,7 @@ def predictor_for(request: Request, layout: FriendLayout, fraction: float | None
             logger.info("In the names of columns, the systematic %r is %s.", name, label)
     plain = layout.output_names[""]
     for ending, columns in layout.output_names.items():
-        for name, own, column in zip(layout.bag.shown, plain, columns, strict=True):
+        for name, own, column in zip(layout.bag.made.shown, plain, columns, strict=True):
             if column != (own + ending if ending else f"output_{name}"):
                 logger.info("The column %s holds the output of the class %r.", column, name)
     for warning in layout.warnings():
@@ -157,11 +158,11 @@ def _scored(layout: FriendLayout, parents: Sequence[Parent]) -> Iterator[tuple[P
     friends = [Friend(parent, layout) for parent in parents]
     leaks, toys = layout.bag.leak_check(), False
     for number, (parent, friend) in enumerate(zip(parents, friends, strict=True)):
-        for block, columns in friend:
-            leaks.add(block.features[block.passed], block.keys[block.passed])
+        for block, passed, columns in friend:
+            leaks.add(block.features[passed], block.keys[passed])
             toys = toys or higgsml.are_toys(block.keys, list(block.ids))
             yield parent, columns
-            share = block.rows.max(initial=0) / (parent.table.rows or np.inf)
+            share = (block.scope.start + len(block)) / (parent.table.rows or np.inf)
             progress.report((number + share) / len(parents))
     if toys:
         logger.info(SIMULATED)
@@ -267,7 +268,46 @@ def _write(path: Path, chunks: Iterable[Columns]) -> None:
         write_table(path, chunks)
 
 
-def point_of(at: Mapping[str, Any], analysis: Analysis, trained: Sequence[Point]) -> Point:
+def chosen(
+    bag: Bag,
+    analysis: Analysis,
+    cuts: Mapping[str, float | None],
+    at: Mapping[str, float] | None,
+    hypothesis: str | None,
+) -> tuple[Bag, float | None]:
+    """Return the bag and its cut for a hypothesis, or at some values. Only a hypothesis has a cut."""
+    scan, chains = analysis.hypotheses, bag.made.discriminants
+    if hypothesis is not None:
+        if at is not None:
+            raise InputError("--at and --hypothesis both say which signal to score. Drop one.")
+        check_choice("The hypothesis", hypothesis, cuts)
+        return bag.for_hypothesis(hypothesis), cuts[hypothesis]
+    first = bag.made.hypothesis
+    if at is None:
+        if len(scan) > 1:
+            logger.warning(
+                "`score` and `selected` are for %s. Each hypothesis has its own output column, "
+                "and --at gives any value.",
+                described(scan[first].parameters),
+            )
+        return bag, cuts[first]
+    fitted = parametrised_in(bag.estimators[0])
+    point = _point_of(at, analysis, fitted.trained_ if fitted else [])
+    name = next((name for name, own in scan.items() if own.point == point), None)
+    if name is None and not all(chain.is_plain for chain in chains.values()):
+        raise InputError(
+            "A decorrelated or robust score is fitted for each hypothesis, and none has "
+            f"{described(dict(zip(analysis.parameters, point, strict=True)))}. Add a signal sample "
+            "there with train = false, and run `sigsift assess`."
+        )
+    if cuts.get(name or "") is None and cuts[first] is not None:
+        logger.warning(
+            "No hypothesis has these values, so there is no cut: `selected` is only the preselection."
+        )
+    return bag.at(point, name), cuts.get(name or "")
+
+
+def _point_of(at: Mapping[str, Any], analysis: Analysis, trained: Sequence[Point]) -> Point:
     """The values that a user gave for a scan's parameters, in their order."""
     if not (names := analysis.parameters):
         raise InputError("--at needs a run whose signals have `parameters`, and this one has none.")

@@ -6,22 +6,23 @@ from typing import Any
 
 from sigsift.analysis.hypotheses import described
 from sigsift.analysis.schema import Analysis
-from sigsift.analysis.section import Section
-from sigsift.analysis.settings import ASSESSED_SETTINGS, Settings
+from sigsift.analysis.section import Section, Stage
+from sigsift.analysis.settings import Settings
 from sigsift.analysis.toml_file import is_analysis_file
+from sigsift.checks.request import checked_search
 from sigsift.errors import InputError
 from sigsift.histograms.modelling import Modelling
 from sigsift.runs.manifest import Manifest, Selection, Stated, differences
-from sigsift.workflow import searches
 from sigsift.workflow.options import Options, overridden, read_stated, sorted_options
 
 logger = logging.getLogger(__name__)
 
-_MODELLING_KEYS = {
-    "fit", "regions", "systematics", "luminosity", "weight", "yields", "define", "collections",
-    "friends",
-}  # fmt: skip
-_LEARNED_KEYS = {"features", "ignore", "objects", "missing", "id", "label", "signal", "decorrelate"}
+_LEARNED_KEYS = Analysis.keys_of(Stage.LEARN, Stage.LEARN)
+# The selection and the samples are compared apart, and the last two only add to the figures.
+_MODELLING_KEYS = Analysis.keys_of(Stage.SELECT, Stage.ASSESS) - {
+    *("select", "files", "samples"),
+    *("sculpt", "sideband"),
+}
 _OWN_TO_A_FILE = {"files", "samples", "luminosity", "regions", "systematics"}  # never options
 _WHERE_IT_RAN = {"device", "stream"}
 
@@ -54,10 +55,12 @@ def revised(parent: Manifest, data: Any, options: Options) -> Revision:
     revision = Revision(
         Analysis.checked(overridden(analysis, keys), "The analysis"), asked.changed(**kept), stated
     )
-    free = set(ASSESSED_SETTINGS)
+    if keys:
+        revision.analysis.check_counts("The analysis")
+    free = Settings.keys_of(Stage.SCORE)
     old, new = (values.model_dump(exclude=free) for values in (parent.settings, revision.settings))
     _refuse(list(differences(old, new)))
-    return replace(revision, analysis=searches.checked(revision.analysis, revision.settings))
+    return replace(revision, analysis=checked_search(revision.analysis, revision.settings))
 
 
 def _edits(before: Section | None, now: Section, added: set[str]) -> dict[str, Any]:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sigsift.analysis.hypotheses import described
 from sigsift.assessment.metrics import FigureOfMerit, Metrics, measure
 from sigsift.errors import InputError, check_choice
 from sigsift.events import Events
@@ -17,20 +16,22 @@ from sigsift.reading.blinding import kept_blind
 from sigsift.reading.input_files import InputFiles
 from sigsift.reading.opening import open_source
 from sigsift.reading.source import Source
+from sigsift.report.log import announce
 from sigsift.runs import contents
 from sigsift.runs import folder as files
+from sigsift.runs.provenance import TrainedOn
+from sigsift.scoring.bag import Bag
 from sigsift.scoring.classes import confusion
+from sigsift.scoring.friends import FriendLayout, parents_of
+from sigsift.scoring.labelled import read_like_run
+from sigsift.scoring.output_paths import check_pattern, placeholders, plan_outputs
 from sigsift.stats.sculpting import sculpting
 from sigsift.storage.atomic import check_target
 from sigsift.storage.remote import Location
-from sigsift.tasks.dask_runner import threads_or_cluster
 from sigsift.tasks.progress import visible
+from sigsift.tasks.workers import Workers, started
 from sigsift.workflow import exporting, prediction
-from sigsift.workflow.friends import FriendLayout, parents_of
-from sigsift.workflow.model import Bag, announce, read_like_run
-from sigsift.workflow.output_names import check_pattern, placeholders, plan_outputs
 from sigsift.workflow.presenting import write_report
-from sigsift.workflow.provenance import TrainedOn
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,7 +80,7 @@ class Run:
     @cached_property
     def bag(self) -> Bag:
         """The members, loaded when first needed."""
-        return Bag.of_run(self.folder)
+        return contents.bag(self.folder)
 
     def assess(
         self,
@@ -96,12 +97,12 @@ class Run:
 
         `data` is a changed analysis.toml or other files, and by default the run's own. `options`
         are those of `sigsift assess`, such as `cut=0.9` or `unblind=True`, or keys of an
-        analysis, such as `select` or `regions`. A Dask `scheduler` takes the fit's toys.
+        analysis, such as `select` or `regions`. A Dask `scheduler` takes the tasks of every stage.
         """
         from sigsift.workflow.assessing import assess
 
-        with visible(progress), threads_or_cluster(jobs, scheduler) as runner:
-            assess(self.folder, files.RunFolder(output), data, validation, jobs, runner, options)
+        with visible(progress), started(jobs, scheduler) as workers:
+            assess(self.folder, files.RunFolder(output), data, validation, workers, options)
         return Run(output)
 
     def predict(
@@ -112,6 +113,7 @@ class Run:
         variations: bool = False,
         kaggle: bool = False,
         at: Mapping[str, float] | None = None,
+        hypothesis: str | None = None,
         jobs: int | None = -1,
     ) -> "pd.DataFrame":
         """A data frame with each event's id, `score` and `selected`, or a submission.
@@ -119,11 +121,12 @@ class Run:
         `weights` adds the normalised `weight`, and `variations` repeats the columns under each
         side of each systematic. With `classes = "groups"`, each class has an `output_NAME`.
         So has each hypothesis of a scan, unless `at` gives values, as in `{"mass": 850}`.
+        `score` and `selected` are of the first hypothesis, unless another is named.
         """
         import pandas as pd
 
         request = prediction.Request(weights, variations, kaggle)
-        predictor, source = self._open(data, request, jobs, at)
+        predictor, source = self._open(data, request, jobs, at, hypothesis)
         columns = prediction.joined(predictor.chunks(parents_of(source, joined=True)))
         return pd.DataFrame(columns, index=data.index if isinstance(data, pd.DataFrame) else None)
 
@@ -136,6 +139,7 @@ class Run:
         variations: bool = False,
         kaggle: bool = False,
         at: Mapping[str, float] | None = None,
+        hypothesis: str | None = None,
         jobs: int | None = -1,
         scheduler: "str | Client | None" = None,
     ) -> None:
@@ -148,7 +152,7 @@ class Run:
         if scheduler is not None:
             data = prediction.for_workers(data)
         request = prediction.Request(weights, variations, kaggle, "sample" in placeholders(output))
-        predictor, source = self._open(data, request, jobs, at)
+        predictor, source = self._open(data, request, jobs, at, hypothesis)
         outputs = plan_outputs(output, source)
         inputs = [file for item in source.inputs for file in item.table.files]
         for planned in outputs:
@@ -165,8 +169,9 @@ class Run:
         scored = events.scored(self.bag.discriminant(outputs, events.variable))
         simulated = self.metrics.simulated or higgsml.are_toys(events.ids, self.analysis.id)
         metrics = measure(scored, events.sample_names, "evaluated", simulated, merit, self.cut)
-        if classes := self.bag.classes.shown:
-            groups = self.analysis.groups
+        if classes := (made := self.bag.made).classes.shown:
+            groups = self.analysis.classes_of_samples
+            outputs = outputs[:, made.layout.class_columns(made.hypothesis)]
             metrics.confusion = confusion(scored, outputs, events.sample_names, groups, classes)
         metrics.drop_samples(self._manifest.criteria.left_out(next(iter(self.metrics.cuts))))
         if (text := self.analysis.decorrelate) and events.variable is not None:
@@ -185,7 +190,7 @@ class Run:
         if blind := self._manifest.blind:
             source = kept_blind(source, blind, InputFiles.of(source.inputs).checksums)
         yields = self._manifest.yields if rescale else None
-        events = read_like_run(source, self.bag.split.routes, yields)
+        events = read_like_run(source, self.bag.split.routes, yields, Workers())
         first, criteria = next(iter(self.metrics.cuts)), self._manifest.criteria
         if len(criteria.signals) == 1:
             return events
@@ -226,10 +231,11 @@ class Run:
             self.check_output(path)
         if hypothesis is not None:
             check_choice("The hypothesis", hypothesis, self.metrics.cuts)
-        if to == "onnx":
-            return exporting.export_onnx(self.folder, self.bag, output, hypothesis)
-        if to == "cpp":
-            return exporting.export_cpp(self.folder, self.bag, output, hypothesis, name)
+        if to in ("onnx", "cpp"):
+            bag = self.bag.for_hypothesis(hypothesis) if hypothesis else self.bag
+            if to == "onnx":
+                return exporting.export_onnx(self.folder, bag, output)
+            return exporting.export_cpp(self.folder, bag, output, name)
         if not self.metrics.fit and hypothesis not in (None, next(iter(self.metrics.cuts))):
             raise InputError(
                 f"Only a fit has templates of {hypothesis}. Add one with `sigsift assess --fit`."
@@ -250,34 +256,15 @@ class Run:
         request: prediction.Request,
         jobs: int | None,
         at: Mapping[str, float] | None,
+        hypothesis: str | None,
     ) -> tuple[prediction.Predictor, Source]:
-        bag, cut = self._at(at)
+        bag, cut = prediction.chosen(self.bag, self.analysis, self.metrics.cuts, at, hypothesis)
         source, factors = prediction.open_for(request, data, TrainedOn.of(self.folder))
         layout = FriendLayout(
             bag, source.analysis.sparing(self._manifest.from_data), cut, jobs, factors, request.variations,
             self.metrics.shape_factors,
         )  # fmt: skip
         return prediction.predictor_for(request, layout, self.metrics.selected_fraction), source
-
-    def _at(self, at: Mapping[str, float] | None) -> tuple[Bag, float | None]:
-        """The bag and its cut at these values. Only a hypothesis has a cut."""
-        scan, cuts = self.analysis.hypotheses, self.metrics.cuts
-        if at is None:
-            if len(scan) > 1:
-                logger.warning(
-                    "`score` and `selected` are for %s. Each hypothesis has its own output column, "
-                    "and --at gives any value.", described(scan[next(iter(cuts))].parameters),
-                )  # fmt: skip
-            return self.bag, self.cut
-        point = prediction.point_of(
-            at, self.analysis, getattr(self.bag.estimators[0], "trained_", [])
-        )
-        cut = next((cuts.get(name) for name, own in scan.items() if own.point == point), None)
-        if cut is None and self.cut is not None:
-            logger.warning(
-                "No hypothesis has these values, so there is no cut: `selected` is only the preselection."
-            )
-        return self.bag.at(point), cut
 
 
 def load(path: Path | str) -> "Run | WorkspaceFit":

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sigsift.errors import InputError
-from sigsift.reading.template import write_template
+from sigsift.init.template import write_template
 from sigsift.workflow.checking import check
 
 logger = logging.getLogger(__name__)

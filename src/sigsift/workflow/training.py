@@ -1,4 +1,4 @@
-"""`train`: all four stages, from events to a run folder."""
+"""`train`: all stages, from events to a run folder."""
 
 import logging
 import re
@@ -7,20 +7,21 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from sigsift.cleanup import scratch_folder
-from sigsift.ensembles.members import local_runner
+from sigsift.assessment.inspecting import inspect_any
 from sigsift.errors import DivergenceError, InputError
+from sigsift.learning.members import local_runner
+from sigsift.report.log import announce
 from sigsift.runs import contents
 from sigsift.runs.folder import RunFolder
+from sigsift.runs.tables import save_tables
+from sigsift.scoring.learned import Learned
 from sigsift.storage import checkpoints
 from sigsift.tasks import progress as meter
-from sigsift.tasks.dask_runner import connected
-from sigsift.tasks.runners import LocalRunner, job_count
-from sigsift.workflow.finishing import finish
-from sigsift.workflow.learning import Prepared, learn, prepare, summarise
-from sigsift.workflow.model import announce
+from sigsift.tasks.runners import job_count
+from sigsift.tasks.workers import Workers, started
+from sigsift.workflow import stages
+from sigsift.workflow.preparing import Prepared, prepare
 from sigsift.workflow.run import Run
-from sigsift.workflow.scoring import describe_tables, score
 
 logger = logging.getLogger(__name__)
 
@@ -51,15 +52,13 @@ def train(
     folder.check_free(may_continue)
     with ExitStack() as stack:
         stack.enter_context(meter.visible(progress))
-        cluster = None if scheduler is None else stack.enter_context(connected(scheduler))
-        scratch = stack.enter_context(scratch_folder())
-        prepared = prepare(
-            data, options, validation, scratch, folder if folder.is_started else None
-        )
+        workers = stack.enter_context(started(-1 if jobs is None else jobs, scheduler))
+        scratch = stack.enter_context(workers.scratch_folder(beside=folder.path))
+        resumed = folder if folder.is_started else None
+        prepared = prepare(data, options, validation, scratch, workers, resumed)
         for warning in prepared.dataset.warnings:
             logger.warning("%s", warning)
-        jobs = -1 if jobs is None else jobs
-        runner = cluster or local_runner(prepared.problem.estimator, jobs)
+        runner = workers.cluster or local_runner(prepared.problem.estimator, workers.jobs)
         numbers = range(prepared.problem.split.members)[share]
         claimed = False
         try:
@@ -70,14 +69,15 @@ def train(
                     logger.info("%s is complete, so there is nothing to train.", folder.path)
                     return Run(folder.path) if shard is None else None
                 stack.enter_context(_telling_how_to_go_on(folder, numbers, shard is None))
-                learn(prepared.problem, numbers, runner, folder)
+                stages.learn(prepared.problem, numbers, runner, folder)
                 if shard is not None:
                     return None
-                _score(prepared, folder, jobs)
+                _score(prepared, folder, workers)
                 known = prepared.dataset.warnings
                 del prepared  # whose events take as much memory as assessing them does
-                fits_runner = cluster or LocalRunner(jobs, in_threads=True)
-                announce(finish(folder, folder.name, fits_runner).metrics, known)
+                result = stages.assess(folder, workers)
+                stages.present(folder, folder.name)
+                announce(result.metrics, known)
         except (DivergenceError, InputError):
             if claimed and shard is None:
                 folder.discard()
@@ -97,13 +97,12 @@ def _share(shard: str | None) -> slice:
     return slice(int(match[1]) % int(match[2]), None, int(match[2]))
 
 
-def _score(prepared: Prepared, folder: RunFolder, jobs: int) -> None:
+def _score(prepared: Prepared, folder: RunFolder, workers: Workers) -> None:
     dataset, classes = prepared.dataset, prepared.manifest.identity.classes
-    learned = summarise(contents.members(folder), prepared.problem, dataset, classes)
-    contents.save_learned(folder, learned)
-    contents.save_tables(
-        folder, describe_tables(learned, dataset), score(learned, dataset, {}, jobs)
-    )
+    members = contents.members(folder)
+    learned = Learned.of(members, prepared.problem, dataset, classes)
+    contents.save_learned(folder, learned, inspect_any(members, prepared.problem, dataset, classes))
+    save_tables(folder, *stages.score(learned, dataset, workers))
 
 
 @contextmanager

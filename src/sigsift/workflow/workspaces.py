@@ -16,25 +16,17 @@ from sigsift.errors import FitError, InputError
 from sigsift.histograms import optimal_bins
 from sigsift.histograms.bins import Bins
 from sigsift.histograms.channels import Channels
-from sigsift.histograms.histogram_set import Processes
 from sigsift.histograms.modelling import Modelling
 from sigsift.histograms.workspace import NOISE, Document, WorkspaceBuilder, without_uncertainties
 from sigsift.inference.fitter import Fitter, constraint_findings, constraints
 from sigsift.inference.model import Model
 from sigsift.inference.profile import Profile
-from sigsift.runs import contents, format_1, format_2
-from sigsift.runs.contents import StoredTables
+from sigsift.reading.dataset import VALIDATION
+from sigsift.runs import contents
 from sigsift.runs.folder import RunFolder
-from sigsift.scoring.tables import NOMINAL, VALIDATION, Reading, ScoreTable
+from sigsift.runs.tables import are_outdated, has_tables, load_tables
+from sigsift.scoring.tables import NOMINAL, Reading, ScoreTable
 
-_UNKNOWN_OVERLAP = (
-    "This run is of format 1, which doesn't say whether its control regions overlap. If they do, "
-    "the workspace counts those events twice."
-)
-_UNKNOWN_NOISE = (
-    "This run is of format 1, which doesn't say how noisy its variations are, so the workspace "
-    "takes them as exact. Export a run from `sigsift assess RUN -o NEW` instead."
-)
 _OWN_EVENTS = (
     "With one fold and systematics, the signal region's histograms are of training events, "
     "whose scores are too good. Train with at least 2 folds."
@@ -159,7 +151,7 @@ def export_edges(folder: RunFolder) -> dict[str, list[float]]:
 def _draft(folder: RunFolder, name: str, bins: int | None) -> _Draft:
     manifest = folder.manifest()
     modelling = _modelling(folder, contents.metrics(folder), name, bins)
-    if manifest.format_version == 1:
+    if not has_tables(folder):
         return _from_histograms(folder, modelling)
     kept = manifest.lineage.approved_edges if manifest.lineage and bins is None else {}
     approved = {channel: Bins(np.array(edges)) for channel, edges in kept.items()}
@@ -184,8 +176,8 @@ def _modelling(folder: RunFolder, metrics: Metrics, name: str, bins: int | None)
 def _from_tables(
     folder: RunFolder, modelling: Modelling, name: str, approved: Mapping[str, Bins]
 ) -> _Draft:
-    manifest, stored = folder.manifest(), StoredTables(folder)
-    if format_2.has_outdated_tables(manifest, stored):
+    manifest, stored = folder.manifest(), load_tables(folder)
+    if are_outdated(folder):
         raise InputError(
             "This run's tables predate the way that a fit counts candidates and backgrounds from "
             "data. Export a run from `sigsift assess RUN -o NEW` instead."
@@ -196,7 +188,7 @@ def _from_tables(
         manifest.analysis.fit or manifest.analysis.systematics
     ):
         tables = {**stored, NOMINAL: stored[Reading(VALIDATION)]}
-    discriminant = manifest.criteria.discriminant_of(name, contents.discriminant(folder))
+    discriminant = contents.discriminants(folder)[name]
     binned = Binned.of(Channels(modelling, name, stored.scoring, tables, discriminant), approved)
     findings = about_declared(template_findings(binned))
     is_counting = modelling.fit.bins == 1  # and then the events below the cut are meant to be lost
@@ -214,10 +206,7 @@ def _from_tables(
 
 def _from_histograms(folder: RunFolder, modelling: Modelling) -> _Draft:
     """Return the workspace of a run that kept fine histograms of its score, and no tables."""
-    assessment = contents.assessment(folder)
-    samples, regions = list(assessment.sample_names), assessment.regions
-    is_signal = regions[SIGNAL_REGION].is_signal
-    fine = format_1.histograms(regions, Processes(samples, samples, is_signal))
+    fine, regions, warnings = contents.fine_histograms(folder)
     totals = fine.merged(dict.fromkeys(regions, [0]))
     nominal = {name: replace(channel, variations={}) for name, channel in fine.channels.items()}
     fine_bins, precisions = optimal_bins.fine_bins(
@@ -229,9 +218,6 @@ def _from_histograms(folder: RunFolder, modelling: Modelling) -> _Draft:
     )
     if stated := modelling.fit.edges_of(SIGNAL_REGION):
         starts[SIGNAL_REGION] = [int(np.searchsorted(regions[SIGNAL_REGION].edges, stated[0]))]
-
-    warnings = [_UNKNOWN_OVERLAP] if len(regions) > 2 else []
-    warnings += [_UNKNOWN_NOISE] if regions[SIGNAL_REGION].variations else []
     return _Draft(
         WorkspaceBuilder(fine.merged(starts), modelling).workspace(starts),
         {name: [*regions[name].edges[starts[name]].tolist(), 1.0] for name in starts},

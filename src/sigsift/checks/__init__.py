@@ -1,0 +1,1 @@
+"""Guards, which look for inputs that would give a wrong result."""

@@ -1,0 +1,88 @@
+"""All guards of a training or an assessment, in the order in which their warnings are said."""
+
+from collections.abc import Sequence
+
+from sigsift.analysis.hypotheses import parameter_warnings
+from sigsift.analysis.schema import Analysis
+from sigsift.checks import collisions, expressions
+from sigsift.checks.duplicates import check_duplicates
+from sigsift.checks.features import leak_warnings, outlier_warnings
+from sigsift.checks.ids import crowding_warnings, id_warnings
+from sigsift.checks.regions import region_warnings
+from sigsift.checks.varied_inputs import varied_warnings
+from sigsift.events import Events
+from sigsift.reading.classes import check_classes
+from sigsift.reading.pieces import Watcher
+from sigsift.reading.source import Source
+from sigsift.reading.store import EventStore
+from sigsift.reading.varied import Varied
+
+WATCHERS: tuple[Watcher, ...] = (*expressions.WATCHERS, collisions.feature_extremes)
+"""What the guards need of every row, which they count in the pass that fills the store."""
+
+NO_YIELDS = (
+    "The events have no weights, so they train with equal ones, and there is no significance "
+    "and no cut. To get them, give --weight EXPR or --yields S B."
+)
+_AVERAGED_QUANTILES = (
+    "The quantiles of `decorrelate` are those of out-of-fold scores, but with this split `predict` "
+    "averages all members. Its cuts then keep other shares; use the split event-id."
+)
+
+
+def before_reading(
+    source: Source, varied: Sequence[Varied], keyed: bool, is_new: bool
+) -> list[str]:
+    """Refuse what the tables' columns alone show to be wrong, and return the warnings.
+
+    Only a training that `is_new` is refused for what an earlier release let pass.
+    """
+    analysis = source.analysis
+    for own in varied:
+        own.check_blind(source)
+    warnings = [] if analysis.is_weighted else [NO_YIELDS]
+    warnings += parameter_warnings(analysis.samples)
+    warnings += [_AVERAGED_QUANTILES] if analysis.decorrelate and not keyed else []
+    warnings += expressions.expression_warnings(source, may_refuse=is_new)
+    collisions.check_data_have_features(source, keyed)
+    return warnings
+
+
+def check_signal_region(store: EventStore, events: Events) -> None:
+    """Refuse a signal region that holds an event twice, or that lacks a class."""
+    check_duplicates(store.source, events)
+    check_classes(events, store.source)
+
+
+def after_reading(
+    store: EventStore, varied: Sequence[Varied], events: Events, trained: Events, is_new: bool
+) -> list[str]:
+    """Refuse what the events show to be wrong, and return the warnings.
+
+    `events` are the store's signal region, and `trained` the part of it that members learn from.
+    """
+    source, analysis = store.source, store.source.analysis
+    of_variations = list(varied_warnings(store, varied, events, trained))
+    warnings = [
+        *expressions.value_warnings(store),
+        *region_warnings(store),
+        *collisions.blind_copies(store, events),
+        *of_variations,
+        *id_warnings(source, events),
+    ]
+    if store.plan.keyed and not analysis.id:
+        warnings += crowding_warnings(trained, may_refuse=is_new)
+    warnings += leak_warnings(trained, analysis)
+    warnings += outlier_warnings(events, analysis.features)
+    empty = (name for name, total in events.yields.items() if not total)
+    return warnings + [f"The sample {name!r} has no events." for name in empty]
+
+
+def validation_warnings(validation: Analysis, run: Analysis) -> list[str]:
+    """Return a warning if the validation events are selected otherwise than the run's."""
+    if not validation.selects_otherwise(run):
+        return []
+    return [
+        "The validation events have another selection than the run, and are still scaled "
+        "to its yields. The result holds only if both select the same kind of event."
+    ]

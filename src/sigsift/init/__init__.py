@@ -1,0 +1,1 @@
+"""Guesses for a new analysis, from the files alone."""

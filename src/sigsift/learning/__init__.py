@@ -1,0 +1,1 @@
+"""What members learn and how: presets, tasks, bags and blends."""

@@ -1,0 +1,78 @@
+"""Signal and background as wholes: their normalisation, and what of them is trained on."""
+
+import numpy as np
+
+from sigsift.analysis.schema import CLASS_NAMES, Analysis
+from sigsift.errors import InputError, listed
+from sigsift.events import Events
+from sigsift.higgsml import layout as higgsml
+from sigsift.reading.source import Source
+from sigsift.reading.store import EventStore
+from sigsift.stats.candidates import shared_weights
+from sigsift.stats.weights import scale_factors
+
+
+def class_factors(store: EventStore, events: Events) -> np.ndarray:
+    """Return what scales the background and the signal of a store to their yields.
+
+    `events` are its signal region, to which stated yields refer. HiggsML's hold before any selection.
+    """
+    analysis = store.source.analysis
+    if store.source.is_higgsml and analysis.is_weighted and not analysis.yields:
+        return higgsml.class_factors(totals=store.flow()[1][0])
+    return _to_stated_yields(analysis, events)
+
+
+def _to_stated_yields(analysis: Analysis, events: Events) -> np.ndarray:
+    if not analysis.yields:
+        return np.ones(2)
+    weights = shared_weights(events.weights, events.groups)
+    return scale_factors(weights, events.labels, np.array(analysis.yields[::-1]))
+
+
+def untrained(analysis: Analysis) -> list[str]:
+    """The signals and backgrounds that are kept out of training."""
+    return [name for name, s in analysis.samples.items() if not s.train and s.role != "data"]
+
+
+def trained_part(events: Events, source: Source) -> Events:
+    """What members learn from: the events and weights of an analysis without its `untrained`."""
+    left_out = untrained(source.analysis)
+    trained = events.without_samples(left_out)
+    for label, side in enumerate(CLASS_NAMES):
+        if trained.weights[trained.labels == label].sum() <= 0:
+            own = [repr(name) for name in left_out if source.analysis.samples[name].role == side]
+            raise InputError(
+                f"With train = false on {listed(own)}, no {side} with a positive yield is left to "
+                f"train on. Train on at least one {side} sample."
+            )
+    return trained.scaled(_to_stated_yields(source.analysis, trained))
+
+
+def check_classes(events: Events, source: Source) -> None:
+    """Both classes, and every sample, must be there with a positive yield."""
+    analysis, name = source.analysis, source.name
+    sets = {item.kaggle_set for item in source.inputs} - {None, "all"}
+    within = (f" in the {listed(sets)} set" if sets else "") + (
+        " after the selection" if analysis.select else ""
+    )
+    if not len(events):
+        raise InputError(
+            f"{name} has no events{within}. Check the file, its suffix and the selection."
+        )
+    for label, side in enumerate(CLASS_NAMES):
+        own = events.labels == label
+        if not own.any():
+            where = (
+                f"the column {analysis.label!r} and --signal"
+                if analysis.label
+                else "the samples' roles"
+            )
+            raise InputError(
+                f"{name} has one class only: there is no {side}{within}. Check {where}."
+            )
+        if events.weights[own].sum() <= 0:
+            raise InputError(
+                f"{name}: the {side}'s weights add up to {events.weights[own].sum():g}{within}, "
+                "but a yield must be positive. Check the weight."
+            )

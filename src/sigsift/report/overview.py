@@ -1,0 +1,145 @@
+"""What `check` finds: the yields by region and sample, the cut flow, and the warnings."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from sigsift.assessment.metrics import SIMULATED
+from sigsift.events import Events
+from sigsift.expressions.expression import Language
+from sigsift.reading.classes import untrained
+from sigsift.reading.dataset import Dataset
+from sigsift.reading.store import EventStore
+from sigsift.stats.candidates import shared_weights, variance
+
+
+@dataclass(frozen=True)
+class Yield:
+    """One sample in one region: its rows, its yield with each event counted once, and its error."""
+
+    events: int
+    total: float
+    error: float
+
+
+@dataclass(frozen=True)
+class Step:
+    """Each sample's rows and yield after one more cut."""
+
+    cut: str
+    events: dict[str, int]
+    yields: dict[str, float]
+
+
+@dataclass(frozen=True, repr=False)
+class Overview:
+    """What `check` finds. The signal region has no entry for a sample of collision data."""
+
+    roles: dict[str, str]
+    regions: dict[str, dict[str, Yield]]
+    cut_flow: list[Step]
+    features: list[str]
+    untrained: list[str]
+    simulated: bool
+    warnings: list[str]
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        """Return the overview of a dataset whose plan asked for a cut flow."""
+        store, analysis = dataset.store, dataset.source.analysis
+        regions = {}
+        for number, name in enumerate(store.plan.regions):
+            regions[name] = dict(_yields(store.region(number)))
+            if name in store.plan.regions_with_data:
+                regions[name] |= _yields(store.region(number, collisions=True))
+        roles: dict[str, str] = {name: sample.role for name, sample in analysis.samples.items()}
+        return cls(
+            roles=roles or {name: name for name in dataset.events.sample_names},
+            regions=regions,
+            cut_flow=_cut_flow(store, dataset.events.sample_names),
+            features=analysis.features,
+            untrained=untrained(analysis),
+            simulated=dataset.simulated,
+            warnings=dataset.warnings,
+        )
+
+    def as_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        regions = {
+            region: {
+                name: {
+                    "role": self.roles[name],
+                    "events": own.events,
+                    "yield": own.total,
+                    "error": own.error,
+                }
+                for name, own in samples.items()
+            }
+            for region, samples in self.regions.items()
+        }
+        values = asdict(self) | {"regions": regions}
+        return {key: value for key, value in values.items() if key != "roles"}
+
+    def __repr__(self) -> str:
+        lines = [SIMULATED] if self.simulated else []
+        for region, samples in self.regions.items():
+            rows = [[region, "role", "events", "yield", "error"]]
+            for name, role in self.roles.items():
+                own = samples.get(name)
+                cells = (
+                    [f"{own.events:,}", f"{own.total:.6g}", f"{own.error:.3g}"]
+                    if own
+                    else ["blind"]
+                )
+                rows.append([name, role, *cells])
+            lines += [*_aligned(rows), ""]
+        if len(self.cut_flow) > 1:
+            rows = [["cut flow, in yields", *self.cut_flow[0].yields]]
+            rows += [
+                [s.cut, *(f"{total:.6g}" for total in s.yields.values())] for s in self.cut_flow
+            ]
+            lines += [*_aligned(rows), ""]
+        if self.untrained:
+            lines.append(f"Kept out of training: {', '.join(self.untrained)}.")
+        return "\n".join(
+            [*lines, f"Features: {len(self.features)}. Warnings: {len(self.warnings)}."]
+        )
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(len(row[n]) for row in rows if n < len(row)) for n in range(len(rows[0]))]
+    return [
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+    ]
+
+
+def _yields(events: Events) -> Iterator[tuple[str, Yield]]:
+    groups = events.groups
+    shared = shared_weights(events.weights, groups)
+    for number, name in enumerate(events.sample_names):
+        rows = events.samples == number
+        error = np.sqrt(variance(shared[rows], None if groups is None else groups[rows]))
+        yield name, Yield(int(rows.sum()), float(shared[rows].sum()), float(error))
+
+
+def _cut_flow(store: EventStore, samples: tuple[str, ...]) -> list[Step]:
+    """Return the steps before `select`, and after each of its conditions."""
+    analysis, table = (
+        store.source.analysis,
+        store.source.inputs[store.simulation[0].origin.number].table,
+    )
+    conditions = (
+        Language(table, analysis).bind(analysis.select).conditions() if analysis.select else []
+    )
+    cuts = ["before the selection", *(condition.text for condition in conditions)]
+    rows, yields = (steps[1:].tolist() for steps in store.flow())
+    return [
+        Step(
+            cut,
+            dict(zip(samples, map(int, counts), strict=True)),
+            dict(zip(samples, sums, strict=True)),
+        )
+        for cut, counts, sums in zip(cuts, rows, yields, strict=True)
+    ]
