@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator
-from threadpoolctl import threadpool_limits
 
 from sigsift.analysis.schema import Analysis
 from sigsift.assessment.inspection import ExpertSummary, FederationSummary, Inspection, Overtraining
@@ -25,6 +24,7 @@ from sigsift.stats.histograms import Shapes, score_edges
 from sigsift.stats.overtraining import weighted_ks
 from sigsift.stats.scored import Scored
 from sigsift.stats.weights import balanced
+from sigsift.tasks.resources import one_thread
 from sigsift.trees import TreesClassifier
 
 _JUDGED_EVENTS = 20_000
@@ -173,7 +173,7 @@ def _importance(
             features[:, own] = np.roll(features[:, own], 1 + number % (len(events) - 1), 0)
         return events.scored(_scores(estimator, features, classes)).losses
 
-    with threadpool_limits(1), ThreadPoolExecutor(2) as pool:
+    with one_thread(), ThreadPoolExecutor(2) as pool:
         plain, *shuffled = pool.map(losses, [None, *range(width)])
     rises = np.array(shuffled) - plain
     means = rises @ shares

@@ -13,7 +13,7 @@ from sigsift.stats.scored import Scored
 from sigsift.storage.disk_rows import chunks_of
 
 TRUTH = "generator truth"
-_EXAMINED_EVENTS = 50_000
+_EXAMINED_EVENTS, _RANKED_EVENTS = 50_000, 2_000
 _NEARLY_PERFECT = 0.99
 _ABSURD = 1e6
 _SUSPECTS = {"a weight": WEIGHT_NAMES, "an id": ID_NAMES, TRUTH: TRUTH_NAMES}
@@ -84,7 +84,7 @@ def _resemblance(values: np.ndarray, weights: np.ndarray) -> str | None:
         return None
     if np.all(values == np.round(values)) and len(np.unique(values)) > 0.99 * len(values):
         return "an id"
-    sizes = np.abs(values)
+    sizes, weights = np.abs(values[:_RANKED_EVENTS]), weights[:_RANKED_EVENTS]
     if (
         np.ptp(weights)
         and np.ptp(sizes)

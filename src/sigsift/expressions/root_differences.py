@@ -78,6 +78,8 @@ class SecondOpinion:
         """For each reader, the events in which it differs. One that it skips counts as 0."""
         found, own = {}, self.expression.whole(scope)
         for reader, formula in self._rivals.items():
+            if reader == "TTreeFormula" and self._divides_without_zeros(scope):
+                continue
             try:
                 with np.errstate(all="ignore"):
                     other = formula.run(scope)
@@ -87,6 +89,20 @@ class SecondOpinion:
             differs = ops.reduced("any", differs) if ops.is_jagged(differs) else differs
             found[reader] = np.broadcast_to(differs, scope.size) & ~self._has_missing(scope)
         return found
+
+    def _divides_without_zeros(self, scope: Scope) -> bool:
+        """Tell whether it is plain arithmetic without a divisor of 0, which TTreeFormula takes alike.
+
+        That spares the slow imitation for the hundreds of ratios among an analysis's weights.
+        """
+        if not all(map(_is_arithmetic, syntax.walk(self.expression.node))):
+            return False
+        try:
+            with np.errstate(all="ignore", divide="raise", invalid="raise"):
+                values = self.expression.formula.run(scope)
+        except FloatingPointError:
+            return False
+        return not ops.is_jagged(values) and bool(np.isfinite(values).all())
 
     def _has_missing(self, scope: Scope) -> np.ndarray:
         """ROOT computes with the value that stands for undefined, which nobody means."""
@@ -107,8 +123,20 @@ class SecondOpinion:
         return f"alt({node.text}, nan)" if SecondOpinion(again) else spelled
 
 
+def _is_arithmetic(node: Node) -> bool:
+    match syntax.bare(node):
+        case Chain(_, operators):
+            return set(operators) <= {"+", "-", "*", "/"}
+        case Prefix(operator):
+            return operator in ("+", "-")
+        case inner:
+            return isinstance(inner, syntax.Name | syntax.Number)
+
+
 def _unequal(own: Any, other: Any) -> Any:
     own, other = ops.cast(own, np.float64), ops.cast(other, np.float64)
+    if not ops.is_jagged(differs := own != other) and not differs.any():
+        return differs
     with np.errstate(all="ignore"):
         close = (own == other) | (np.abs(own - other) <= _TOLERANCE * np.abs(other))
     return ~(close | ((other != other) & ~ops.truth(own)))

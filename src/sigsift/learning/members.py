@@ -13,7 +13,6 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from threadpoolctl import threadpool_limits
 
 from sigsift.errors import InputError, listed
 from sigsift.estimator import Matrix, child_seed, fit_weighted, fresh, outputs, take
@@ -29,6 +28,7 @@ from sigsift.storage.disk_rows import DiskRows
 from sigsift.storage.objects import State, storable
 from sigsift.tasks import progress
 from sigsift.tasks.lockstep import LockstepRunner
+from sigsift.tasks.resources import one_thread
 from sigsift.tasks.runners import LocalRunner, Runner, SubtaskContext, job_count, passed_to_subtasks
 from sigsift.trees import TreesClassifier
 
@@ -270,6 +270,6 @@ def bag_outputs(
             own = rows if folds is None else rows[split.held_out(folds[:, rows], number)]
             total[own] += member_outputs(estimator, take(X, own), classes)
 
-    with threadpool_limits(1), ThreadPoolExecutor(job_count(jobs)) as pool:
+    with one_thread(), ThreadPoolExecutor(job_count(jobs)) as pool:
         list(pool.map(add, range(0, len(X), _SCORED_AT_ONCE)))
     return total / (len(estimators) if folds is None else split.repeats)

@@ -250,12 +250,12 @@ def _differ(
     changes: Mapping[str, np.ndarray], nominal: Mapping[str, np.ndarray], rows: np.ndarray
 ) -> bool:
     """Tell whether any replaced column has another value in these rows. A factor of 1 is none."""
-    unchanged = {**nominal, names.FACTORS: np.ones(len(rows))}
-    return any(
-        not np.array_equal(values[rows], unchanged[name][rows], equal_nan=True)
-        for name, values in changes.items()
-        if not name.startswith(SCULPTED)
-    )
+    for name, values in changes.items():
+        before = nominal.get(name, np.float64(1))
+        differs = (values != before) & ~(np.isnan(values) & np.isnan(before))
+        if not name.startswith(SCULPTED) and (differs.T & rows).any():
+            return True
+    return False
 
 
 def _in_full_parts(parts: Sequence[Part]) -> Iterator[Part]:

@@ -3,10 +3,14 @@
 import math
 import os
 import re
+import sys
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from functools import lru_cache
 from pathlib import Path
 
 import joblib
+from threadpoolctl import ThreadpoolController
 
 # HTCondor sets the first two; then come Slurm, Grid Engine, LSF, PBS Pro and Torque.
 _GRANTS = (
@@ -70,3 +74,14 @@ def _read(path: Path) -> str:
         return path.read_text(errors="replace")
     except OSError:
         return ""
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """Hold BLAS and OpenMP to one thread in a block, so that no sum depends on the number of cores."""
+    return _thread_pools(len(sys.modules)).limit(limits=1)
+
+
+@lru_cache(1)
+def _thread_pools(modules: int) -> ThreadpoolController:
+    """Finding the libraries takes milliseconds, and only a further import can bring a new one."""
+    return ThreadpoolController()

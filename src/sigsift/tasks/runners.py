@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 from sigsift.cleanup import scratch_folder
 from sigsift.errors import InputError
 from sigsift.tasks import progress
-from sigsift.tasks.resources import usable_cores
+from sigsift.tasks.resources import one_thread, usable_cores
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
@@ -133,7 +133,7 @@ class LocalRunner:
             return
         for index, task in enumerate(tasks):
             share = progress.portion(index / len(tasks), (index + 1) / len(tasks))
-            with threadpool_limits(1), share:
+            with one_thread(), share:
                 result = work(shared, task)
             yield index, result
 
@@ -155,7 +155,7 @@ def _in_threads(
         note(1)
         return index, result
 
-    with threadpool_limits(1), ThreadPoolExecutor(jobs) as pool:
+    with one_thread(), ThreadPoolExecutor(jobs) as pool:
         try:
             for done in as_completed(pool.submit(run, index) for index in range(len(tasks))):
                 yield done.result()

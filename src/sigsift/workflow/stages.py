@@ -11,7 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from sklearn.base import BaseEstimator
-from threadpoolctl import threadpool_limits
 
 from sigsift.analysis.plan import Plan
 from sigsift.analysis.settings import Settings
@@ -33,6 +32,7 @@ from sigsift.scoring.learned import Learned
 from sigsift.scoring.scored_rows import ScoredRows, StoredTables
 from sigsift.scoring.tables import Reading, Scoring
 from sigsift.tasks import progress
+from sigsift.tasks.resources import one_thread
 from sigsift.tasks.runners import Runner
 from sigsift.tasks.workers import Workers
 from sigsift.workflow.presenting import write_report
@@ -92,7 +92,7 @@ def assess(folder: RunFolder, workers: Workers, approved: Result | None = None) 
     tables, manifest = load_tables(folder), folder.manifest()
     runners = Runners(workers.seeing([folder.path], "filling").threads, workers.threads)
     inspection = contents.inspection(folder)
-    with threadpool_limits(1):  # or the last bits of a sum would depend on the number of cores
+    with one_thread():
         result = assess_hypotheses(
             tables.scoring, tables, inspection, manifest.criteria, runners, approved
         )
