@@ -9,7 +9,7 @@ setup: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[export,dask,dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[export,dask,hdf5,lhe,xrootd,dev]'
 	touch $@
 
 # The demo needs none of the extras.

@@ -175,7 +175,8 @@ SECTIONS = {
 def test_the_reference_lists_every_key_and_no_other(title):
     section = re.search(rf"^#+ {title}\n(.*?)^#+ [A-Z]", REFERENCE, re.M | re.S)[1]
     renamed = {"model": "name", "parameters": "set"} if title == "The model" else {}
-    keys = {renamed.get(key, key) for key in SECTIONS[title].model_fields} - {"unblind"}
+    keys = {renamed.get(key, key) for key in SECTIONS[title].model_fields}
+    keys -= {"unblind", "language"}  # which a file can't give
     keys -= set(physics.PhysicsObject.model_fields) if title == "Collections" else set()
     assert set(re.findall(r"^\| `(\w+)` \|", section, re.M)) == keys
 

@@ -220,7 +220,9 @@ def test_shifted_copies_of_training_events_are_named(split, analysis):
     run = train(analysis, "run", split=split)
     top = pd.read_parquet("in/top.parquet")
     top.assign(x=top.x + 1e-3).to_parquet("in/top.parquet")
-    warnings = " ".join(assess(run, "later").metrics.warnings)
+    with pytest.raises(InputError, match="shifted copies"):
+        assess(run, "later")
+    warnings = " ".join(assess(run, "later", allow="training_events").metrics.warnings)
     assert "shifted copies" in warnings and "aren't as the run run read them" in warnings
 
 

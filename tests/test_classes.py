@@ -91,7 +91,9 @@ def assert_exports(run, events):
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == run.classes
     feed = {"events": events[run.features].to_numpy(np.float32), "event_id": events.event.values}
     scores, outputs = session.run(None, {i.name: feed[i.name] for i in session.get_inputs()})
-    predicted = run.predict(events, jobs=1)[["score", *output_columns(run.classes)]]
+    predicted = run.predict(events, jobs=1, allow="training_events")[
+        ["score", *output_columns(run.classes)]
+    ]
     assert (
         np.abs(np.column_stack([scores, outputs]) - predicted).max(axis=1) < 1e-4
     ).mean() > 0.999
@@ -229,7 +231,11 @@ def test_a_stratified_bag_gives_them_too(events):
     predicted = run.predict("all.parquet")
     assert_allclose(predicted.score, score_of(predicted), rtol=1e-6)
     assert predicted.selected.mean() == pytest.approx(run.metrics.selected_fraction, abs=0.02)
-    assert_exports(run, events)
+    # An export can't recognise training events, so it is compared on others.
+    shuffled = {
+        name: events[name].sample(frac=1, random_state=n) for n, name in enumerate(run.features)
+    }
+    assert_exports(run, events.assign(**{name: own.to_numpy() for name, own in shuffled.items()}))
 
 
 def test_untrained_samples_have_no_output_and_move_no_score():

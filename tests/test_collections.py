@@ -258,7 +258,10 @@ def test_a_variation_of_a_definition_is_refused(files):
 def test_truth_shows_through_a_definition(files):
     for name, seed in (("signal", 0), ("background", 1)):
         write(f"{name}.root", toy_events(seed) | {"GenMET_pt": toy_events(seed + 5)["MET_pt"]})
-    said = check(describe('features = ["a"]\nselect = "a > 1"\n[define]\na = "GenMET_pt"')).warnings
+    analysis = describe('features = ["a"]\nselect = "a > 1"\n[define]\na = "GenMET_pt"')
+    with pytest.raises(InputError, match="`select` reads 'GenMET_pt'"):
+        check(analysis)
+    said = check(analysis, allow="truth_in_select").warnings
     assert any("'a' looks like generator truth" in text for text in said)
     assert any("`select` reads 'GenMET_pt'" in text for text in said)
 

@@ -1,4 +1,4 @@
-"""Candidates that no id ties together, and events that are in two files, draw a warning."""
+"""Candidates that no id ties together, and events that are in two files, are refused."""
 
 import tomllib
 from pathlib import Path
@@ -9,7 +9,9 @@ import pandas as pd
 import pytest
 from events_in_files import describe, toy, train, warned, write
 
+from sigsift.checks.faults import Fault
 from sigsift.checks.ids import id_warnings
+from sigsift.errors import InputError
 from sigsift.init.template import write_template
 from sigsift.scoring.labelled import read_nominal
 
@@ -21,10 +23,12 @@ COUNTER = np.concatenate([np.arange(size) for size in SIZES])
 ROWS = len(EVENT)
 
 
-def warnings_of(analysis, on_disk=False):
+def faults_of(analysis, on_disk=False):
     source = ntuples.source_of(analysis)
     events = read_nominal(source, True, Path(), on_disk=on_disk)[1]
-    return list(id_warnings(source, events))
+    findings = list(id_warnings(source, events))
+    assert all(isinstance(finding, Fault) for finding in findings)
+    return list(map(str, findings))
 
 
 def unnumbered(*arguments, **more):
@@ -62,9 +66,9 @@ def offered_id():
 )
 def test_a_column_that_shows_candidates_is_named(name, values, offer, ids):
     write(sig=candidates(1, **{name: values}), bkg=candidates(2, **{name: values}))
-    (warning,) = warnings_of(describe(ids))
-    assert f"{name!r} of " in warning
-    assert f"{ROWS:,} rows are of 400 events" in warning
+    (fault,) = faults_of(describe(ids))
+    assert f"{name!r} of " in fault
+    assert f"{ROWS:,} rows are of 400 events" in fault
     assert offered_id() == offer
 
 
@@ -73,16 +77,16 @@ def test_shuffled_candidates_are_found_and_the_offered_id_ties_them(rng):
     write(sig=unnumbered(ROWS, 1, **numbers | {"evtNo": np.arange(ROWS)}))
     write(bkg=picked(candidates(2, **numbers), rng.permutation(ROWS)))
     for ids in (*WITHOUT_NUMBER, 'id = "id"'):
-        assert "'evtNo' of bkg.root" in warnings_of(describe(ids), on_disk=True)[0]
+        assert "'evtNo' of bkg.root" in faults_of(describe(ids), on_disk=True)[0]
     assert offered_id() == ["runNo", "evtNo"]
-    assert warnings_of(describe('id = ["runNo", "evtNo"]')) == []
+    assert faults_of(describe('id = ["runNo", "evtNo"]')) == []
 
 
 @pytest.mark.parametrize("more", [{}, {"evtNo": EVENT}])
 def test_one_selected_candidate_for_each_event_needs_no_id(more):
     write(sig=candidates(1, nCandidate=COUNTER, **more))
     write(bkg=candidates(2, nCandidate=COUNTER, **more))
-    assert warnings_of(describe('select = "nCandidate == 0"')) == []
+    assert faults_of(describe('select = "nCandidate == 0"')) == []
 
 
 @pytest.mark.parametrize(
@@ -100,14 +104,14 @@ def test_one_selected_candidate_for_each_event_needs_no_id(more):
 )
 def test_other_repeating_columns_raise_no_alarm(more):
     write(sig=unnumbered(ROWS, 1, **more), bkg=unnumbered(ROWS, 0, **more))
-    assert [warnings_of(describe(ids)) for ids in WITHOUT_NUMBER] == [[], []]
+    assert [faults_of(describe(ids)) for ids in WITHOUT_NUMBER] == [[], []]
     assert offered_id() == "Entry$"
 
 
 def test_a_count_of_candidates_beside_the_best_one_raises_no_alarm(rng):
     write(sig=unnumbered(2000, 1, nCand=rng.geometric(0.9, 2000)))
     write(bkg=unnumbered(2000, 0, nCand=rng.poisson(1, 2000)))
-    assert warnings_of(describe("")) == []
+    assert faults_of(describe("")) == []
 
 
 @pytest.mark.parametrize("ids", WITHOUT_NUMBER)
@@ -124,52 +128,55 @@ def test_a_partial_reprocessed_copy_is_named(changed, features, ids):
     b = unnumbered(800, 0)
     write(sig=unnumbered(400, 1), bkg=b, bkg_v2=changed(picked(b, slice(500))))
     for on_disk in (False, True):
-        (warning,) = warnings_of(describe(f"{ids}\nfeatures = {features}"), on_disk)
-        assert "At least 500 rows repeat" in warning
-        assert "bkg.root and bkg_v2.root" in warning
+        (fault,) = faults_of(describe(f"{ids}\nfeatures = {features}"), on_disk)
+        assert "At least 500 rows repeat" in fault
+        assert "bkg.root and bkg_v2.root" in fault
 
 
 def test_a_float32_copy_is_found_through_derived_features():
     b = unnumbered(800, 0)
     write(sig=unnumbered(400, 1), bkg=b, bkg_v2={n: np.float32(v[:500]) for n, v in b.items()})
     features = [f"exp({n}*a) * b" for n in range(1, 12)]
-    (warning,) = warnings_of(describe(f"features = {features}"))
-    assert 450 < int(warning.split()[2]) <= 500
+    (fault,) = faults_of(describe(f"features = {features}"))
+    assert 450 < int(fault.split()[2]) <= 500
 
 
 def test_a_small_copy_is_found_among_many_events():
     b = unnumbered(300_000, 0)
     write(sig=unnumbered(400, 1), bkg=b, bkg_v2=picked(b, slice(100)) | {"weight": np.zeros(100)})
-    assert "At least 100 rows repeat" in warnings_of(describe(""))[0]
+    assert "At least 100 rows repeat" in faults_of(describe(""))[0]
 
 
-def test_a_reweighted_copy_within_a_file_is_warned_of():
+def test_a_reweighted_copy_within_a_file_is_refused():
     b = picked(unnumbered(800, 0), np.arange(1100) % 800) | {"weight": np.arange(1100.0)}
     write(sig=unnumbered(400, 1), bkg=b)
-    assert "At least 300 rows repeat" in warnings_of(describe(""))[0]
+    assert "At least 300 rows repeat" in faults_of(describe(""))[0]
 
 
 @pytest.mark.parametrize("ids", ['id = "event"', *WITHOUT_NUMBER])
-def test_signal_events_in_a_background_file_are_warned_of(ids):
+def test_signal_events_in_a_background_file_are_refused(ids):
     s, b = toy(400, 1), toy(800, 0, first=1000)
     write(sig=s, bkg={name: np.append(s[name][:150], b[name]) for name in s})
     describe(ids)
-    assert warned(train(), "At least 150 rows are both signal, in sig.root, and background, in bkg")
+    cause = "At least 150 rows are both signal, in sig.root, and background, in bkg"
+    with pytest.raises(InputError, match=cause):
+        train()
+    assert warned(train(allow="signal_in_background"), cause)
 
 
-def test_signal_events_in_another_labelled_file_are_warned_of():
+def test_signal_events_in_another_labelled_file_are_refused():
     frame = pd.DataFrame(unnumbered(400, 1))
     frame.assign(label=1).to_parquet("one.parquet")
     frame[:150].assign(label=0).to_parquet("two.parquet")
-    (warning,) = warnings_of({"files": "*.parquet", "label": "label", "features": ["a", "b"]})
-    assert "150 rows are both signal, in one.parquet, and background, in two.parquet" in warning
+    (fault,) = faults_of({"files": "*.parquet", "label": "label", "features": ["a", "b"]})
+    assert "150 rows are both signal, in one.parquet, and background, in two.parquet" in fault
 
 
 @pytest.mark.parametrize("ids", ['id = "event"', *WITHOUT_NUMBER])
 def test_events_may_serve_twice_under_other_weights(ids):
     write(sig=toy(400, 1), bkg=(b := toy(800, 0, first=400)), again=picked(b, slice(500)))
     more = '[samples.c]\nrole = "background"\nfiles = ["again.root", "sig.root"]\nweight = "a*a"'
-    assert warnings_of(describe(ids, more=more)) == []
+    assert faults_of(describe(ids, more=more)) == []
 
 
 @pytest.mark.parametrize("step", [1, 0.25, 0.01, 0.001])
@@ -179,13 +186,13 @@ def test_discrete_features_are_no_copies(step, features, ids, rng):
     for stem, count in {"sig": 3000, "bkg_1": 20_000, "bkg_2": 3000, "bkg_3": 60}.items():
         a, b = np.round(rng.normal(size=(2, count)) / step) * step
         write(**{stem: {"a": a, "b": b, "weight": rng.random(count)}})
-    assert warnings_of(describe(f"{ids}\nfeatures = {features}")) == []
+    assert faults_of(describe(f"{ids}\nfeatures = {features}")) == []
 
 
 def test_files_with_one_row_for_each_cell_of_a_grid_are_no_copies(rng):
     a, b = np.mgrid[:20, :20].reshape(2, -1) + 0.5
     write(**{stem: {"a": a, "b": b, "weight": rng.random(400)} for stem in ("sig", "bkg")})
-    assert warnings_of(describe('id = "Entry$"')) == []
+    assert faults_of(describe('id = "Entry$"')) == []
 
 
 def test_a_csv_file_with_an_empty_row_shows_its_candidates():
@@ -193,6 +200,6 @@ def test_a_csv_file_with_an_empty_row_shows_its_candidates():
     lines = frame.to_csv(index=False).splitlines()
     Path("events.csv").write_text("\n".join([*lines[:600], ",,,,", *lines[600:]]))
     analysis = {"files": "events.csv", "label": "label", "features": ["a", "b"]}
-    assert "'evtNo' of events.csv" in warnings_of(analysis)[0]
+    assert "'evtNo' of events.csv" in faults_of(analysis)[0]
     write_template(["events.csv"], path := Path("new.toml"))
     assert tomllib.loads(path.read_text())["id"] == ["evtNo"]

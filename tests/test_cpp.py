@@ -15,7 +15,7 @@ from sigsift.export import cpp_header
 
 pytestmark = pytest.mark.skipif(not cpp_header.compiler(), reason="There is no C++ compiler")
 
-STRICT = ["-Wall", "-Wextra", "-Werror", "-pthread"]
+STRICT = ["-Wall", "-Wextra", "-Werror", "-Woverlength-strings", "-pthread"]
 PROGRAM = """
 #include <cstdio>
 #include <cstdlib>

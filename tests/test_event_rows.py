@@ -55,10 +55,11 @@ def test_candidates_share_a_fold_so_noise_stays_noise(split):
         ("", "Neighbouring"),
     ],
 )
-def test_an_id_that_parts_candidates_is_warned_of(ids, warning):
+def test_an_id_that_parts_candidates_is_refused(ids, warning):
     noise()
     describe(ids)
-    assert warned(train(), warning)
+    with pytest.raises(InputError, match=f"{warning}.*--allow candidates"):
+        train()
 
 
 def test_errors_take_an_event_as_one():
@@ -118,7 +119,7 @@ def test_a_repeated_file_or_row_is_refused(ids):
             name: np.append(values, b[name][7]) for name, values in toy(99, 0, 5, 900).items()
         }
     )
-    with pytest.raises(InputError, match="bkg.root, entry 7 and bkg_copy.root, entry 99 are equal"):
+    with pytest.raises(InputError, match="bkg.root, entry 7 and bkg_copy.root, entry 99 are one"):
         ntuples.read("analysis.toml")
 
 
@@ -136,11 +137,12 @@ def test_equal_features_alone_are_no_duplicate():
         ntuples.read("analysis.toml")
 
 
-def test_a_copy_under_other_ids_is_warned_of():
+def test_a_copy_under_other_ids_is_refused():
     b = toy(800, 0)
     write(sig=toy(400, 1), bkg=b, bkg_copy=b | {"event": b["event"] + 5000})
     describe()
-    assert warned(train(), "At least 800 rows repeat the features")
+    with pytest.raises(InputError, match="At least 800 rows repeat the features"):
+        train()
 
 
 def test_discrete_features_need_an_id_and_the_entry_is_one():

@@ -281,7 +281,7 @@ def test_a_shared_file_gets_one_friend_with_each_samples_columns(here):
         'files = ["both.root:Events", "more.root"]\nselect = "kind == 1 || kind == 2"',
         '[systematics.shift]\nsamples = "b"\nup = { columns = { c = "c - 0.4" } }',
     )
-    run = train()
+    run = train(allow="signal_in_background")
     run.write_predictions("analysis.toml", "{sample}-{stem}.root", **BOTH)
     shared, more = read("s+b-both.root"), read("b-more.root")
     assert list(shared.event) == list(range(900))

@@ -307,7 +307,7 @@ def test_trees_and_urls_keep_their_spelling_from_another_folder(rng, here):
     with uproot.recreate("both.root") as file:
         for tree in ("x/TreeB", "x/TreeS"):
             file.mktree(tree, toy(rng))
-    write("more.root", toy(rng))
+    write("more.root", toy(rng, GenMET=rng.random(N)))
     Path("deep/down").mkdir(parents=True)
     Path("link").symlink_to("deep/down")
     url = (here / "more.root").as_uri() + ":Events"
@@ -327,7 +327,7 @@ def test_a_table_without_a_usable_column_does_not_fall_back_on_its_truth(rng):
 
 
 def test_one_class_alone_is_written_and_named(rng, caplog):
-    write("one.root", toy(rng))
+    write("one.root", toy(rng, weight=ONES / 2))
     start_analysis(["one.root"], path := Path("new.toml"))
     assert "There is no background yet" in caplog.text
     assert "# There is no background yet" in path.read_text()
@@ -350,7 +350,7 @@ def test_the_warnings_of_check_are_shown(rng, caplog):
 def test_a_file_of_another_layout_is_no_collision_data_for_lacking_a_weight(rng):
     write("one.root", nano(rng, genWeight=ONES))
     write("two.root", toy(rng))
-    assert Written("one.root", "two.root").roles == {"one": "signal", "two": "background"}
+    assert Written("one.root", "two.root").roles == {"one": "signal", "two": "?"}
 
 
 def test_a_large_sample_is_said_to_be_tried_in_part(rng, monkeypatch):
@@ -381,3 +381,46 @@ def test_physlite_gives_its_analysis_objects_and_no_truth(real_data):
     assert new["id"][-1] == "EventInfoAuxDyn.eventNumber"
     assert new["collections"]["jets"]["mass"] == "AnalysisJetsAuxDyn.m"
     assert new["features"] == []
+
+
+def test_a_file_that_may_be_collision_data_gets_no_role(rng):
+    write("signal.root", toy(rng, weight=ONES / 2))
+    write("higgs_candidates.root", toy(rng))
+    new = Written("signal.root", "higgs_candidates.root")
+    assert new.roles == {"signal": "signal", "higgs_candidates": "?"}
+    with pytest.raises(InputError, match="higgs_candidates.role: is not set yet"):
+        check(new.path)
+
+
+def test_a_glob_over_data_and_simulation_gets_no_role(rng):
+    for name in ("signal", "all/ttbar"):
+        write(f"{name}.root", nano(rng, genWeight=ONES * 2))
+    write("all/SingleMuon.root", nano(rng))
+    assert list(Written("signal.root", "all/*.root").roles.values()) == ["signal", "?"]
+
+
+def test_atlas_open_data_of_2025_are_normalised_by_their_rows(rng):
+    start = "ODEO_FEB2025_v0_2muons_"
+    cross_sections = {"mc_345324.ggH125": 0.5, "mc_700323.Zmumu": 40.0, "data15_periodD": 1.0}
+    for name, size in cross_sections.items():
+        same = {"mcWeight": 1, "kfac": 1, "filteff": 1, "xsec": size, "sum_of_weights": 1000}
+        columns = {key: value * ONES for key, value in same.items()}
+        leptons = lists(rng, "lep_pt", "lep_eta", "lep_phi")
+        flat = {"eventNumber": ROWS, "channelNumber": 0 * ROWS, "met": rng.random(N)}
+        write(f"{start}{name}.2muons.root", columns | leptons | flat)
+    new = Written(*(f"{start}{name}.2muons.root" for name in cross_sections))
+    assert list(new.roles.values()) == ["signal", "background", "data"]
+    assert list(new.yields().values()) == [0.1, 8]
+
+
+def test_topcptoolkit_gives_its_nominal_branches_only(rng):
+    def ntuple():
+        jets = lists(rng, "jet_pt_NOSYS", "jet_eta", "jet_phi", "jet_pt_JET_JER_1__1up")
+        weights = {"weight_mc_NOSYS": 2 * ONES, "weight_pileup_NOSYS": 3 * ONES}
+        flat = {name: rng.random(N) for name in ("met_met_NOSYS", "met_met_JET_JER_1__1up")}
+        return {"eventNumber": ROWS, "met_phi_NOSYS": rng.random(N)} | jets | weights | flat
+
+    new = pair(ntuple)
+    assert new["collections"]["jets"]["pt"] == "jet_pt_NOSYS"
+    assert not [name for name in new.values.get("features", []) if "__1up" in name]
+    assert new.yields() == {"sig": 6 * N, "bkg": 6 * N}

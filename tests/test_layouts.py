@@ -261,9 +261,13 @@ def test_a_table_without_a_header_keeps_its_first_row(text, here):
         table.need("label")
 
 
-@pytest.mark.parametrize("text", [" 1.5  12.5\n10.5   2.5\n", "x,0.5\n1,2.5\n3,4.5\n"])
-def test_a_table_with_a_doubtful_first_row_is_refused(text, here):
-    Path("a.txt").write_text(text)
+def test_an_aligned_table_needs_no_header(here):
+    Path("a.txt").write_text(" 1.5  12.5\n10.5   2.5\n")
+    assert table_of("a.txt").read({"c1": "number"})["c1"].tolist() == [12.5, 2.5]
+
+
+def test_a_table_with_a_doubtful_first_row_is_refused(here):
+    Path("a.txt").write_text("x,0.5\n1,2.5\n3,4.5\n")
     with pytest.raises(InputError, match="no header"):
         table_of("a.txt")
 

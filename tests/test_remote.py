@@ -36,6 +36,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_HEAD(self):
         path, server = Path(unquote(urlsplit(self.path).path[1:])), self.server
+        if server.failures and self.command == "GET":
+            server.failures -= 1
+            self.send_error(503)
+            return b""
         if path.is_dir():
             content = "".join(f'<a href="{p.name}">x</a>' for p in path.iterdir()).encode()
         elif path.is_file() and "secret" not in path.name:
@@ -69,6 +73,7 @@ def server(here):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as own:
         own.url, own.sent, own.budget = f"http://127.0.0.1:{own.server_port}", 0, sys.maxsize
         own.ranges = own.versions = True
+        own.failures = 0
         thread = threading.Thread(target=own.serve_forever, args=[0.01])
         thread.start()
         yield own
@@ -95,7 +100,7 @@ def test_a_url_gives_the_files_events(name, ranges, server):
     inputs = inputs_of(url := f"{server.url}/{name}?token=x")
     for table in (inputs[0].table, pickle.loads(pickle.dumps(inputs[0].table))):
         np.testing.assert_array_equal(table.read({"b": "number"})["b"], columns["b"])
-    assert InputFiles.of(inputs).checksums == {url: identity.identify(Path(name))}
+    assert InputFiles.of(inputs).checksums == {url[:-1] + "***": identity.identify(Path(name))}
 
 
 @FORMATS
@@ -164,8 +169,8 @@ def test_a_change_on_the_server_is_caught(versions, server):
 
 def test_a_whole_analysis(server):
     for name, shift in (("sig", 1), ("bkg 1", 0), ("bkg2", 0), ("data", 0)):
-        columns = toy(100, shift, seed=len(name), first=100 * len(name) + (name == "data"))
-        columns["a"] += name == "data"
+        number = 7 if name == "data" else len(name)
+        columns = toy(100, shift, seed=number, first=100 * number)
         write_trees(f"mc/{name}.root", Events=columns, Runs={"sumw": np.array([100.0])})
         write_trees(f"extra/{name}.root", Friends={"c": columns["b"]})
 
@@ -220,4 +225,45 @@ def test_varied_trees_and_files(query, server):
     assert run.metrics.warnings == local.metrics.warnings
     assert list(run.manifest["inputs"].values()) == list(local.manifest["inputs"].values())
     write_trees("other.root", T=toy(200, 0, 2, 900), Runs={"sumw": np.array([210.0])})
-    assert warned(toy_analysis.assess(run, "changed", cut=0.5), f"{server.url}/other.root")
+    changed = toy_analysis.assess(run, "changed", cut=0.5)
+    if query:  # A run keeps no token, so only its own tables are within reach.
+        assert changed.metrics.samples["b"]["yield"] == run.metrics.samples["b"]["yield"]
+    else:
+        assert warned(changed, f"{server.url}/other.root")
+
+
+def test_a_passing_failure_is_retried_and_a_lasting_one_is_named(server):
+    write_file("a.root", columns := toy(3000, 0))
+    server.failures = 2
+    events = sigsift.read(url := f"{server.url}/a.root", features="b")
+    np.testing.assert_allclose(events.b, columns["b"], rtol=1e-6)
+    server.failures = sys.maxsize
+    with pytest.raises(ConnectionError, match="503") as raised:
+        sigsift.read(url, features="b")
+    assert len(str(raised.value)) < 300
+
+
+def test_a_proxy_is_heeded(server, monkeypatch):
+    write_file("a.root", toy(300, 0))
+    for name in ("no_proxy", "NO_PROXY", "HTTP_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", server.url)
+    with socket.socket() as closed:  # so that only the proxy can serve the file
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}/a.root"
+        assert len(sigsift.read(url, features="b")) == 300
+
+
+def test_a_token_reaches_no_file_and_no_log(server, caplog):
+    write(sig=toy(300, 1), bkg=toy(300, 0))
+    token = "0f1e2d3c4b5a"
+    describe(background=f'files = "{server.url}/bkg.root?authz={token}:Events"')
+    with caplog.at_level("INFO", "sigsift"):
+        run = train(drawn=True)
+        toy_analysis.assess(run, "again", "analysis.toml", cut=0.5)
+    assert "bkg.root?authz=***" in caplog.text and token not in caplog.text
+    written = [path for name in ("run", "again") for path in Path(name).rglob("*")]
+    assert not [path for path in written if path.is_file() and token.encode() in path.read_bytes()]
+    with pytest.raises(InputError, match="There is no file") as raised:
+        sigsift.read(f"{server.url}/gone.root?authz={token}")
+    assert token not in str(raised.value)

@@ -195,7 +195,7 @@ def test_replayed_boosting_ends_at_the_members_loss(run):
     (curves,) = contents.inspection(run.folder).learning_curves
     member, events = (
         contents.members(run.folder)[0],
-        run.read_labelled(write_analysis(run.path.parent / "again", hostile=True)),
+        run.outputs_on(write_analysis(run.path.parent / "again", hostile=True))[0],
     )
     held = events[run.bag.split.by_key(events.keys)[0] == 0]
     assert len(curves["held-out loss"]) == 8

@@ -5,17 +5,18 @@ import pytest
 from events_in_files import describe, toy, train, write
 
 from sigsift.checks.seen import LeakCheck, Seen
+from sigsift.errors import InputError
 from sigsift.stats.fingerprints import fingerprints
 
 S, B = toy(1500, 0.5), toy(1500, 0)
 
 
-def evaluated(run, **changes):
+def evaluated(run, allow=(), **changes):
     write(
         sig=S | {k: f(S[k]) for k, f in changes.items()},
         bkg=B | {k: f(B[k]) for k, f in changes.items()},
     )
-    metrics = run.evaluate("analysis.toml")
+    metrics = run.evaluate("analysis.toml", allow=allow)
     return metrics, " ".join(metrics.warnings)
 
 
@@ -25,19 +26,21 @@ def trained(ids, **options):
     return train(**options)
 
 
-def test_renumbered_events_are_counted(here, caplog):
+def test_renumbered_events_keep_their_folds(here):
     run = trained('id = "event"')
     assert "training events" not in evaluated(run, a=lambda a: a * 1.01)[1]
-    assert "3,000 of these 3,000 events are training" in evaluated(run, event=lambda n: n + 7777)[1]
-    run.predict("bkg.root")
-    assert "1,500 of these 1,500 events are training events under other ids" in caplog.text
+    metrics, warnings = evaluated(run, event=lambda n: n + 7777)
+    assert metrics.auc == pytest.approx(run.metrics.auc) and "training events" not in warnings
+    assert list(run.predict("bkg.root").score) == list(run.scores.query("sample == 'b'").score)
 
 
 @pytest.mark.parametrize("split", ["event-id", "stratified"])
-def test_a_shifted_copy_is_warned_of_without_an_id(split, here):
+def test_a_shifted_copy_is_refused_without_an_id(split, here):
     run = trained("", split=split)
-    assert "shifted copies" in evaluated(run, a=lambda a: a * 1.1)[1]
-    assert "shifted copies" in evaluated(run, a=lambda a: a * 1.0001, b=lambda b: b + 0.001)[1]
+    with pytest.raises(InputError, match="shifted copies"):
+        evaluated(run, a=lambda a: a * 1.1)
+    slightly = {"a": lambda a: a * 1.0001, "b": lambda b: b + 0.001}
+    assert "shifted copies" in evaluated(run, "training_events", **slightly)[1]
     write(sig=toy(1500, 0.5, 9), bkg=toy(1500, 0, 9))
     assert "training events" not in " ".join(run.evaluate("analysis.toml").warnings)
 
@@ -65,7 +68,7 @@ def warnings_on(training, scored, routes=True):
     check = LeakCheck(Seen.of(fingerprints(training), keys, training[:5000], keys[:5000]), routes)
     for part in np.array_split(np.float32(scored), 7):
         check.add(part, np.full(len(part), -1))
-    return check.warnings()
+    return list(map(str, check.faults()))
 
 
 @pytest.mark.parametrize("kind", DRAWS)

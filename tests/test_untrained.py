@@ -80,7 +80,8 @@ def test_it_is_scored_counted_and_reported():
 
 
 def test_validation_events_may_hold_it():
-    run = train(data=describe(more=SPARSE), folds=1, validation="analysis.toml")
+    describe(more=SPARSE)
+    run = train(folds=1, validation="analysis.toml", allow="training_events")
     assert run.metrics.samples["rare"]["yield"] == pytest.approx(160)
 
 

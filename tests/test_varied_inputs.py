@@ -201,26 +201,31 @@ def test_labelled_files_vary_too():
 @pytest.mark.parametrize(
     ("systematic", "top", "text"),
     [
-        (TREE, CUT, "no id ties"),
-        (FILES, CUT, "no id ties"),
-        (TREE, f'id = "Entry$"\n{CUT}', "Entry$ ties"),
+        (TREE, CUT, "there is no id"),
+        (TREE, f'id = "Entry$"\n{CUT}', "the id is Entry\\$"),
         ('samples = "b"\nup = { tree = "renumbered" }', ID, "under other ids"),
         ('samples = "b"\nup = { files = "recounted.root" }', ID, "under other ids"),
     ],
 )
-def test_copies_that_cannot_be_matched_draw_a_warning(systematic, top, text):
+def test_copies_that_cannot_be_matched_are_refused(systematic, top, text):
     smeared = TOP | {"event": TOP["event"] + 10_000, "a": TOP["a"][::-1], "b": TOP["b"] * 1.3}
     write("top.root", 1000.0, nominal=TOP, JES=shifted(TOP), renumbered=smeared)
     write("recounted.root", 1000.0, nominal=shifted(TOP) | {"event": TOP["event"]})
-    (warning,) = check(analysis(systematic, top)).warnings
-    assert text in warning and "up of 'x'" in warning
+    with pytest.raises(InputError, match=f"up of 'x'.*{text}.*--allow copies"):
+        check(analysis(systematic, top))
 
 
-def test_a_glob_that_takes_in_the_varied_file_draws_a_warning():
+def test_other_events_without_an_id_draw_a_warning():
+    (warning,) = check(analysis(FILES, CUT)).warnings
+    assert "no id ties" in warning
+
+
+def test_a_glob_that_takes_in_the_varied_file_is_refused():
     shutil.copy("shower.root", "top_shower.root")
     systematic = "[systematics.x]\n" + FILES.replace("shower", "top_shower")
     describe(ID, 'files = "sig.root:nominal"', f'files = "top*.root:nominal"\n{RUNS}', systematic)
-    assert any("also counted as nominal" in w for w in check("analysis.toml").warnings)
+    with pytest.raises(InputError, match="also counted as nominal"):
+        check("analysis.toml")
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ def test_predict_doubts_a_nominal_friend_for_another_tree(caplog):
     run = train(data=with_friends("extra/{stem}.root", ""))
     run.predict("top.root:nominal")
     assert "gets its friend" not in caplog.text
-    run.predict("top.root:JES")
+    run.predict("top.root:JES", allow="training_events")
     assert "top.root:JES isn't the tree that the run read" in caplog.text
 
 

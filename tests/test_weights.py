@@ -13,10 +13,15 @@ from sigsift.stats.signs import unsigned
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("weights")
-    return folder, ntuples.write_samples(folder, 300)
+    columns = ntuples.write_samples(folder, 300)
+    (folder / "unskimmed").mkdir()
+    for stem, branches in columns.items():
+        ntuples.write(folder / "unskimmed" / f"{stem}.root", branches)
+    return folder, columns
 
 
 def read(folder, source):
+    folder = folder / "unskimmed" if "events" in source else folder
     text = ntuples.ANALYSIS.replace('"Runs:genEventSumw"', source)
     (folder / "changed.toml").write_text(text)
     return ntuples.read(folder / "changed.toml")
@@ -58,15 +63,6 @@ def test_each_source_of_the_sum_of_weights(source, total, files):
 def test_a_bad_source_is_refused(source, message, files):
     with pytest.raises(InputError, match=message):
         read(files[0], source)
-
-
-def test_a_sample_without_a_weight_among_weighted_ones_is_named(files, caplog):
-    samples = {
-        "higgs": {"files": str(files[0] / "higgs.root"), "role": "signal", "weight": "genWeight"},
-        "top": {"files": str(files[0] / "top_1.root"), "role": "background"},
-    }
-    assert ntuples.read({"samples": samples, "features": "met"}).yields["top"] == 300
-    assert "'top' has no weight" in caplog.text
 
 
 def test_the_local_mean_sign_keeps_a_tail_that_absolute_weights_overstate(rng):

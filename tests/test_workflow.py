@@ -85,21 +85,20 @@ def test_the_cut_is_frozen_whatever_else_is_in_the_file(run, events, toy_frame):
     assert not rejected.selected.any()
 
 
-def test_the_whole_bag_and_a_submission_select_the_runs_fraction(run, events):
+def test_the_whole_bag_and_a_submission_select_the_runs_fraction(run, events, toy_frame):
     fraction = run.metrics.selected_fraction
-    assert run.predict(f"{events}:training").selected.mean() == pytest.approx(fraction)
+    # The last bit of a feature keeps these from being recognised, so that all members score them.
+    training = toy_frame.query("KaggleSet == 't'")
+    nudged = training.assign(PRI_met=np.nextafter(np.float32(training.PRI_met), np.inf))
+    selected = run.predict(nudged, allow="training_events").selected
+    assert selected.mean() == pytest.approx(fraction, abs=1.5 / len(training))
     submission = run.predict(f"{events}:test", kaggle=True)
     assert (submission.Class == "s").sum() == round(fraction * len(submission))
 
 
-def test_training_events_are_counted_in_a_warning_even_without_ids(run, events, toy_frame, caplog):
-    warning = f"{len(run.scores):,} of these 3,000 events are training events"
-    assert any(warning in text for text in run.evaluate(events).warnings)
-    caplog.clear()
-    run.predict(f"{events}:test")
-    assert "training events" not in caplog.text
-    run.predict(toy_frame.drop(columns="EventId"))
-    assert warning in caplog.text
+def test_training_events_get_their_out_of_fold_scores_even_without_ids(run, toy_frame):
+    scores = run.predict(toy_frame.drop(columns="EventId")).score
+    assert_allclose(scores[toy_frame.KaggleSet == "t"], run.scores.score, atol=1e-6)
 
 
 def test_split_by_id_predict_gives_the_out_of_fold_scores(events, tmp_path, caplog):

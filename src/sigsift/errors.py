@@ -5,9 +5,14 @@ import importlib
 from collections.abc import Iterable
 from types import ModuleType
 
+from sigsift.secrets_in_urls import without_secrets
+
 
 class SigsiftError(Exception):
-    """A failure whose message names the cause and the way out."""
+    """A failure whose message names the cause and the way out, and no token of a URL."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_secrets(message))
 
 
 class InputError(SigsiftError, ValueError):

@@ -17,6 +17,8 @@ FRAME = "<data frame>"  # stands for the files of a sample that was given in Pyt
 _ENDINGS = {
     "ROOT": r"\.root(\.\d+)*",
     "Parquet": r"\.(parquet|parq|pq)(\.(gzip|gz|snappy|zstd|zst|brotli|lz4|\d+))?",
+    "HDF5": r"\.(h5|hdf5|hdf)",
+    "Les Houches": r"\.lhe(\.gz)?",
     "text": r"\.(csv|tsv|txt|dat|data|gz)",
 }
 _ANY_ENDING = rf"(?:{'|'.join(_ENDINGS.values())})\*?"

@@ -157,8 +157,8 @@ class Vocabulary(Section):
     """Single particles, each a table."""
     missing: FiniteFloat | None = None
     """The value that stands for undefined in the features' columns, such as -999."""
-    language: Literal[1, 2] = 2
-    """In 1, which runs of format 1 keep, `Max$` and its like are `max` and its like."""
+    language: Literal[1, 2, 3] = 3
+    """Only a saved run states this, so that its expressions keep their meaning; `Compiler` has how."""
 
     @property
     def names(self) -> list[str]:

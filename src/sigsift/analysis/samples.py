@@ -58,6 +58,18 @@ MAX_PARAMETER = 1e30  # a model's inputs are float32
 _Parameter = Annotated[FiniteFloat, Field(gt=-MAX_PARAMETER, lt=MAX_PARAMETER)]
 
 
+UNKNOWN_ROLE = "?"  # which `init` writes where it can't tell
+
+
+def _role(value: Any) -> str:
+    if value == UNKNOWN_ROLE:
+        raise ValueError(
+            "is not set yet. Write signal, background or data. Collision data must have the role "
+            "data, or they aren't blind"
+        )
+    return str(value).casefold()
+
+
 class Sample(Section):
     """One process, or the collision data."""
 
@@ -65,9 +77,7 @@ class Sample(Section):
     """Names or globs, with `:tree` where a ROOT file has several."""
     friends: Texts = []
     """Further columns for each file's rows; by default the analysis's `friends`."""
-    role: Annotated[
-        Literal["signal", "background", "data"], BeforeValidator(lambda v: str(v).casefold())
-    ]
+    role: Annotated[Literal["signal", "background", "data"], BeforeValidator(_role)]
     """Collision data are scored but never trained on."""
     weight: Text | None = None
     """An expression; by default the analysis's `weight`. Collision data have none."""
@@ -87,6 +97,8 @@ class Sample(Section):
     """Samples of a group are one class, one template and one colour. By default its own name."""
     floating: Annotated[bool, Stage.ASSESS] = False
     """Whether the fit frees the normalisation of its group."""
+    duplicates: Literal["refuse", "drop"] = "refuse"
+    """What to do with an event that stands twice, as in two trigger streams."""
     parameters: dict[str, Annotated[_Parameter, BeforeValidator(not_boolean)]] = {}
     """A signal's one or two, such as its mass. Each distinct set of values is a hypothesis."""
 
@@ -112,6 +124,12 @@ class Sample(Section):
             raise ValueError(
                 "a cross_section needs sum_of_weights, from before any skim: a number, a branch such as "
                 '"Runs:genEventSumw", { histogram = "NAME", bin = 1 }, or "events" if none were dropped'
+            )
+        is_summed = isinstance(self.sum_of_weights, WeightSum)
+        if is_summed and self.duplicates == "drop":
+            raise ValueError(
+                "the files' sum of weights would count the duplicates that are dropped, so give "
+                "sum_of_weights as a number"
             )
         if self.sum_of_weights is not None and not self.cross_section:
             raise ValueError("sum_of_weights has no effect without a cross_section")

@@ -1,7 +1,7 @@
 """What an analysis is: its files, samples, features, selection and weights."""
 
-from collections.abc import Collection
-from typing import Annotated, Any, Self
+from collections.abc import Collection, Sequence
+from typing import Annotated, Any, Literal, Self, get_args
 
 import pydantic
 from pydantic import BeforeValidator, Field
@@ -19,12 +19,24 @@ from sigsift.analysis.hypotheses import (
 from sigsift.analysis.physics import Vocabulary
 from sigsift.analysis.plots import Plots
 from sigsift.analysis.samples import Sample, Systematic, WeightSum, weight_sum
-from sigsift.analysis.section import Positive, Section, Stage, Text, Texts
-from sigsift.errors import InputError, suggest
+from sigsift.analysis.section import Positive, Section, Stage, Text, Texts, one_or_more
+from sigsift.errors import InputError, check_choice, suggest
 
 SIGNAL_REGION = "signal region"
 ENTRY = "Entry$"  # ROOT's name for a row's position in its file, which can stand as an id
 CLASS_NAMES = ("background", "signal")  # the samples of a file with a label column
+
+Allowance = Literal[
+    "absent_column",
+    "candidates",
+    "copies",
+    "discrete_features",
+    "signal_in_background",
+    "training_events",
+    "truth_in_select",
+    "unphysical_particles",
+    "varied_is_nominal",
+]
 
 
 class Analysis(Vocabulary):
@@ -68,6 +80,8 @@ class Analysis(Vocabulary):
     """An expression whose shape in the background survives any cut on the score."""
     fit: Annotated[Fit | None, BeforeValidator(asked_for), Stage.ASSESS] = None
     """A binned fit and a limit, beside the single cut."""
+    allow: Annotated[list[Allowance], BeforeValidator(one_or_more), Stage.PRESENT] = []
+    """Guards that are mistaken about these inputs, and that only warn in place of refusing."""
 
     @property
     def groups(self) -> dict[str, str]:
@@ -134,6 +148,12 @@ class Analysis(Vocabulary):
     def has_candidates(self) -> bool:
         """Whether rows can share an id."""
         return bool(self.id) and ENTRY not in self.id
+
+    def allowing(self, codes: Sequence[str] | str) -> Self:
+        """Return the analysis with further guards overruled."""
+        for code in (codes := one_or_more(codes)):
+            check_choice("An item of allow", code, get_args(Allowance))
+        return self.changed(allow=list(dict.fromkeys([*self.allow, *codes])))
 
     def check_counts(self, source: str) -> None:
         """Refuse more samples, regions, systematics or categories than the limits allow."""

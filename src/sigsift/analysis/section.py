@@ -8,7 +8,13 @@ from pydantic import BeforeValidator, Field, FiniteFloat
 
 from sigsift.errors import InputError, suggest
 
-Texts = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+
+def one_or_more(value: Any) -> Any:
+    """Take a lone text for a list of one."""
+    return [value] if isinstance(value, str) else value
+
+
+Texts = Annotated[list[str], BeforeValidator(one_or_more)]
 Text = Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, int | float) else v)]
 
 

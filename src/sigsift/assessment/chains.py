@@ -10,7 +10,8 @@ from sigsift.assessment.robustness import efficient
 from sigsift.assessment.single_cut import Criteria
 from sigsift.histograms.channels import Channels
 from sigsift.scoring.decorrelation import decorrelated
-from sigsift.scoring.discriminants import Chain
+from sigsift.scoring.discriminants import Chain, Discriminant, SignalShare
+from sigsift.scoring.efficient import TWO_ROLES
 from sigsift.scoring.tables import NOMINAL, Scoring, Tables
 from sigsift.tasks.runners import Runner
 
@@ -28,16 +29,20 @@ class ChainBuilder:
     criteria: Criteria
     runner: Runner
 
-    def build(self, hypothesis: str, own_tables: Tables | None) -> tuple[Chain, Gain]:
-        """Return a hypothesis's chain. `own_tables` lack the other signals, and are None if it has no events."""
-        plain = self._finished(self.scoring.plain_chain(hypothesis))
+    def build(self, hypothesis: str, own_tables: Tables, has_events: bool) -> tuple[Chain, Gain]:
+        """Return a hypothesis's chain. `own_tables` lack the signals of the other hypotheses."""
+        picking, joining = self.scoring.picking(hypothesis), self._joining_classes(hypothesis)
+        # Hypotheses that share their plain score share what is fitted to it too.
+        is_shared = not self.scoring.scan and joining is self.scoring.discriminant
+        plain = self._finished(picking.then(joining), self.tables if is_shared else own_tables)
         modelling = self.criteria.fit
-        if not (self.criteria.robust_to and modelling and own_tables):
+        if not (self.criteria.robust_to and modelling and has_events):
             return plain, {}
         from sigsift.assessment.fit import strength_errors  # which imports Numba
 
-        picking = self.scoring.picking(hypothesis)
-        robust = self._finished(efficient(picking, self.scoring, own_tables, modelling))
+        roles = joining if isinstance(joining, SignalShare) else TWO_ROLES
+        robust = efficient(picking, roles, self.scoring, own_tables, modelling)
+        robust = self._finished(robust, own_tables)
         (error, held_out), (plain_error, plain_held_out) = (
             strength_errors(
                 Channels(modelling, hypothesis, self.scoring, self.tables, chain, self.runner)
@@ -54,10 +59,20 @@ class ChainBuilder:
             "plain_mu_error_held_out": plain_held_out,
         }
 
-    def _finished(self, chain: Chain) -> Chain:
+    def _joining_classes(self, hypothesis: str) -> Discriminant:
+        """Return the step from the classes to a score. A separate signal takes only its own classes."""
+        step, modelling = self.scoring.discriminant, self.criteria.fit
+        if not (self.criteria.scores_apart and modelling and isinstance(step, SignalShare)):
+            return step
+        shares = step.signal * np.isin(self.scoring.classes, modelling.hypotheses[hypothesis])
+        if self.scoring.scan or len(modelling.hypotheses) == 1 or not shares.any():
+            return step
+        return SignalShare(shares / shares.sum(), step.background)
+
+    def _finished(self, chain: Chain, tables: Tables) -> Chain:
         """Add the steps that transform a finished score."""
         if self.criteria.decorrelated:
-            chain = decorrelated(chain, self.tables[NOMINAL])
+            chain = decorrelated(chain, tables[NOMINAL])
         return chain
 
 

@@ -111,8 +111,7 @@ def assess_hypotheses(
                 if approved:
                     discriminants[name] = approved.discriminant_of(name)
                 else:
-                    built = builder.build(name, own if name in names else None)
-                    discriminants[name], gains[name] = built
+                    discriminants[name], gains[name] = builder.build(name, own, name in names)
                 if name in names:
                     results[name] = judge(name, own)
 

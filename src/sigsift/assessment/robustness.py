@@ -15,7 +15,7 @@ import numpy as np
 from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.histograms.modelling import Modelling
 from sigsift.scoring.discriminants import Chain, SignalShare
-from sigsift.scoring.efficient import TWO_ROLES, Efficient
+from sigsift.scoring.efficient import Efficient
 from sigsift.scoring.tables import NOMINAL, ScoreTable, Scoring, Tables
 from sigsift.stats.sculpting import weighted_quantiles
 from sigsift.stats.weights import renormalise
@@ -23,7 +23,9 @@ from sigsift.stats.weights import renormalise
 _KNOTS = 200
 
 
-def efficient(picking: Chain, scoring: Scoring, tables: Tables, model: Modelling) -> Chain:
+def efficient(
+    picking: Chain, roles: SignalShare, scoring: Scoring, tables: Tables, model: Modelling
+) -> Chain:
     """Return the `picking` of one hypothesis's outputs, followed by its efficient score.
 
     That is found from the out-of-fold outputs in the signal region, without the other signals.
@@ -31,7 +33,6 @@ def efficient(picking: Chain, scoring: Scoring, tables: Tables, model: Modelling
     table = tables[NOMINAL]
     weights, labels = table.weights, table.labels
     odds = float(weights[labels].sum() / weights[~labels].sum())
-    roles = scoring.discriminant if isinstance(scoring.discriminant, SignalShare) else TWO_ROLES
     of_signal = np.array(scoring.slopes_of_signal, bool)
     blank = Efficient(roles, odds, of_signal, coefficients=np.zeros(0), knots=np.zeros(0))
 

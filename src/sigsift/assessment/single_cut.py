@@ -60,6 +60,7 @@ class Criteria:
     decorrelated: str | None = None
     sculpted: tuple[str, ...] = ()  # the variables whose sculpting is measured
     robust_to: tuple[str, ...] = ()
+    scores_apart: bool = False  # as `Classes` has it
 
     @property
     def signals(self) -> dict[str, list[str]]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import rankdata
 
+from sigsift.checks.faults import Fault, Finding
 from sigsift.errors import InputError, listed
 from sigsift.events import Events
 from sigsift.reading.source import Source
@@ -65,7 +66,7 @@ class _Grouping:
         return _ties_candidates(self.owners[: len(values)], values[: len(self.owners)])
 
 
-def parted_candidates(source: Source, events: Events) -> Iterator[str]:
+def parted_candidates(source: Source, events: Events) -> Iterator[Finding]:
     """A warning for each sample whose largest file has candidates that the id doesn't tie."""
     analysis = source.analysis
     if analysis.has_candidates and (
@@ -83,11 +84,12 @@ def parted_candidates(source: Source, events: Events) -> Iterator[str]:
             )
             owners = grouping.owners[events.entries[rows]]
             if _ties_candidates(owners, events.features[rows]):
-                yield (
+                yield Fault(
+                    "candidates",
                     f"The column {grouping.column!r} of {table.name} shows candidates: "
                     f"{len(rows):,} rows are of {len(np.unique(owners)):,} events, but no id ties "
                     "them together. They fall into different folds, and the scores are too good. "
-                    f"Name {listed(grouping.id) or 'the run and event numbers'} as the id."
+                    f"Name {listed(grouping.id) or 'the run and event numbers'} as the id.",
                 )
 
 

@@ -8,6 +8,7 @@ from scipy.stats import rankdata
 
 from sigsift.checks.candidates import EXAMINED_ROWS, MOST_CANDIDATES
 from sigsift.checks.duplicates import beyond_chance
+from sigsift.checks.faults import Fault, Finding
 from sigsift.events import Events
 from sigsift.reading.source import Input, Source
 from sigsift.stats.fingerprints import fingerprints, mixed
@@ -41,7 +42,7 @@ def _unrelated(features: np.ndarray) -> np.ndarray:
     return ~np.triu(np.abs(ranks.T @ ranks) > 0.999, 1).any(0)
 
 
-def copy_warnings(source: Source, events: Events) -> Iterator[str]:
+def copy_warnings(source: Source, events: Events) -> Iterator[Finding]:
     """The two inputs with the most events in common, within a class and across the classes."""
     if events.inputs.min() == events.inputs.max():
         return
@@ -60,16 +61,18 @@ def copy_warnings(source: Source, events: Events) -> Iterator[str]:
                 across.append((count, *(names if first % 2 else names[::-1])))
     if within:
         count, name, other_name = max(within)
-        yield (
+        yield Fault(
+            "copies",
             f"At least {count:,} rows repeat the features of another input's: {name} and "
             f"{other_name} seem to hold the same events, which then count twice. Remove the copy, "
-            "or narrow the globs or the samples' selections."
+            "or narrow the globs or the samples' selections.",
         )
     if across:
         count, name, other_name = max(across)
-        yield (
+        yield Fault(
+            "signal_in_background",
             f"At least {count:,} rows are both signal, in {name}, and background, in {other_name}, "
-            "by their features. Take the signal out of the background, as with that sample's `select`."
+            "by their features. Take the signal out of the background, as with that sample's `select`.",
         )
 
 

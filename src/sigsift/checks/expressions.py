@@ -8,6 +8,7 @@ import numpy as np
 
 from sigsift.analysis.plan import sides_of
 from sigsift.analysis.schema import Analysis
+from sigsift.checks.faults import Fault, Finding
 from sigsift.checks.features import TRUTH, suspicion
 from sigsift.errors import InputError, listed, suggest
 from sigsift.expressions.expression import Expression, Language
@@ -23,7 +24,7 @@ from sigsift.reading.store import EventStore
 _SEEN, _OF_SAMPLE, _SELECTED = range(3)  # the rows in which an expression's value matters
 
 
-def expression_warnings(source: Source, may_refuse: bool = True) -> list[str]:
+def expression_warnings(source: Source) -> list[Finding]:
     """Return what looks wrong in the expressions themselves. This reads no event."""
     kinds = {item.layout: item for item in source.inputs}
     bound = {
@@ -32,7 +33,7 @@ def expression_warnings(source: Source, may_refuse: bool = True) -> list[str]:
     }
     expressions = [expression for of_kind in bound.values() for expression in of_kind]
     return [
-        *_default_warnings(source, bound, may_refuse),
+        *_default_warnings(source, bound),
         *dict.fromkeys(_range_warnings(expressions)),
         *dict.fromkeys(_slips(source.analysis, expressions)),
         *_truth_warnings(source),
@@ -140,9 +141,7 @@ def _slips(analysis: Analysis, expressions: Iterable[Expression]) -> Iterator[st
         yield from slips(expression.text, expression.compiler, expression.text in replacing)
 
 
-def _default_warnings(
-    source: Source, bound: Mapping[Any, list[Expression]], may_refuse: bool
-) -> list[str]:
+def _default_warnings(source: Source, bound: Mapping[Any, list[Expression]]) -> list[Finding]:
     """Of columns that `alt` replaces in whole files. One that no file has is taken for a typo."""
     analysis, lacking = source.analysis, defaultdict[str, list[str]](list)
     in_features, tables = set[str](), [item.table for item in source.inputs]
@@ -151,13 +150,11 @@ def _default_warnings(
             for use in expression.uses("absent"):
                 lacking[use.name].append(item.table.name)
                 in_features.update([use.name] if expression.text in analysis.features else [])
-    warnings = []
+    warnings: list[Finding] = []
     for name, files in lacking.items():
         if not any(table.find(name) for table in tables):
             said = f"No file has the column {name!r}, so only its default is ever used."
-            if may_refuse:
-                raise InputError(f"{said} {suggest(name, tables[0].columns)}")
-            warnings.append(said)
+            warnings.append(Fault("absent_column", f"{said} {suggest(name, tables[0].columns)}"))
         elif name in in_features:
             warnings.append(
                 f"A feature takes a default for {name!r} throughout {listed(dict.fromkeys(files), 3)}. "
@@ -166,16 +163,17 @@ def _default_warnings(
     return warnings
 
 
-def _truth_warnings(source: Source) -> list[str]:
+def _truth_warnings(source: Source) -> list[Finding]:
     """Of a `select` that collision data can't pass as the simulation does."""
     analysis, table = source.analysis, source.inputs[0].table
     words = sorted(filter(table.find, analysis.words_behind(analysis.select)))
     label = analysis.label and table.find(analysis.label)
     if found := [repr(w) for w in words if table.find(w) == label or suspicion(w) == TRUTH]:
-        return [
+        text = (
             f"`select` reads {listed(found)}, which looks like generator truth, so predict may "
             "score no event of collision data. Put that condition in the samples' own `select`."
-        ]
+        )
+        return [Fault("truth_in_select", text)]
     return []
 
 

@@ -5,12 +5,14 @@ from typing import Self
 
 import numpy as np
 
+from sigsift.checks.faults import Fault
 from sigsift.stats.fingerprints import chance_of_agreeing, fingerprints, mixed
 from sigsift.storage.objects import storable
 
 _KEPT_ROWS = 10_000
 _NEAR = (0.02, 0.25)  # of the distance to the second nearest training event
 _LEAST_TWINS = 15
+_RARE = 1e-3
 _PROBE_EVENTS = 5000
 
 
@@ -42,6 +44,11 @@ class Seen:
         chance = max(chance, len(once) * np.prod([chance_of_agreeing(c) for c in probe.T]))
         lone = counts == 1
         return cls(distinct[lone], keys[once][firsts][lone], float(chance), probe, probe_keys)
+
+    @property
+    def are_distinctive(self) -> bool:
+        """Whether equal features alone tell a training event, since chance hardly ever gives them."""
+        return self.chance < _RARE
 
     @classmethod
     def of_features(cls, features: np.ndarray, marks: np.ndarray, keys: np.ndarray) -> Self:
@@ -81,22 +88,24 @@ class LeakCheck:
         beyond = self._matches > by_chance + (_LEAST_TWINS if by_chance > 0.01 else 0)
         return int(self._matches) if beyond else 0
 
-    def warnings(self) -> list[str]:
-        """A warning if members scored events that they trained on."""
+    def faults(self) -> list[Fault]:
+        """Return a fault if members scored events that they trained on."""
         if self.copies:
             renumbered = " under other ids" if self._routes else ""
-            return [
+            text = (
                 f"{self._matches:,} of these {self._rows:,} events are training events{renumbered}, "
                 "so their scores are too good. Their honest scores are in the run's scores.parquet."
-            ]
-        if self._has_twins():
-            return [
+            )
+        elif self._has_twins():
+            text = (
                 "These events look like shifted copies of training events. Members that trained on "
                 "the originals score them, so the scores are too good. Train with the split "
                 'event-id and an id that the copies keep, such as id = "Entry$", or declare the '
                 "shift as a systematic."
-            ]
-        return []
+            )
+        else:
+            return []
+        return [Fault("training_events", text)]
 
     def _leaks(self, keys: np.ndarray, trained_keys: np.ndarray) -> np.ndarray:
         return keys != trained_keys if self._routes else np.ones(len(keys), bool)

@@ -6,8 +6,11 @@ from sigsift.analysis.hypotheses import parameter_warnings
 from sigsift.analysis.schema import Analysis
 from sigsift.checks import collisions, expressions
 from sigsift.checks.duplicates import check_duplicates
+from sigsift.checks.faults import Finding, settled
 from sigsift.checks.features import leak_warnings, outlier_warnings
 from sigsift.checks.ids import crowding_warnings, id_warnings
+from sigsift.checks.masks import check_no_masks, mask_likeness
+from sigsift.checks.particles import particle_components, particle_faults
 from sigsift.checks.regions import region_warnings
 from sigsift.checks.varied_inputs import varied_warnings
 from sigsift.events import Events
@@ -17,7 +20,12 @@ from sigsift.reading.source import Source
 from sigsift.reading.store import EventStore
 from sigsift.reading.varied import Varied
 
-WATCHERS: tuple[Watcher, ...] = (*expressions.WATCHERS, collisions.feature_extremes)
+WATCHERS: tuple[Watcher, ...] = (
+    mask_likeness,
+    particle_components,
+    collisions.feature_extremes,
+    *expressions.WATCHERS,
+)
 """What the guards need of every row, which they count in the pass that fills the store."""
 
 NO_YIELDS = (
@@ -30,22 +38,28 @@ _AVERAGED_QUANTILES = (
 )
 
 
-def before_reading(
-    source: Source, varied: Sequence[Varied], keyed: bool, is_new: bool
-) -> list[str]:
-    """Refuse what the tables' columns alone show to be wrong, and return the warnings.
-
-    Only a training that `is_new` is refused for what an earlier release let pass.
-    """
+def before_reading(source: Source, varied: Sequence[Varied], keyed: bool) -> list[str]:
+    """Refuse what the tables' columns alone show to be wrong, and return the warnings."""
     analysis = source.analysis
     for own in varied:
         own.check_blind(source)
-    warnings = [] if analysis.is_weighted else [NO_YIELDS]
-    warnings += parameter_warnings(analysis.samples)
-    warnings += [_AVERAGED_QUANTILES] if analysis.decorrelate and not keyed else []
-    warnings += expressions.expression_warnings(source, may_refuse=is_new)
+    findings: list[Finding] = [] if analysis.is_weighted else [NO_YIELDS]
+    findings += parameter_warnings(analysis.samples)
+    findings += [_AVERAGED_QUANTILES] if analysis.decorrelate and not keyed else []
+    findings += expressions.expression_warnings(source)
     collisions.check_data_have_features(source, keyed)
-    return warnings
+    return settled(findings, analysis.allow)
+
+
+def of_values(store: EventStore) -> list[str]:
+    """Refuse what the `WATCHERS` show to be wrong, and return the warnings."""
+    collisions.check_data_vary(store)
+    check_no_masks(store.counts[mask_likeness])
+    findings: list[Finding] = [
+        *particle_faults(store.counts[particle_components]),
+        *expressions.value_warnings(store),
+    ]
+    return settled(findings, store.plan.analysis.allow)
 
 
 def check_signal_region(store: EventStore, events: Events) -> None:
@@ -55,7 +69,7 @@ def check_signal_region(store: EventStore, events: Events) -> None:
 
 
 def after_reading(
-    store: EventStore, varied: Sequence[Varied], events: Events, trained: Events, is_new: bool
+    store: EventStore, varied: Sequence[Varied], events: Events, trained: Events
 ) -> list[str]:
     """Refuse what the events show to be wrong, and return the warnings.
 
@@ -63,15 +77,15 @@ def after_reading(
     """
     source, analysis = store.source, store.source.analysis
     of_variations = list(varied_warnings(store, varied, events, trained))
-    warnings = [
-        *expressions.value_warnings(store),
+    findings = [
         *region_warnings(store),
         *collisions.blind_copies(store, events),
         *of_variations,
         *id_warnings(source, events),
     ]
     if store.plan.keyed and not analysis.id:
-        warnings += crowding_warnings(trained, may_refuse=is_new)
+        findings += crowding_warnings(trained)
+    warnings = settled(findings, analysis.allow)
     warnings += leak_warnings(trained, analysis)
     warnings += outlier_warnings(events, analysis.features)
     empty = (name for name, total in events.yields.items() if not total)

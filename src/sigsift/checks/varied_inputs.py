@@ -4,11 +4,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from sigsift.analysis.fit import Fit
+from sigsift.analysis.schema import Analysis
 from sigsift.checks.collisions import blind_copies
 from sigsift.checks.duplicates import check_duplicates
+from sigsift.checks.faults import Fault, Finding
 from sigsift.checks.seen import LeakCheck, Seen
 from sigsift.errors import InputError, listed
 from sigsift.events import Events
+from sigsift.expressions.scores import stored_parts
 from sigsift.reading.classes import untrained
 from sigsift.reading.source import Source
 from sigsift.reading.store import EventStore
@@ -23,7 +27,7 @@ _TOO_GOOD = "members that trained on the originals score them, and the variation
 
 def varied_warnings(
     store: EventStore, variations: Sequence[Varied], nominal: Events, trained: Events
-) -> Iterator[str]:
+) -> Iterator[Finding]:
     """Examine each one's signal region, and refuse duplicates and blind events there.
 
     `nominal` is the store's signal region, and `trained` the part of it that members learn from.
@@ -31,7 +35,7 @@ def varied_warnings(
     if not variations:
         return
     source = store.source
-    seen = Seen.of_features(trained.features, trained.marks, trained.ids)
+    seen = Seen.of_features(trained.features, trained.marks, _ties(trained, source.analysis))
     for varied in variations:
         yield from _nominal_friends(varied, source)
         try:
@@ -49,42 +53,58 @@ def varied_warnings(
 
 def _leaks(
     varied: Varied, source: Source, events: Events, trained: Events, seen: Seen
-) -> Iterator[str]:
-    """Only an id ties a varied copy to its original, and so to its fold."""
-    left_out = untrained(source.analysis)
-    if set(varied.samples) <= set(left_out):
-        return
-    if not source.analysis.has_candidates:
-        tie = (
-            "Entry$ ties a varied event to its original only if their rows line up. Where they don't,"
-            if source.analysis.id
-            else "no id ties a varied event to its original. If they are copies of training events,"
-        )
-        yield f"{varied} reads other trees or files, but {tie} {_TOO_GOOD}. Name the event number as the id."
+) -> Iterator[Finding]:
+    """Find copies of training events that nothing ties to their originals, and so to their folds."""
+    analysis = source.analysis
+    if set(varied.samples) <= set(left_out := untrained(analysis)):
         return
     events, check = events.without_samples(left_out), LeakCheck(seen, routes=True)
     for part in events.chunks():
-        check.add(part.features, part.ids)
+        check.add(part.features, _ties(part, analysis))
     is_tree = varied.is_of_own_files(source) and len(events) >= _LEAST_EVENTS
-    if (is_tree and np.isin(events.ids, trained.ids).mean() < _LEAST_MATCHED) or check.warnings():
+    is_renumbered = events.identified and np.isin(events.ids, trained.ids).mean() < _LEAST_MATCHED
+    if (is_tree and is_renumbered) or check.faults():
+        way_out = "Keep each event's id in its varied copies"
+        tie = "under other ids"
+        if not analysis.has_candidates:
+            way_out = "Name the event number as the id, or state the variation by `columns`"
+            tie = "in other rows, and the id is Entry$" if analysis.id else "and there is no id"
+        text = f"{varied} seems to hold copies of training events {tie}. So {_TOO_GOOD}. {way_out}."
+        # A fit of another variable is right whichever member scores an event.
+        yield Fault("copies", text) if analysis.fit is None or _uses_score(analysis.fit) else text
+    elif not analysis.has_candidates:
+        tie = "no id ties a varied event to its original. If they are copies of training events,"
+        if analysis.id:
+            tie = "Entry$ ties a varied event to its original only if their rows line up. Where they don't,"
         yield (
-            f"{varied} seems to hold copies of training events under other ids. If so, {_TOO_GOOD}. "
-            "Keep each event's id in its varied copies."
+            f"{varied} reads other trees or files, but {tie} {_TOO_GOOD}. Name the event number "
+            "as the id."
         )
 
 
-def _misplaced(varied: Varied, source: Source) -> Iterator[str]:
+def _ties(events: Events, analysis: Analysis) -> np.ndarray:
+    """Return what gives a copy its original's fold: the id, or else only the very same features."""
+    return events.ids if analysis.id else events.marks.view(np.int64)
+
+
+def _uses_score(fit: Fit) -> bool:
+    parts = stored_parts(fit)
+    return fit.categories == "class" or not {*fit.texts} <= {*parts.variable, *parts.categories}
+
+
+def _misplaced(varied: Varied, source: Source) -> Iterator[Finding]:
     inputs = varied.inputs_in(varied.source)
     if trees_of(inputs) == trees_of(varied.inputs_in(source)):
         return
     if trees_of(inputs) <= trees_of(i for i in source.inputs if not source.is_collisions(i)):
-        yield (
+        yield Fault(
+            "varied_is_nominal",
             f"{varied} reads {listed((item.table.name for item in inputs), 3)}, whose events are "
-            "also counted as nominal. If a sample's glob took them in, narrow it."
+            "also counted as nominal. If a sample's glob took them in, narrow it.",
         )
 
 
-def _nominal_friends(varied: Varied, source: Source) -> Iterator[str]:
+def _nominal_friends(varied: Varied, source: Source) -> Iterator[Finding]:
     """A friend of nominal rows can serve only the same events in the same order."""
     owners = {f.address: item.table for item in source.inputs for f in item.table.friends}
     way_out = "friends of its own, with {tree} or {folder} in their names"
@@ -111,10 +131,12 @@ def _nominal_friends(varied: Varied, source: Source) -> Iterator[str]:
 def _ids(table: Table, name: str) -> np.ndarray:
     column = table.need(name)
     chunks = table.filled_chunks({column: "integer"})
-    return np.concatenate([np.zeros(0, np.int64), *(chunk.columns[column] for chunk in chunks)])
+    return np.concatenate(
+        [np.zeros(0, np.int64), *(chunk.columns[column].astype(np.int64) for chunk in chunks)]
+    )
 
 
-def _far_off(varied: Varied, events: Events, nominal: Events) -> Iterator[str]:
+def _far_off(varied: Varied, events: Events, nominal: Events) -> Iterator[Finding]:
     """Files that are normalised wrongly, or that lack events, look like a huge uncertainty."""
     yields, counts = (
         events.yields,

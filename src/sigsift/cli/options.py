@@ -28,6 +28,9 @@ Select = Annotated[str | None, option(EVENTS, "The events to use.", metavar="EXP
 Yields = Annotated[
     tuple[float, float] | None, option(EVENTS, "The expected totals.", metavar="S B")
 ]
+Allow = Annotated[
+    list[str] | None, option(EVENTS, "Overrule a mistaken guard; repeatable.", metavar="GUARD")
+]
 
 Cut = Annotated[
     str | None, option(CUT, "smoothed (train's default), peak, or a score.", metavar="RULE|NUMBER")

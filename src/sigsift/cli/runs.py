@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import sigsift
+from sigsift.cli.options import Allow
 from sigsift.cli.shared import DataArgument, Jobs, Json, Resamples, RunArgument, Scheduler, show
 from sigsift.cli.training import parse_pairs
 from sigsift.errors import InputError
@@ -46,6 +47,7 @@ def predict(
         str | None,
         typer.Option(metavar="NAME", help="The signal to score; by default the first."),
     ] = None,
+    allow: Allow = None,
     jobs: Jobs = -1,
     scheduler: Scheduler = None,
     as_json: Json = False,
@@ -65,6 +67,7 @@ def predict(
         kaggle=kaggle,
         at=values or None,
         hypothesis=hypothesis,
+        allow=allow or (),
         jobs=jobs,
         scheduler=scheduler,
     )
@@ -80,12 +83,13 @@ def evaluate(
         bool, typer.Option(help="Scale each sample to its yield in the run.")
     ] = True,
     resamples: Resamples = None,
+    allow: Allow = None,
     as_json: Json = False,
 ) -> None:
     """Judge a run on labelled events, at its frozen cut."""
     from sigsift.workflow.run import Run
 
-    metrics = Run(run).evaluate(data, rescale=rescale, resamples=resamples)
+    metrics = Run(run).evaluate(data, rescale=rescale, resamples=resamples, allow=allow or ())
     show(as_json, metrics.as_dict(), metrics)
 
 

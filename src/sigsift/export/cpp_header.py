@@ -19,8 +19,10 @@ from sigsift.errors import InputError, SigsiftError
 from sigsift.export.cpp_loops import TYPES, Function
 from sigsift.export.deployed import Deployed
 from sigsift.export.tracing import Graph
+from sigsift.storage.atomic import write_bytes
 
 DEFAULT_NAME = "sigsift_model"
+_LONGEST_LITERAL = 60_000  # characters; a compiler needn't take over 65,536
 _LINE = 4000  # letters of constants
 _KEYWORDS = """alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t
 char16_t char32_t class compl concept const const_cast consteval constexpr constinit continue co_await
@@ -94,7 +96,9 @@ def build(model: Deployed, name: str, inputs: Sequence[str], metadata: Mapping[s
 
 
 def _literal(text: str) -> str:
-    """Any text as a string literal."""
+    """Return any text as a string literal, or as a list of characters if it is too long for one."""
+    if len(text.encode()) > _LONGEST_LITERAL:
+        return "{" + "".join(f"'\\{byte:03o}'," for byte in text.encode()) + "0}"
     letters = (
         chr(byte) if 32 <= byte < 127 and byte not in b'"\\?' else f"\\{byte:03o}"
         for byte in text.encode()
@@ -120,8 +124,10 @@ def _stored(functions: Sequence[Function]) -> dict[str, Any]:
     arrays = {}
     for name, own in parts.items():
         text = base64.b64encode(np.concatenate(own).tobytes()).decode()
-        lines = (f'"{text[start : start + _LINE]}"' for start in range(0, len(text), _LINE))
-        arrays[name] = TYPES[name], end(name), "\n".join(lines)
+        lines = [f'"{text[start : start + _LINE]}"' for start in range(0, len(text), _LINE)]
+        step = _LONGEST_LITERAL // _LINE
+        literals = ["\n".join(lines[start : start + step]) for start in range(0, len(lines), step)]
+        arrays[name] = TYPES[name], end(name), ",\n".join(literals)
     return {"arrays": arrays, "starts": starts, "forests": forests}
 
 
@@ -141,8 +147,8 @@ def columns(
     folder: Path,
 ) -> np.ndarray:
     """The scores and then outputs, `count` in all, of shape (count, rows). `folder` is for scratch."""
-    (folder / "model.h").write_text(header)
-    (folder / "check.cpp").write_text(_DRIVER.format(name=name, columns=count))
+    write_bytes(folder / "model.h", header.encode())
+    write_bytes(folder / "check.cpp", _DRIVER.format(name=name, columns=count).encode())
     padded = np.pad(ids.astype(np.int64), ((0, 0), (0, 1)))
     given = np.hstack([np.ascontiguousarray(own).view(np.uint8) for own in (rows, padded)])
     try:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -24,6 +24,22 @@ from sigsift.expressions.syntax import Call, Chain, ExpressionError, Name, Node,
 
 _NEW_FORMS = ("minif", "maxif")  # which the first language lacks
 _MORE_FUNCTIONS = (*particles.FUNCTIONS, "nearest_pair", "InvariantMass")
+
+_TESTS = (*syntax.COMPARISONS, "&&", "||", "and", "or", "!", "not", "~")
+_KEEPING_INTEGERS = ("int", "abs", "sum", "min", "max", "argmin", "argmax", "sign")
+
+
+class Indexing(NamedTuple):
+    """`base[inside]`, where what is inside could be a list of positions."""
+
+    base: str
+    inside: str
+    formulas: tuple[Formula, Formula]
+
+    @property
+    def columns(self) -> frozenset[str]:
+        """Those that it reads."""
+        return self.formulas[0].columns | self.formulas[1].columns
 
 
 class Table(NamedColumns, Protocol):
@@ -50,13 +66,21 @@ def refusal(text: str, problem: str) -> InputError:
 
 @dataclass(frozen=True)
 class Compiler:
-    """How the names and operators of an expression are taken."""
+    """How the names and operators of an expression are taken.
+
+    A saved run keeps an earlier `language`. Before 3, a selection computed with `missing`, a product
+    of conditions was a number, an unsigned column wrapped round, `Prob` could be undefined, and a
+    particle without transverse momentum counted. In 1, `Max$` and its like were `max` and its like.
+    """
 
     table: Table
     vocabulary: Vocabulary
     names: Names
     undefined: bool = False  # `missing` reads as NaN
     guarded: bool = False  # and a test for that value still holds
+    selecting: bool = False  # `missing` reads as NaN in arithmetic, and as stored in a test
+    keeps_integers: bool = False  # as C++ does where sigsift gives a float
+    indexings: list[Indexing] = field(default_factory=list)  # which it adds to as it binds
     local: Local | None = None
     loop_names: bool = True  # Iteration$ is 0 and Length$ is 1, as outside any list
     stored: Collection[str] = ()  # parts that the table holds as columns, by their text
@@ -94,11 +118,11 @@ class Compiler:
                 return apply(ops.where, *map(self.numbers, syntax.children(node)))
             case syntax.Index(base, index) | Call(".at", (base, index)):
                 inner = replace(self, loop_names=False)
-                return _picked(inner.value(base), inner.numbers(index))
+                return inner._indexed(base, index)
             case syntax.Slice(base, start, stop):
                 return _each(ops.cut, self.value(base), self.numbers(start), self.numbers(stop))
             case Call():
-                return self._call(node)
+                return self._computing(True)._call(node)
         raise ExpressionError("may use a text only to compare a column with, by == or !=")
 
     def numbers(self, node: Node) -> Formula:
@@ -119,6 +143,38 @@ class Compiler:
         except ExpressionError:  # which binding it for good will raise, unless ROOT knows better
             pass
         return None
+
+    def _computing(self, is_arithmetic: bool) -> "Compiler":
+        """Return the compiler for the operands of some arithmetic, or else of a test."""
+        return replace(self, undefined=is_arithmetic) if self.selecting else self
+
+    def _indexed(self, base: Node, index: Node) -> Value:
+        value, positions = self.value(base), self.numbers(index)
+        owner = value if isinstance(value, Particles) else value.owner
+        if owner is not None and positions.owner is owner:
+            # A list's own field, as in `jets[jets.btag]`, is a condition even if stored as 0 and 1.
+            positions = apply(_flags, positions)
+        elif (
+            self.vocabulary.language > 2 and positions.columns and not self._gives_positions(index)
+        ):
+            items = value[value.stated[0]] if isinstance(value, Particles) else value
+            self.indexings.append(Indexing(_text(base), _text(index), (items, positions)))
+        if self.keeps_integers and isinstance(value, Formula):
+            return apply(ops.keeping_integers(ops.pick), value, positions)
+        return _each(ops.pick, value, positions)
+
+    def _gives_positions(self, node: Node) -> bool:
+        """Tell whether an index says that it holds positions, as `int(x)` and `argsort(x)` do."""
+        match syntax.bare(node):
+            case Call(name):
+                return functions.plain_name(name) in ("int", "argsort")
+            case Prefix(operator):
+                return operator == "int"
+            case syntax.Slice(base) | syntax.Index(base):
+                return self._gives_positions(base)
+            case Name(text) if text in self.vocabulary.define:
+                return self._gives_positions(self.parse(self.vocabulary.define[text].value))
+        return False
 
     def _defined(self, name: str) -> Value | None:
         """An object's name gives way to a column's, as it always has."""
@@ -158,13 +214,13 @@ class Compiler:
         raise error
 
     def _column(self, column: str) -> Formula:
-        missing, is_first = self.vocabulary.missing, self.vocabulary.language == 1
+        missing, language = self.vocabulary.missing, self.vocabulary.language
 
         def run(scope: Scope) -> Any:
             values = scope.columns[column]
-            if self.undefined and missing is not None and (is_first or ops.kind_of(values) != "b"):
+            if self.undefined and missing is not None and _may_hold(values, missing, language):
                 values = ops.undefined_as_nan(values, missing)
-            return ops.widen(values)
+            return ops.widen(values, keep_unsigned=language > 2)
 
         return Formula(run, frozenset([Use("number", column)]))
 
@@ -182,7 +238,16 @@ class Compiler:
         return self.value(node)
 
     def _operation(self, run: Run) -> Value:
-        match run.split(self.levels):
+        node = run.split(self.levels)
+        if not isinstance(node, Prefix | Chain):
+            return self.value(node)
+        operator = node.operator if isinstance(node, Prefix) else node.operators[0]
+        return self._computing(operator not in _TESTS)._applied(node, run)
+
+    def _applied(self, node: Prefix | Chain, run: Run) -> Value:
+        match node:
+            case Prefix("int", operand) if self.keeps_integers:
+                return apply(ops.as_integers, self.numbers(operand))
             case Prefix(operator, operand):
                 return apply(ops.UNARY[operator], self.numbers(operand))
             case Chain(_, operators) as chain if operators[0] not in self.operators:
@@ -199,9 +264,10 @@ class Compiler:
                 if set(operators) == {"+"} and any(isinstance(v, Particles) for v in values):
                     return particles.added(list(map(self._particles, operands)))
                 steps = [self.operators[operator] for operator in operators]
+                if self.vocabulary.language > 2 and set(operators) == {"*"}:
+                    steps = [ops.product] * len(operators)
                 return apply(ops.chained(steps), *map(_numbers, values))
-            case node:
-                return self.value(node)
+        raise AssertionError(node)
 
     def _comparison(self, chain: Chain) -> Formula:
         match [syntax.bare(operand) for operand in chain.operands], chain.operators:
@@ -277,6 +343,10 @@ class Compiler:
                 if name == "concatenate" and values:
                     return apply(ops.concatenate, SIZE, *map(_numbers, values))
                 function = functions.function_of(call.name, len(arguments), _MORE_FUNCTIONS)
+                if name == "prob" and self.vocabulary.language < 3:
+                    function = functions.upper_tail
+                if self.keeps_integers and name in _KEEPING_INTEGERS:
+                    function = ops.as_integers if name == "int" else ops.keeping_integers(function)
                 return apply(function, *map(_numbers, values))
         if not arguments:
             raise ExpressionError(f"gives {call.name} no particles")
@@ -287,7 +357,7 @@ class Compiler:
 
     def _root_form(self, call: Call) -> Formula:
         """ROOT knows nothing of `missing`, so that applies only to the result."""
-        stored = replace(self, undefined=False, guarded=False, loop_names=False)
+        stored = replace(self, undefined=False, guarded=False, selecting=False, loop_names=False)
         formula, missing = tree_formula.TreeFormula(stored).bind(call), self.vocabulary.missing
         if self.undefined and missing is not None:
             return apply(partial(ops.undefined_as_nan, missing=missing), formula)
@@ -309,12 +379,22 @@ def _each(function: ops.Function, value: Value, *arguments: Formula) -> Value:
     return apply(function, value, *arguments)
 
 
-def _picked(value: Value, index: Formula) -> Value:
-    """A list's own field, as in `jets[jets.btag]`, is a condition even if it is stored as 0 and 1."""
-    owner = value if isinstance(value, Particles) else value.owner
-    if owner is not None and index.owner is owner:
-        index = apply(_flags, index)
-    return _each(ops.pick, value, index)
+def _text(node: Node) -> str:
+    """Return how a message spells the base or the index of a list."""
+    match node:
+        case Run(text=text) | Name(text):
+            return text
+        case syntax.Member(base, name):
+            return f"{_text(base)}.{name}"
+    return "(...)"
+
+
+def _may_hold(values: Any, missing: float, language: int) -> bool:
+    """Tell whether to look for `missing`. Integers without it stay exact, which floats wouldn't be."""
+    kind = ops.kind_of(values)
+    if language > 2 and kind in "iu":
+        return bool(np.any(ops.cast(values, np.float64) == missing))
+    return language == 1 or kind != "b"
 
 
 def _flags(values: Any) -> Any:

@@ -12,7 +12,7 @@ from sigsift.analysis.physics import Vocabulary
 from sigsift.errors import InputError
 from sigsift.expressions import operations as ops
 from sigsift.expressions import syntax
-from sigsift.expressions.compiler import Compiler, Table, refusal
+from sigsift.expressions.compiler import Compiler, Indexing, Table, refusal
 from sigsift.expressions.formula import Formula, Scope, Use
 from sigsift.expressions.names import Local, Names, Value
 from sigsift.expressions.syntax import Chain, ExpressionError, Node, Run
@@ -30,6 +30,16 @@ class Language:
         """With `undefined`, `missing` reads as NaN. If `guarded` too, a test for it still holds."""
         compiler = replace(self.compiler, undefined=undefined, guarded=guarded)
         return Expression.of(text, compiler.parse(text), compiler)
+
+    def bind_selection(self, text: str) -> "Expression":
+        """Bind a cut. A test of a plain column sees `missing`, but arithmetic on it is undefined."""
+        compiler = replace(self.compiler, selecting=self.compiler.vocabulary.language > 2)
+        return Expression.of(text, compiler.parse(text), compiler)
+
+    @property
+    def indexings(self) -> list[Indexing]:
+        """Every list that has been bound with other positions than a constant in its brackets."""
+        return self.compiler.indexings
 
     def _definition(self, text: str, local: Local | None) -> Value:
         compiler = replace(

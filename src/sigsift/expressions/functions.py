@@ -42,6 +42,17 @@ def _special(name: str, *values: Any) -> Any:
     return getattr(special, name)(*values)
 
 
+def upper_tail(chi2: Any, degrees: Any) -> Any:
+    """Return the chance of a larger χ², which is undefined for impossible arguments."""
+    return real(partial(_special, "chdtrc"))(degrees, chi2)
+
+
+def _prob(chi2: Any, degrees: Any) -> Any:
+    """ROOT takes whole degrees of freedom, and gives 0 without any, or for a negative χ²."""
+    degrees = np.trunc(degrees)
+    return where((degrees <= 0) | (chi2 < 0), np.float64(0), upper_tail(chi2, degrees))
+
+
 def _rounded(x: Any) -> Any:
     """Halves away from zero, as in C."""
     whole = np.trunc(x)
@@ -77,7 +88,7 @@ SHARED: dict[str, dict[int, Function]] = {
     **{name: {1: real(partial(_special, name))} for name in ("erf", "erfc")},
     **{name: {1: ops.UNARY[name]} for name in ("int", "float", "bool")},
     "double": {1: ops.UNARY["float"]},
-    "prob": {2: real(lambda chi2, degrees: _special("chdtrc", degrees, chi2))},
+    "prob": {2: real(_prob)},
     "sq": {1: real(np.square)},
     "round": {1: real(_rounded)},
     "nint": {1: real(np.rint)},

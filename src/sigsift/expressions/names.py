@@ -90,7 +90,7 @@ class Names:
             own = self._numbers(f"{key}.{name}", text, _local(every))
             return apply(_aligner(f"{name} of {key}", "pt"), own, pt)
 
-        cuts = [apply(_defined(key), pt)]
+        cuts = [apply(_defined(key, drops_padding=self._vocabulary.language > 2), pt)]
         if stated.select:
             cuts.append(apply(ops.truth, of_each("select", stated.select)))
         for name, distance in stated.away_from.items():
@@ -128,11 +128,11 @@ def _aligner(what: str, leading: str) -> ops.Function:
     return aligned
 
 
-def _defined(key: str) -> ops.Function:
+def _defined(key: str, drops_padding: bool) -> ops.Function:
     def defined(pt: Any) -> Any:
         if pt.ndim != 2:
             raise ValueError(f"{key} needs a list for each event; a single particle is an object")
-        return pt == pt
+        return (pt == pt) & (pt != 0) if drops_padding else pt == pt
 
     return defined
 

@@ -42,9 +42,33 @@ def cast(values: Any, kind: type) -> Any:
     )
 
 
-def widen(values: Any) -> Any:
+def _is_unsigned(values: Any) -> bool:
+    """Tell whether the items are 64 bits without a sign, which int64 can't all hold."""
+    items = values if _is_flat(values) else awkward().to_numpy(awkward().ravel(values[:0]))
+    return bool(items.dtype == np.uint64)
+
+
+def widen(values: Any, keep_unsigned: bool = False) -> Any:
     """float64 or int64, so that small types neither wrap nor round."""
+    if keep_unsigned and _is_unsigned(values):
+        return values
     return cast(values, {"b": np.bool_, "f": np.float64}.get(kind_of(values), np.int64))
+
+
+def as_integers(values: Any) -> Any:
+    """Return the values truncated to int64, with 0 for one that is undefined."""
+    values = cast(values, np.float64)
+    return cast(where(np.isfinite(values), values, np.float64(0)), np.int64)
+
+
+def keeping_integers(function: Function) -> Function:
+    """Return the function with an integer result for integer arguments, as in C++."""
+
+    def kept(*arguments: Any) -> Any:
+        result = function(*arguments)
+        return as_integers(result) if all(kind_of(a) in "biu" for a in arguments) else result
+
+    return kept
 
 
 def flat(values: Any) -> Any:
@@ -64,11 +88,28 @@ def real(function: Function) -> Function:
     return lambda *values: function(*(cast(value, np.float64) for value in values))
 
 
-def _counting(function: Function) -> Function:
-    """Arithmetic in which True is 1."""
-    return lambda *values: function(
-        *(cast(v, np.int64) if kind_of(v) == "b" else v for v in values)
-    )
+def _counting(function: Function, keeps_unsigned: bool = False) -> Function:
+    """Return arithmetic in which True is 1. Unless it `keeps_unsigned`, its integers have a sign."""
+
+    def run(*values: Any) -> Any:
+        values = tuple(cast(v, np.int64) if kind_of(v) == "b" else v for v in values)
+        return function(*_of_one_sign(values, keeps_unsigned))
+
+    return run
+
+
+def _of_one_sign(values: Sequence[Any], keeps_unsigned: bool) -> Sequence[Any]:
+    """NumPy would join a signed and an unsigned integer in a float, and lose their last digits."""
+    kinds = {kind_of(own) for own in values}
+    if "u" not in kinds or "f" in kinds:
+        return values
+    is_unsigned = keeps_unsigned and not any(np.any(own < 0) for own in values)
+    return [cast(own, np.uint64 if is_unsigned else np.int64) for own in values]
+
+
+def product(a: Any, b: Any) -> Any:
+    """Return `a * b`. A product of conditions is a condition, and so a mask in brackets."""
+    return a & b if kind_of(a) == kind_of(b) == "b" else BINARY["*"](a, b)
 
 
 def _bits(function: Function) -> Function:
@@ -79,7 +120,7 @@ def _bits(function: Function) -> Function:
             else values
         )
 
-    return lambda a, b: function(whole(a), whole(b))
+    return lambda a, b: function(*_of_one_sign([whole(a), whole(b)], keeps_unsigned=True))
 
 
 def chained(functions: Sequence[Function]) -> Function:
@@ -247,7 +288,7 @@ def without_bits(flags: Any, mask: Any) -> Any:
     """`flags & ~mask`. Between conditions, `~` means "not"."""
     if "b" in (kind_of(flags), kind_of(mask)) and mask.ndim:
         return BINARY["&"](flags, negated(mask))
-    return _bits(lambda a, b: a & (-1 - b))(flags, mask)
+    return _bits(lambda a, b: a ^ (a & b))(flags, mask)
 
 
 def _both(a: Any, b: Any) -> Any:
@@ -259,13 +300,13 @@ def _either(a: Any, b: Any) -> Any:
 
 
 UNARY: dict[str, Function] = {
-    "-": _counting(np.negative), "+": _counting(np.positive),
+    "-": _counting(np.negative), "+": _counting(np.positive, True),
     "!": negated, "~": negated, "not": negated,
     "int": real(np.trunc), "float": real(np.positive), "bool": truth,
 }  # fmt: skip
 BINARY: dict[str, Function] = {
-    "+": _counting(np.add), "-": _counting(np.subtract), "*": _counting(np.multiply),
-    "/": real(np.divide), "//": _counting(np.floor_divide), "%": _counting(np.mod),
+    "+": _counting(np.add, True), "-": _counting(np.subtract), "*": _counting(np.multiply, True),
+    "/": real(np.divide), "//": _counting(np.floor_divide, True), "%": _counting(np.mod, True),
     "**": real(np.power), "^": real(np.power), "&": _bits(np.bitwise_and), "|": _bits(np.bitwise_or),
     "<<": _bits(np.left_shift), ">>": _bits(np.right_shift),
     "&&": _both, "and": _both, "||": _either, "or": _either,

@@ -23,10 +23,15 @@ def _root(square: Any) -> Any:
     return np.sqrt(np.maximum(square, 0.0))
 
 
+def _pseudorapidity(pz: Any, pt: Any) -> Any:
+    """It is undefined along the beam."""
+    return np.arcsinh(pz / ops.where(pt == 0, np.float64("nan"), pt))
+
+
 # The first way whose first field is stated, or else the last one.
 _DERIVED: dict[str, list[tuple[tuple[str, ...], Function]]] = {
     "pt": [(("px", "py"), np.hypot)],
-    "eta": [(("pz", "pt"), lambda pz, pt: np.arcsinh(pz / pt))],
+    "eta": [(("pz", "pt"), _pseudorapidity)],
     "phi": [(("py", "px"), np.arctan2)],
     "mass": [
         (("energy", "pt", "pz"), lambda e, pt, pz: _root(e * e - pt * pt - pz * pz)),

@@ -62,7 +62,9 @@ class SecondOpinion:
         if _is_known(node, expression, _is_of_tree_formula):
             self._add("TTreeFormula", tree_formula.TreeFormula(compiler).bind)
         if _is_known(node, expression, _is_of_cpp) and "$" not in node.text:
-            cpp = replace(compiler, levels=_CPP_LEVELS, operators=_CPP_OPERATORS)
+            cpp = replace(
+                compiler, levels=_CPP_LEVELS, operators=_CPP_OPERATORS, keeps_integers=True
+            )
             self._add("RDataFrame", cpp.numbers)
 
     def _add(self, reader: str, bind: Callable[[Node], Formula]) -> None:
@@ -86,6 +88,8 @@ class SecondOpinion:
             except (ValueError, TypeError):  # lists, or types, that this reader doesn't take
                 continue
             differs = ops.truth(own) != ops.truth(other) if is_cut else _unequal(own, other)
+            if reader == "RDataFrame":  # which has no value where an item is missing
+                differs = differs & (own == own)
             differs = ops.reduced("any", differs) if ops.is_jagged(differs) else differs
             found[reader] = np.broadcast_to(differs, scope.size) & ~self._has_missing(scope)
         return found

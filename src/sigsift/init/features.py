@@ -142,7 +142,8 @@ class Inputs:
 
     def _four_vectors(self) -> Iterator[tuple[str, dict[str, str]]]:
         """Columns that differ only in a component's ending, and the lower-case stem they share."""
-        folded = {name.casefold(): name for name, doubt in self._doubts.items() if not doubt}
+        usable = (name for name, doubt in self._doubts.items() if not doubt)
+        folded = {name.removesuffix(self._framework.nominal).casefold(): name for name in usable}
         endings, found = frameworks.COMPONENTS, set[str]()
         for system in (("phi", "pt", "eta"), ("py", "px", "pz")):
             starts = [
@@ -172,7 +173,7 @@ class Inputs:
         """A collection's further lists, each with the rest of its name."""
         start = re.compile(rf"(?i){re.escape(particle.stem.removesuffix('p4').rstrip('_'))}[._]?")
         return {
-            name: name[match.end() :]
+            name: name[match.end() :].removesuffix(self._framework.nominal)
             for name, depth in self._depths.items()
             if particle.keep and depth and name not in particle.columns.values()
             if (match := start.match(name)) and not self._doubts[name]
@@ -227,8 +228,8 @@ def _vocabulary(particles: list[Particle]) -> Vocabulary:
 
 def _fault(found: list[tuple[Guess, Probe]]) -> str | None:
     """Of collision data, this tells only whether there are values, and whether they vary."""
-    simulated = [(sample, own) for sample, own in found if sample.role != "data"]
-    collisions = [(sample, own) for sample, own in found if sample.role == "data"]
+    simulated = [(sample, own) for sample, own in found if sample.is_simulated]
+    collisions = [(sample, own) for sample, own in found if not sample.is_simulated]
     reasons = [
         *(own.fault for _, own in simulated if own.fault),
         *(f"can't be read in {sample.name}" for sample, own in collisions if own.fault),

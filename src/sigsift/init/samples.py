@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from sigsift.analysis.paths import split_suffix
-from sigsift.analysis.samples import Sample
+from sigsift.analysis.samples import UNKNOWN_ROLE, Sample
 from sigsift.analysis.schema import CLASS_NAMES, ENTRY, Analysis
 from sigsift.checks.candidates import (
     MOST_CANDIDATES,
@@ -19,6 +19,7 @@ from sigsift.checks.candidates import (
     names_event,
 )
 from sigsift.errors import InputError, listed
+from sigsift.init import roles
 from sigsift.init.probes import Probe, column_in, first_rows, probe, quoted
 from sigsift.reading import frameworks
 from sigsift.reading.frameworks import Framework, columns_of, fits, framework_of
@@ -41,6 +42,13 @@ class Guess:
     select: str | None = None
     weight: str | None = None
     notes: dict[str, str] = field(default_factory=dict)
+    shows_simulation: bool = False  # by its columns
+    is_mixed: bool = False  # whether its files seem to be of collision data and of simulation
+
+    @property
+    def is_simulated(self) -> bool:
+        """Whether it is known to be. Any other sample may be collision data, and is treated so."""
+        return self.role in CLASS_NAMES
 
     @property
     def is_empty(self) -> bool:
@@ -59,7 +67,7 @@ class Label:
 
 
 def open_samples(specs: Sequence[str]) -> list[Guess]:
-    """One for each file or glob, with the role that its name suggests, if any."""
+    """Return one for each file or glob, without a role."""
     names = _names(specs)
     samples = {n: Sample(files=[s], role="background") for n, s in zip(names, specs, strict=True)}
     inputs = open_inputs(Analysis(samples=samples))
@@ -68,14 +76,9 @@ def open_samples(specs: Sequence[str]) -> list[Guess]:
             name,
             own.files,
             [item.table for item in inputs if item.sample == name],
-            _role_of(name) or _role_of(_stem(own.files[0])),
         )
         for name, own in samples.items()
     ]
-
-
-def _role_of(name: str) -> str:
-    return next((role for role, pattern in frameworks.ROLES if fits(pattern, name)), "")
 
 
 def _stem(spec: str) -> str:
@@ -107,13 +110,12 @@ def _unused(name: str, taken: Sequence[str]) -> str:
 
 def with_roles(files: list[Guess], framework: Framework) -> tuple[list[Guess], Label | None]:
     """The samples. If there is a label, the first two are the classes of the files that have it."""
-    has_mark = [bool(column_in(own.tables, framework.simulated)) for own in files]
-    if framework.simulated and any(has_mark):
-        for own, is_simulated in zip(files, has_mark, strict=True):
-            is_alike = framework_of(set(own.tables[0].columns)) == framework
-            if is_alike and not (is_simulated or own.role or own.is_empty):
-                own.role, own.notes["role"] = "data", f"it has no {framework.simulated}"
-    label, labelled = _label(files, framework)
+    has_mark = bool(framework.simulated) and any(
+        column_in(own.tables, framework.simulated) for own in files
+    )
+    for own in files:
+        _first_role(own, framework, has_mark)
+    label, labelled = _label([own for own in files if not own.is_mixed], framework)
     others = [own for own in files if own not in labelled]
     if label is None:
         _fill_roles(others)
@@ -123,17 +125,60 @@ def with_roles(files: list[Guess], framework: Framework) -> tuple[list[Guess], L
         Guess(_unused(role, [own.name for own in others]), specs, tables, role, select)
         for role, select in zip(("signal", "background"), label.selects, strict=True)
     ]
-    for own in (own for own in others if not own.role):
-        own.role, own.notes["role"] = "data", f"its events have no {label.column}"
+    for own in others:
+        if not own.role:
+            own.role, own.notes["role"] = "data", f"its events have no {label.column}"
+    _doubt_unproven(others)
     return classes + others, label
 
 
+def _first_role(sample: Guess, framework: Framework, others_have_mark: bool) -> None:
+    """Give a sample the role that its name and its own columns tell, if they do."""
+    tables = [table for table in sample.tables if table.rows != 0]
+    evidence = [roles.shows_simulation(table, framework) for table in tables]
+    sample.shows_simulation, sample.is_mixed = any(evidence), roles.holds_both(tables, evidence)
+    names = [sample.name, _stem(sample.specs[0])]
+    is_data = any(map(roles.is_named_like_data, [*names, *map(roles.file_name, tables)]))
+    stated = _role_in(frameworks.STATED_ROLES, names)
+    lacks_mark = others_have_mark and tables and framework_of(set(tables[0].columns)) == framework
+    if sample.is_mixed:
+        _leave_open(sample, "its files seem to be of both collision data and simulation")
+    elif is_data and not stated:
+        sample.role = "data"
+    elif (is_data or lacks_mark) and stated and not sample.shows_simulation:
+        _leave_open(sample, f"its name suggests a {stated}, but it may be collision data")
+    elif lacks_mark and not sample.shows_simulation:
+        sample.role, sample.notes["role"] = "data", f"it has no {framework.simulated}"
+    else:
+        sample.role = stated or _role_in(frameworks.SUGGESTED_ROLES, names)
+
+
+def _role_in(patterns: Sequence[tuple[str, str]], names: Sequence[str]) -> str:
+    return next((role for name in names for role, own in patterns if fits(own, name)), "")
+
+
+def _leave_open(sample: Guess, reason: str) -> None:
+    sample.role, sample.notes["role"] = UNKNOWN_ROLE, reason
+
+
+def _doubt_unproven(samples: list[Guess]) -> None:
+    """A process's name is no proof of simulation: `higgs_candidates` may well be collision data."""
+    for own in samples:
+        is_stated = _role_in(frameworks.STATED_ROLES, [own.name, _stem(own.specs[0])])
+        is_settled = own.role in ("data", UNKNOWN_ROLE) or is_stated or own.is_empty
+        if not (is_settled or own.shows_simulation):
+            _leave_open(own, "it has no weight or generator truth, and so may be collision data")
+
+
 def _fill_roles(samples: list[Guess]) -> None:
-    """Give each one a role, and each class a sample if there are enough."""
-    filled = [own for own in samples if own.role != "data" and not own.is_empty]
+    """Give each simulated sample a role, and each class a sample if there are enough."""
+    _doubt_unproven(samples)
+    filled = [own for own in samples if own.role not in ("data", UNKNOWN_ROLE) and not own.is_empty]
     for role, order in (("signal", filled), ("background", filled[::-1])):
         others = [own for own in order if not own.role] or order
-        if not any(own.role == role for own in filled) and len(filled) > (role == "background"):
+        is_lacking = not any(own.role in (role, UNKNOWN_ROLE) for own in samples)
+        is_lacking |= role == "signal" and not any(own.role for own in filled)
+        if is_lacking and len(filled) > (role == "background"):
             if others[0].role or role == "signal":
                 others[0].notes["role"] = f"no name suggests a {role}, and a training needs one"
             others[0].role = role
@@ -233,9 +278,18 @@ def _weights(tables: list[Table], framework: Framework) -> Iterator[str]:
         names = columns_of(recipe, lambda name: column_in(tables, name))
         depths = [_depth(first, name) for name in names]
         if names and set(depths) <= ({0, 1} if recipe == framework.weight else {0}):
-            yield " * ".join(
-                quoted(n) + ("[0]" if d == 1 else "") for n, d in zip(names, depths, strict=True)
-            )
+            factors = (quoted(n) + "[0]" * (d or 0) for n, d in zip(names, depths, strict=True))
+            ending = _normalisation(tables, framework) if recipe == framework.weight else ""
+            yield " * ".join(factors) + ending
+
+
+def _normalisation(tables: list[Table], framework: Framework) -> str:
+    """Return the end of a weight, where each row repeats its sample's cross-section and sum of weights."""
+    for recipe, total in framework.normalisations:
+        factors = columns_of(recipe, lambda name: column_in(tables, name))
+        if factors and (divisor := column_in(tables, total)):
+            return f" * {' * '.join(map(quoted, factors))} / {quoted(divisor)}"
+    return ""
 
 
 def _depth(table: Table, name: str) -> int | None:
@@ -246,7 +300,7 @@ def _depth(table: Table, name: str) -> int | None:
 def guess_id(samples: list[Guess], framework: Framework) -> tuple[list[str], str]:
     """The id, which is empty if rows seem to need one that the files lack, and a note on it."""
     tables = [table for own in samples for table in own.tables]
-    simulated = [own for own in samples if own.role != "data" and not own.is_empty]
+    simulated = [own for own in samples if own.is_simulated and not own.is_empty]
     firsts = list(dict.fromkeys(next(t for t in own.tables if t.rows != 0) for own in simulated))
 
     def find(name: str) -> str | None:
@@ -276,6 +330,6 @@ def _identifies(names: list[str], samples: list[Guess]) -> bool:
             keys = [mixed(*columns) for columns in first_rows(own.tables, names, "integer")]
         except InputError:
             return False
-        if own.role != "data" and any(len(k) > MOST_CANDIDATES * len(np.unique(k)) for k in keys):
+        if own.is_simulated and any(len(k) > MOST_CANDIDATES * len(np.unique(k)) for k in keys):
             return False
     return True

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from sigsift.analysis.paths import is_relative, split_suffix
+from sigsift.analysis.samples import UNKNOWN_ROLE
 from sigsift.analysis.schema import CLASS_NAMES, ENTRY
-from sigsift.errors import InputError
+from sigsift.errors import InputError, listed
 from sigsift.higgsml.layout import is_higgsml
 from sigsift.init.features import Inputs, Particle
 from sigsift.init.probes import PROBED_ROWS
@@ -33,7 +34,7 @@ class _Draft:
 
     @property
     def simulated(self) -> list[Guess]:
-        return [own for own in self.samples if own.role != "data"]
+        return [own for own in self.samples if own.is_simulated]
 
     @property
     def weight(self) -> str | None:
@@ -52,6 +53,11 @@ class _Draft:
     @property
     def doubt(self) -> str | None:
         """Why `check` will refuse it, or may."""
+        if unknown := [own.name for own in self.samples if own.role == UNKNOWN_ROLE]:
+            return (
+                f"Set the role of {listed(unknown)}: the files don't tell whether those are collision "
+                "data. Until then, `check` and `train` will refuse this analysis."
+            )
         roles = {own.role for own in self.samples if not own.is_empty}
         if lacking := [role for role in CLASS_NAMES[::-1] if role not in roles]:
             return (
@@ -191,12 +197,15 @@ def _sample(sample: Guess, draft: _Draft, folder: Path | None) -> Iterator[str]:
     if folder:
         yield _key("files", _from(folder, sample.specs[0]))
     why = f", as {sample.notes['role']}" if "role" in sample.notes else ""
-    yield _key("role", sample.role, f"signal, background or data; a guess{why}")
+    what = "for you to set" if sample.role == UNKNOWN_ROLE else "a guess"
+    yield _key("role", sample.role, f"signal, background or data; {what}{why}")
     if sample.select:
         note = "a guess; rows that no sample selects are left out of training"
         yield _key("select", sample.select, sample.notes.get("select", note))
     if sample.weight and not draft.weight:
         yield _key("weight", sample.weight, "a guess")
+    elif sample.is_simulated and not sample.weight and any(own.weight for own in draft.simulated):
+        yield _key("weight", 1, "it has no weight, so each event counts as 1; give it its scale")
     if sample.role != "data":
         yield "# cross_section = 1.0  # needs luminosity, and the sum before any skim:"
         yield (

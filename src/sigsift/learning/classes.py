@@ -23,6 +23,7 @@ class Classes:
     shares: tuple[float, ...] = (1.0, 1.0)  # of the signal's trained yield, or of the background's
     are_groups: bool = False
     slopes_of_signal: tuple[bool, ...] = ()  # for each further output, which `robust_to` adds
+    scores_apart: bool = False  # whether a separate signal's score takes only its own classes
 
     @property
     def shown(self) -> tuple[str, ...]:
@@ -58,11 +59,18 @@ def classes_of(
         if yields[number] <= 0:
             raise InputError(
                 f"The group {name!r} has a yield of {yields[number]:g} from "
-                f"{np.sum(numbers == number):,} events, but a class needs a positive one. {_WAY_OUT}"
+                f"{np.sum(numbers == number):,} events, but a class needs a positive one. "
+                f"{_WAY_OUT}"
             )
     is_signal = np.array([role == "signal" for role in roles.values()])
     shares = yields / np.where(is_signal, yields[is_signal].sum(), yields[~is_signal].sum())
-    classes = Classes(tuple(roles), tuple(is_signal.tolist()), tuple(shares.tolist()), True)
+    classes = Classes(
+        tuple(roles),
+        tuple(is_signal.tolist()),
+        tuple(shares.tolist()),
+        are_groups=True,
+        scores_apart=True,
+    )
     return classes, numbers
 
 

@@ -260,16 +260,17 @@ def bag_outputs(
     folds: np.ndarray | None = None,
     jobs: int | None = None,
 ) -> np.ndarray:
-    """The mean of all members or, given `folds`, of those that leave each event out."""
+    """Return the mean of the members that leave each event out, or of all where its folds are -1."""
+    folds = np.full((split.repeats, len(X)), -1) if folds is None else folds
     classes = output_count(estimators[0], classes)
-    total = np.zeros((len(X), classes or 1))
+    total, takes_all = np.zeros((len(X), classes or 1)), folds[0] < 0
 
     def add(start: int) -> None:
         rows = np.arange(start, min(start + _SCORED_AT_ONCE, len(X)))
         for number, estimator in enumerate(estimators):
-            own = rows if folds is None else rows[split.held_out(folds[:, rows], number)]
+            own = rows[takes_all[rows] | split.held_out(folds[:, rows], number)]
             total[own] += member_outputs(estimator, take(X, own), classes)
 
     with one_thread(), ThreadPoolExecutor(job_count(jobs)) as pool:
         list(pool.map(add, range(0, len(X), _SCORED_AT_ONCE)))
-    return total / (len(estimators) if folds is None else split.repeats)
+    return total / np.where(takes_all, len(estimators), split.repeats)[:, None]

@@ -40,6 +40,25 @@ class TrainedFolds:
             folds[:, waiting[found]], known[waiting[found]] = self.folds[:, rows], True
         return folds, known
 
+    def deployed(
+        self, keys: np.ndarray, marks: np.ndarray, by_features: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the folds by which `predict` scores, and a mask of the training events among these.
+
+        A training event gets its own folds, so that no member which learned it scores it. It is
+        known by its id and features or, if `by_features`, by those alone.
+        """
+        folds, is_known = self.split.deployed(keys), np.zeros(len(keys), bool)
+        if self.split.folds == 1:
+            return folds, is_known
+        lookups = {0: mixed(keys, marks)} if self.has_id else {}
+        for kind, own in (lookups | ({1: marks} if by_features else {})).items():
+            waiting = np.flatnonzero(~is_known)
+            is_found, rows = self._index(kind).find(own[waiting])
+            folds[:, waiting[is_found]] = self.folds[:, rows]
+            is_known[waiting[is_found]] = True
+        return folds, is_known
+
     def _keys(self, ids: np.ndarray, marks: np.ndarray) -> list[np.ndarray]:
         """From the strongest evidence to the weakest. Files get skimmed, and features redone."""
         keys = [mixed(ids, marks), marks]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -53,11 +54,16 @@ class Binder:
         return expression
 
     def like_feature(self, text: str, as_stored: bool = False, finite: bool = False) -> Number:
-        """Bind a float32 value. `missing` is NaN unless `as_stored`, and so is infinity if `finite`."""
+        """Bind a float32 value. `missing` is NaN, and so is infinity if `finite`.
+
+        A value `as_stored` sees `missing` as a selection does.
+        """
         missing = None if as_stored else self.analysis.missing
+        language = self.language
+        bind_text = language.bind_selection if as_stored else partial(language.bind, undefined=True)
 
         def bind() -> Formula:
-            expression = self.reading(self.language.bind(text, undefined=not as_stored))
+            expression = self.reading(bind_text(text))
             column = expression.column
 
             def compute(scope: Scope) -> np.ndarray:
@@ -94,7 +100,7 @@ class Binder:
     def _mask(self, language: Language, text: str | None) -> Formula:
         if not text:
             return apply(all_of, SIZE).once()
-        expression = self.reading(language.bind(text))
+        expression = self.reading(language.bind_selection(text))
         return _once(lambda scope: truth(expression(scope)), expression)
 
     def _remembered(self, key: Hashable, bind: Callable[[], Formula]) -> Formula:

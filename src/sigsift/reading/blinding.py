@@ -20,6 +20,7 @@ class BlindFile(Section):
     tree: str | None
     select: str | None
     friend_trees: list[str] = []  # as they were stated, or "*"
+    name: str = ""  # without its folder
 
 
 class BlindRegion(Section):
@@ -46,16 +47,20 @@ def kept_blind(
             return item
         if region.hashed_whole:
             checksum = identify_among(table.path, [f.checksum for f in region.files], checksum)
-        files = [
+        of_tree = [
             file
             for file in region.files
-            if file.checksum == checksum
-            and not (file.tree and table.tree and not is_tree_of(file.tree, table.tree))
+            if not (file.tree and table.tree and not is_tree_of(file.tree, table.tree))
         ]
+        files = [file for file in of_tree if file.checksum == checksum]
         for file in files:
             _check_friends(table, file, region, checksums)
         if source.is_collisions(item):
             return item
+        # A file that was made anew has another checksum. Its name tells it, or its use as data.
+        remade = [file for file in of_tree if file.checksum not in checksums.values()]
+        files = files or [file for file in remade if file.name == table.path.name]
+        files = files or (remade if item.blind else [])
         cut = region.vocabulary.cut
         cuts = tuple((cut(region.select), cut(file.select)) for file in files)
         return replace(item, blind=item.blind + cuts)

@@ -36,7 +36,7 @@ class Block:
     scope: Scope
     ids: dict[str, np.ndarray]  # by column
     keys: np.ndarray  # what decides the fold
-    marks: np.ndarray  # fingerprints of the unvaried features; zeros in a prediction
+    marks: np.ndarray  # fingerprints of the unvaried features
     labels: np.ndarray | None  # as text, where a column holds them
     is_in_set: np.ndarray  # False outside the Kaggle set that was asked for
     is_blind: np.ndarray  # True where a simulated sample draws on blind collision data
@@ -75,7 +75,8 @@ class Block:
     @property
     def varied_weights(self) -> np.ndarray:
         """The weights times any factors."""
-        return self.weights if self.factors is None else self.weights * self.factors
+        with np.errstate(invalid="ignore", over="ignore"):
+            return self.weights if self.factors is None else self.weights * self.factors
 
 
 @dataclass(frozen=True)
@@ -122,10 +123,10 @@ class BlockReader:
         self._own_select = binder.selection(sample.select if sample else None)
         self._select = binder.selection(analysis.select)
         self._regions = self._bind_regions()
-        self._blind = [binder.passing(*cuts) for cuts in item.blind if labelled]
+        self._blind = [binder.passing(*cuts) for cuts in item.blind]
         self.conditions: list[Expression] = []
         if plan.cut_flow and analysis.select:
-            self.conditions = binder.language.bind(analysis.select).conditions()
+            self.conditions = binder.language.bind_selection(analysis.select).conditions()
 
         self._is_weighted = weighted and not self.is_collisions
         self._weight = self._like_weight((sample and sample.weight) or analysis.weight)
@@ -161,16 +162,17 @@ class BlockReader:
         if scope is None:
             return self._empty_block()
         entries = np.arange(scope.start, scope.start + scope.size)
-        ids = {name: scope.columns[own] if own else entries for name, own in self._ids.items()}
+        ids = {
+            name: scope.columns[column].astype(np.int64, copy=False) if column else entries
+            for name, column in self._ids.items()  # an unsigned one keeps its 64 bits
+        }
         columns = [feature.formula.run(scope) for feature in self._features]
         is_in_set, is_blind = self._is_in_set(scope), self._is_blind(scope)
         return Block(
             scope=scope,
             ids=ids,
             keys=self._keys(ids, scope),
-            marks=self.binder.marks.run(scope)
-            if self.labelled
-            else np.zeros(scope.size, np.uint64),
+            marks=self.binder.marks.run(scope),
             labels=self._labels(scope),
             is_in_set=is_in_set,
             is_blind=is_blind,
@@ -201,11 +203,14 @@ class BlockReader:
             )
         # A copy of the scope takes what only this variation needs, so that it is freed with it.
         scope, weight = scope.replacing({}), side.weight or self._weight
-        return replace(
-            block,
-            weights=weight.formula.run(scope) if weight else nominal.weights,
-            factors=side.factor.formula.run(scope) if side.factor else None,
-        )
+        weights = weight.formula.run(scope) if weight else nominal.weights
+        factors = side.factor.formula.run(scope) if side.factor else None
+        # A ratio to a factor of the nominal weight is undefined where that is 0. Such a row weighs 0.
+        if weights is not nominal.weights:
+            weights = np.where((nominal.weights == 0) & ~np.isfinite(weights), 0.0, weights)
+        if factors is not None:
+            factors = np.where((weights == 0) & ~np.isfinite(factors), 1.0, factors)
+        return replace(block, weights=weights, factors=factors)
 
     def check_blind(self, block: Block) -> None:
         """Refuse a simulated sample that would take blind events from a file of collision data."""

@@ -40,7 +40,11 @@ def completed(source: Source) -> Source:
     for name, own in analysis.samples.items():
         weighted = analysis.weight or own.weight or own.cross_section or own.scale != 1
         if analysis.is_weighted and not (weighted or analysis.yields or own.role == "data"):
-            logger.warning("The sample %r has no weight, so each of its events counts as 1.", name)
+            raise InputError(
+                f"The sample {name!r} has no weight, though others have, so its yield would be its "
+                "number of events. Give it a `weight`, a `scale` or a `cross_section`. If each "
+                "event does count as 1, write weight = 1."
+            )
     particles = [text for slot in analysis.slots.values() for text in slot.features]
     needs_defaults = not (analysis.features or (particles and table.case_matters))
     listed_features = _default_features(source) if needs_defaults else analysis.features
@@ -123,8 +127,9 @@ def check_plots(analysis: Analysis) -> None:
 def _default_features(source: Source) -> list[str]:
     analysis, table = source.analysis, source.inputs[0].table
     if table.case_matters:
+        kind = "ROOT" if table.tree else "Les Houches"
         raise InputError(
-            f"{table.name} is a ROOT file, which holds generator truth too, so list the features: "
+            f"{table.name} is a {kind} file, which holds generator truth too, so list the features: "
             "use --feature, or let `sigsift init` write an analysis.toml."
         )
     reasons = {table.need(name): "ignored" for name in analysis.ignore}

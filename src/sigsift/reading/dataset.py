@@ -6,9 +6,11 @@ import numpy as np
 
 from sigsift.events import Events
 from sigsift.higgsml import layout as higgsml
+from sigsift.reading.digests import Checksums, digest_of
 from sigsift.reading.input_files import InputFiles
 from sigsift.reading.source import Source
 from sigsift.reading.store import EventStore
+from sigsift.tables.identity import is_sampled
 
 VALIDATION = "validation"
 
@@ -44,6 +46,15 @@ class Dataset:
     def source(self) -> Source:
         """The analysis, with each cross-section folded into its sample's scale, and its tables."""
         return self.store.source
+
+    @property
+    def column_digests(self) -> dict[str, str]:
+        """A digest of the columns that were read, for each table whose files' checksums are sampled."""
+        by_name: dict[str, list[Checksums]] = {}
+        for table, pieces in self.store.checksums.items():
+            if any(is_sampled(self.files.checksums[str(file)]) for file in table.files):
+                by_name.setdefault(table.name, []).extend(pieces)
+        return {name: digest_of(pieces) for name, pieces in by_name.items()}
 
     @property
     def simulated(self) -> bool:

@@ -18,10 +18,9 @@ def event_sums(readers: Sequence[BlockReader]) -> Callable[[Sequence[Block]], Co
         source = sample.sum_of_weights if sample else None
         if sample and isinstance(source, WeightSum) and source.events is not None:
             wanted = EventSum.of(reader.item.table, source, sample.weight or analysis.weight)
-            texts = (wanted.text, wanted.select or "1")
-            bound[wanted] = [
-                reader.binder.reading(reader.binder.language.bind(text)) for text in texts
-            ]
+            language = reader.binder.language
+            expressions = language.bind(wanted.text), language.bind_selection(wanted.select or "1")
+            bound[wanted] = list(map(reader.binder.reading, expressions))
 
     def tally(blocks: Sequence[Block]) -> Counts:
         scope, sums = blocks[0].scope, Counter[Hashable]()

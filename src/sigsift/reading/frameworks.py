@@ -24,6 +24,8 @@ class Framework:
     bookkeeping: str = ""
     sum_of_weights: str = '"Runs:genEventSumw"'
     advice: str = ""
+    normalisations: tuple[tuple[str, str], ...] = ()  # a recipe of factors, and what divides them
+    nominal: str = ""  # how the names of unvaried columns end
 
 
 FRAMEWORKS = (
@@ -57,11 +59,35 @@ FRAMEWORKS = (
         marks=("mcWeight scaleFactor_PILEUP", "mcWeight channelNumber", "lep_n lep_pt trigE"),
         weight="mcWeight ?scaleFactor_PILEUP ?scaleFactor_ELE ?scaleFactor_MUON "
         "?scaleFactor_LepTRIGGER",
+        normalisations=(("xsec ?kfac ?filteff", "sum_of_weights"), ("XSection", "SumWeights")),
         ids=("?channelNumber ?runNumber eventNumber",),
         truth=r"^(filteff|kfac|num_events)$",
         bookkeeping=r"_syst$|^trig[A-Z]|_jer\d",
         sum_of_weights="1.0",
-        advice="Add the scale factors of any b-tags, photons or taus that you select.",
+        advice="Add the scale factors of any b-tags, photons or taus that you select. A weight with "
+        "a cross-section gives yields for 1 pb⁻¹, so multiply it by your luminosity.",
+    ),
+    Framework(
+        "ATLAS TopCPToolkit",
+        marks=("weight_mc_NOSYS", "eventNumber met_met_NOSYS", "eventNumber jet_pt_NOSYS"),
+        weight="weight_mc_NOSYS ?weight_pileup_NOSYS ?weight_beamspot ?globalTriggerEffSF_NOSYS "
+        "?weight_leptonSF_tight_NOSYS ?weight_jvt_effSF_NOSYS",
+        ids=("?mcChannelNumber ?runNumber eventNumber",),
+        simulated="weight_mc_NOSYS",
+        bookkeeping=r"__\d+(up|down)$|^(pass_|trig|globalTrigger)|_select_",
+        sum_of_weights="1.0",
+        advice="Momenta are in MeV. A pass_ flag belongs in `select`, and an object's select_ flag "
+        "in its collection's. Add the scale factor of any b-tag that you use.",
+        nominal="_NOSYS",
+    ),
+    Framework(
+        "Les Houches events",
+        marks=("aqcd Particle_status",),
+        weight="weight",
+        simulated="aqcd",
+        bookkeeping=r"^(Particle_|process$|scale$|aq)|_id$",
+        sum_of_weights='"events"',
+        advice="These are partons, without a shower or a detector. Give each sample its cross-section.",
     ),
     Framework(
         "Delphes",
@@ -129,12 +155,21 @@ TRUTH_NAMES = (
 )
 STORAGE_NAMES = r"^_collection\d+\."  # an RNTuple shows these under their own names too
 
-# The roles that samples' names suggest. The first that fits holds.
-ROLES = (
+# An event's own weight. Collision data have none, or one that is always 0 or 1.
+EVENT_WEIGHTS = r"(?i)weight|wgt|^(evt_?|mc_?|gen_?)?wt?$"
+# What collision data are called: by that word, a period of running, or one of CMS's primary datasets.
+DATA_NAMES = (
+    r"(?i:(^|[^a-z])(?<!open.)(real|collision)?data(?!set)|collisions|observed|(^|[^a-z])period[a-z]\b)"
+    r"|[a-z](?<!Open)Data(?!set)|Run20\d\d|(?i:(single|double)_?(mu|el|eg|photon)|muoneg|jetht|egamma"
+    r"|physics_main)"
+)
+# The roles that other names state, and those that a process's name only suggests.
+STATED_ROLES = (
     ("signal", r"(?i)(?<!de)sig|TreeS$"),
     ("background", r"(?i)bkg|backg|(^|[_-])bg|TreeB$"),
-    ("data", r"(?i)^data(?!set)|[_-]data$|^Run20\d\d"),
-    ("signal", r"(?i)prime|susy|higgs|^(dm|tth|ggh|vbf|hh)([\d_-]|$)"),
+)
+SUGGESTED_ROLES = (
+    ("signal", r"(?i)prime|susy|higgs|^(dm|tth|ggh|vbf|hh)([\d_-]|$)|[_-](gg|vbf)h125"),
     ("background", r"(?i)ttbar|top|jets|qcd|drell|diboson|(^|[_-])(tt|dy|ww|wz|zz)([_-]|$)"),
 )
 

@@ -1,6 +1,7 @@
 """A sample's scale: cross-section × luminosity / sum of generator weights."""
 
 import logging
+import re
 from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -18,6 +19,10 @@ from sigsift.tables.formats import format_of, open_table
 
 logger = logging.getLogger(__name__)
 
+
+_OF_RUNS = ("genEventCount", "genEventSumw")  # older NanoAOD ends both in an underscore
+_ROUNDING = 1e-4  # of a sum of float32 weights
+_TOTAL_NAME = re.compile(r"(?i)sum|n_?events")
 
 Counts = Mapping[Hashable, float]
 
@@ -70,6 +75,7 @@ def _sums(
 ) -> Iterator[float]:
     if source.events is not None:
         for table in tables:
+            _check_is_no_skim(table)
             wanted = EventSum.of(table, source, weight)
             is_known = wanted in known
             yield known[wanted] if is_known else total(table, wanted.text, words, wanted.select)
@@ -86,7 +92,49 @@ def _sums(
             yield histogram_bin(path, source.histogram, source.bin or 0)
         else:
             tree, _, branch = (source.branch or "").partition(":")
-            yield total(open_table(path, tree), branch)
+            table = open_table(path, tree)
+            if table.address in {own.address for own in tables}:
+                _check_is_no_total(table, branch)
+            yield total(table, branch)
+
+
+def _check_is_no_skim(table: Table) -> None:
+    """Refuse a sum over the events of a file whose `Runs` tree says that more were generated."""
+    from sigsift.tables.root_files import opened, trees_in
+
+    if not (table.path and table.tree and table.rows is not None):
+        return
+    with opened(table.path) as file:
+        if "Runs" not in trees_in(file):
+            return
+    runs = open_table(table.path, "Runs")
+    count, weights = (runs.find(name) or runs.find(f"{name}_") for name in _OF_RUNS)
+    if count:
+        stated, found = total(runs, count), float(table.rows)
+    elif weights and table.find("genWeight"):
+        stated, found = total(runs, weights), total(table, "genWeight")
+    else:
+        return
+    if abs(found - stated) > _ROUNDING * abs(stated):
+        raise InputError(
+            f"{table.name} is a skim: its tree Runs gives {stated:.8g} for {count or weights}, but "
+            f"its events give {found:.8g}. A sum over them would leave out what was dropped, so "
+            f'write sum_of_weights = "Runs:{weights or count}", or a number.'
+        )
+
+
+def _check_is_no_total(table: Table, branch: str) -> None:
+    """Refuse a branch of the events that repeats the whole sample's sum in each of them."""
+    if not (column := table.find(branch)) or not table.is_numeric(column) or (table.rows or 0) < 2:
+        return
+    values = table.read({column: "number"})[column]
+    if np.ptp(values) == 0 and abs(values[0]) != 1 or _TOTAL_NAME.search(column):
+        raise InputError(
+            f"{table.name}: {branch!r} stands in the tree of events, and its first value is "
+            f"{values[0]:.8g}. If each event repeats the sample's sum, write sum_of_weights = "
+            f"{values[0]:.8g}, or divide the `weight` by {branch}. If it is each event's own "
+            f'weight, write sum_of_weights = {{ events = "{branch}" }}.'
+        )
 
 
 def total(
@@ -94,7 +142,7 @@ def total(
 ) -> float:
     """The sum of an expression over all rows, or those that pass `select`."""
     language = Language(table, words)
-    value, cut = language.bind(text), language.bind(select or "1")
+    value, cut = language.bind(text), language.bind_selection(select or "1")
     if table.rows == 0:
         return 0.0
     chunks = table.filled_chunks(cut.columns | value.columns or table.any_column())

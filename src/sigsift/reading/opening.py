@@ -45,6 +45,7 @@ def open_source(data: Any, analysis: Analysis, own_select: bool = False) -> Sour
             weight=other.weight or (None if other.samples else analysis.weight),
             select=(other.select if own_select else None) or analysis.select,
         )
+        analysis = analysis.allowing(other.allow)
         return Source(analysis, open_inputs(analysis))
     is_trained = bool(analysis.files or analysis.samples)
     if isinstance(data, str | os.PathLike | list | tuple):
@@ -115,7 +116,7 @@ def _check_listed_once(inputs: list[Input], analysis: Analysis) -> None:
     for item in inputs:
         own, table = analysis.samples.get(item.sample or ""), item.table
         use = own and (own.select, own.weight or analysis.weight, own.role == "data")
-        place = (table.path and table.path.resolve(), table.tree, item.kaggle_set, use)
+        place = (table.path and table.address, table.tree, item.kaggle_set, use)
         if (first := seen.setdefault(place, item)) is item:
             continue
         if first.sample == item.sample:
@@ -156,6 +157,8 @@ def _open(spec: str, sample: str | None) -> list[Input]:
         from sigsift.tables.root_table import root_tables
 
         return [Input(table, sample) for path in paths for table in root_tables(path, suffix)]
+    if all(checked_format(path) == "HDF5" for path in paths):
+        return [Input(open_table(path, suffix), sample) for path in paths]
     tables = [open_table(path) for path in paths]
     if suffix is not None:
         check_choice(f"The suffix of {pattern}", suffix, higgsml.SETS)

@@ -52,6 +52,7 @@ class Part:
     nominal: Columns
     varied: Mapping[SideKey, Columns]
     first_row: int = 0
+    is_dropped: np.ndarray | None = None  # a mask of duplicates, which are in no region
 
     def __len__(self) -> int:
         return len(self.nominal[KEYS])
@@ -79,9 +80,13 @@ class Part:
     def column(self, name: str, key: SideKey | None = None) -> np.ndarray:
         """Return a column of all the part's rows or, given a variation, of its `rows`."""
         if key and name in self.varied[key]:
-            return self.varied[key][name].load()
-        values = self.nominal[name].load()
-        return values[self.rows(key)] if key else values
+            values = self.varied[key][name].load()
+        else:
+            values = self.nominal[name].load()
+            values = values[self.rows(key)] if key else values
+        if name == REGIONS and self.is_dropped is not None:
+            values[self.is_dropped[self.rows(key)] if key else self.is_dropped] = False
+        return values
 
     def weights(self, key: SideKey | None = None) -> np.ndarray:
         """Return the physical weights, without a variation's `FACTORS`."""

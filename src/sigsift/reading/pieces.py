@@ -16,13 +16,14 @@ from sigsift.analysis.schema import CLASS_NAMES
 from sigsift.expressions.operations import truth
 from sigsift.reading import parts as names
 from sigsift.reading.blocks import SCULPTED, Block, BlockReader, blocks_of, readers_of
+from sigsift.reading.digests import Checksums, add_chunk
 from sigsift.reading.event_sums import event_sums
 from sigsift.reading.labels import NO_CLASS, classes_of
 from sigsift.reading.normalisation import Counts
 from sigsift.reading.parts import Columns, Origin, Part
 from sigsift.reading.source import Input
 from sigsift.storage.columns import ColumnWriter, writing_columns
-from sigsift.tables.base import CHUNK_EVENTS
+from sigsift.tables.base import CHUNK_EVENTS, Table
 from sigsift.tasks import progress
 
 Tally = Callable[[Sequence[Block]], Counts]
@@ -41,6 +42,11 @@ class Piece:
     inputs: dict[int, Input]
     path: Path  # of the scratch file to write
     side: Side | None = None
+
+    @property
+    def table(self) -> Table:
+        """The one that all its inputs draw on."""
+        return next(iter(self.inputs.values())).table
 
 
 @dataclass
@@ -65,6 +71,7 @@ class PieceResult(NamedTuple):
     harvests: dict[int, Harvest]  # by the input's position in its source
     sums: Counter[Hashable]  # each `EventSum`
     counts: list[Counter[Hashable]]  # of each watcher
+    checksums: Checksums  # of the columns that were read
 
 
 def read_piece(shared: tuple[Plan, Sequence[Watcher]], piece: Piece) -> PieceResult:
@@ -73,19 +80,21 @@ def read_piece(shared: tuple[Plan, Sequence[Watcher]], piece: Piece) -> PieceRes
     readers = readers_for(piece, plan)
     tallies = [event_sums(readers), *(None if piece.side else own(readers) for own in watchers)]
     counts = [Counter[Hashable]() for _ in tallies]
+    checksums: Checksums = {}
     with writing_columns(piece.path) as file:
         writers = [
             _PartWriter(reader, _origin(number, reader), file, is_nominal=piece.side is None)
             for number, reader in zip(piece.inputs, readers, strict=True)
         ]
         for blocks in blocks_of(readers):
+            add_chunk(checksums, blocks[0].scope.columns)
             for tally, total in zip(tallies, counts, strict=True):
                 total.update(tally(blocks) if tally and len(blocks[0]) else {})
             for writer, block in zip(writers, blocks, strict=True):
                 writer.add(block)
             progress.report(_share_read(blocks[0], readers[0]))
     harvests = {writer.origin.number: writer.finished() for writer in writers}
-    return PieceResult(harvests, counts[0], counts[1:])
+    return PieceResult(harvests, counts[0], counts[1:], checksums)
 
 
 def readers_for(piece: Piece, plan: Plan) -> list[BlockReader]:

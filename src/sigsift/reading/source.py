@@ -137,7 +137,7 @@ class Source:
 
 def _same_content(one: Table, other: Table) -> bool:
     """The same tree of one file, or of a copy of it."""
-    trees = {(table.tree or "").partition(";")[0] for table in (one, other)}
+    trees = {table.address[1] for table in (one, other)}
     if len(trees) > 1 or one.rows != other.rows or not (one.path and other.path):
         return False
     return have_same_content(one.path, other.path)

@@ -14,11 +14,13 @@ from sigsift.analysis.limits import check_memory
 from sigsift.analysis.plan import Plan, Side, SideKey
 from sigsift.errors import InputError
 from sigsift.events import Events
+from sigsift.reading.digests import Checksums
 from sigsift.reading.parts import REGIONS, Part
 from sigsift.reading.pieces import Harvest, Piece, PieceResult, Watcher, read_piece, readers_for
 from sigsift.reading.source import Input, Source
 from sigsift.reading.varied import Varied
 from sigsift.storage.disk_rows import DiskRows
+from sigsift.tables.base import Table
 from sigsift.tasks import progress
 from sigsift.tasks.runners import LocalRunner, Runner, in_order, job_count
 from sigsift.tasks.workers import Workers, with_absolute_paths
@@ -46,6 +48,8 @@ class EventStore:
     sums
         The sums of weights that the samples ask for: of the nominal inputs under the key None,
         and of each variation's own.
+    checksums
+        Of the columns that were read, by table and then for each of its pieces.
     counts
         What each watcher counted.
     """
@@ -59,6 +63,7 @@ class EventStore:
     blind: list[Part]
     harvests: Harvests
     sums: dict[SideKey | None, Counter[Hashable]]
+    checksums: dict[Table, list[Checksums]]
     counts: dict[Watcher, Counter[Hashable]]
 
     def normalised(self, source: Source, varied: Sequence[Varied] = ()) -> Self:
@@ -170,12 +175,14 @@ def read_store(
     harvests: dict[SideKey | None, Harvests] = {}
     counts = {watcher: Counter[Hashable]() for watcher in watchers}
     sums: dict[SideKey | None, Counter[Hashable]] = {}
+    checksums: dict[Table, list[Checksums]] = {}
     selected = 0
     runner, tasks = _runner_for(pieces, folder, workers)
     results = runner(_read_explained, (plan, watchers), tasks)
     with progress.bar("Reading"), closing(results):
         for piece, result in zip(pieces, in_order(results), strict=True):
             key = piece.side.key if piece.side else None
+            checksums.setdefault(piece.table, []).append(result.checksums)
             sums.setdefault(key, Counter()).update(result.sums)
             for number, harvest in result.harvests.items():
                 harvests.setdefault(key, {}).setdefault(number, []).append(harvest)
@@ -198,6 +205,7 @@ def read_store(
         blind=_numbered(source, _blind_only(nominal), collisions=True),
         harvests=nominal,
         sums=sums,
+        checksums=checksums,
         counts=counts,
     )
 
@@ -243,7 +251,7 @@ def _rows_if_all_are_kept(source: Source) -> int:
 
 def _runner_for(pieces: list[Piece], folder: Path, workers: Workers) -> tuple[Runner, list[Piece]]:
     """Return who reads the pieces, and the pieces as those readers can open them."""
-    tables = [next(iter(piece.inputs.values())).table for piece in pieces]
+    tables = [piece.table for piece in pieces]
     if any(table.path is None for table in tables):  # a data frame is in this process already
         return LocalRunner(1), pieces
     files = {file for table in tables for file in table.files}

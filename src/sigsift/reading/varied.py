@@ -14,6 +14,7 @@ from sigsift.higgsml import layout as higgsml
 from sigsift.reading.normalisation import Counts
 from sigsift.reading.opening import open_inputs
 from sigsift.reading.source import Input, Source
+from sigsift.storage.remote import address_of
 
 
 @dataclass(frozen=True)
@@ -149,7 +150,9 @@ def _specs(varied: Varied, nominal: list[Input]) -> list[str]:
         raise InputError(
             f"{varied} names a tree, but {flat[0]} isn't a ROOT file. Give `files` in its place."
         )
-    paths = [split_suffix(spec)[0] for spec in files] or [str(item.table.path) for item in nominal]
+    paths = [split_suffix(spec)[0] for spec in files] or [
+        address_of(i.table.path) for i in nominal if i.table.path
+    ]
     return [f"{path}:{tree}" for path in (paths if files else dict.fromkeys(paths))]
 
 

@@ -96,16 +96,20 @@ class Overview:
                 rows.append([name, role, *cells])
             lines += [*_aligned(rows), ""]
         if len(self.cut_flow) > 1:
-            rows = [["cut flow, in yields", *self.cut_flow[0].yields]]
-            rows += [
-                [s.cut, *(f"{total:.6g}" for total in s.yields.values())] for s in self.cut_flow
-            ]
-            lines += [*_aligned(rows), ""]
+            lines += [*_cut_flow_lines(self.cut_flow), ""]
         if self.untrained:
             lines.append(f"Kept out of training: {', '.join(self.untrained)}.")
         return "\n".join(
             [*lines, f"Features: {len(self.features)}. Warnings: {len(self.warnings)}."]
         )
+
+
+def _cut_flow_lines(steps: list[Step]) -> list[str]:
+    """Return the yields after each cut. The cuts stand last, since they may be long."""
+    rows = [["", *steps[0].yields]]
+    rows += [["", *(f"{total:.6g}" for total in step.yields.values())] for step in steps]
+    cuts = ["cut flow, in yields", *(step.cut for step in steps)]
+    return [f"{cells}  {cut}" for cells, cut in zip(_aligned(rows), cuts, strict=True)]
 
 
 def _aligned(rows: list[list[str]]) -> list[str]:

@@ -8,6 +8,7 @@ from sigsift.analysis.paths import FRAME, locate, location, split_suffix
 from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError, listed
 from sigsift.reading.dataset import Dataset
+from sigsift.reading.digests import have_changed
 from sigsift.runs.folder import MANIFEST, RunFolder
 from sigsift.runs.manifest import Manifest
 from sigsift.storage.remote import TransferError
@@ -17,10 +18,21 @@ logger = logging.getLogger(__name__)
 
 
 def are_as_read(folder: RunFolder, run: Manifest) -> bool:
-    """Whether none has changed, and no glob finds a new one. They may be gone."""
-    return run.inputs.keys() >= _matches(run.analysis) and not any(
-        _may_have_changed(name, run, folder) for name in run.inputs
-    )
+    """Tell whether no file may have changed, and no glob finds a new one. They may be gone.
+
+    A sampled checksum can't vouch for a file. Only reading its columns again can, and where
+    another file is gone, only its time is left to go by.
+    """
+    if not run.inputs.keys() >= _matches(run.analysis):
+        return False
+    found = {name: _checksum_now(name, digest) for name, digest in run.inputs.items()}
+    if any(now not in (None, run.inputs[name]) for name, now in found.items()):
+        return False
+    sampled = [location(name) for name, now in found.items() if now and is_sampled(now)]
+    if None not in found.values():
+        return not sampled
+    started = (folder / MANIFEST).stat().st_mtime
+    return not any(isinstance(file, Path) and file.stat().st_mtime > started for file in sampled)
 
 
 def _matches(analysis: Analysis) -> set[str]:
@@ -33,30 +45,31 @@ def _matches(analysis: Analysis) -> set[str]:
     return found
 
 
-def _may_have_changed(name: str, run: Manifest, folder: RunFolder) -> bool:
-    """Pieces of a large file don't vouch for one that was written after the run had started."""
-    file, digest = location(name), run.inputs[name]
-    if isinstance(file, Path):
-        if not file.is_file():
-            return False
-        if is_sampled(digest) and file.stat().st_mtime > (folder / MANIFEST).stat().st_mtime:
-            return True
+def _checksum_now(name: str, recorded: str) -> str | None:
+    """Return None for a file that is gone or out of reach."""
+    if isinstance(file := location(name), Path) and not file.is_file():
+        return None
     try:
-        return identify_among(file, [digest]) != digest
+        return identify_among(file, [recorded])
     except (InputError, TransferError) as error:
         logger.info("The run's own tables apply. %s", error)
-        return False
+        return None
 
 
 def changed_inputs(folder: RunFolder, run: Manifest, dataset: Dataset) -> list[str]:
     """A warning of files that have come, gone or changed, though the user named none."""
     source, known = dataset.source, run.inputs.values()
-    now = {n: identify_among(location(n), known, own) for n, own in dataset.files.checksums.items()}
+    checksums = dataset.files.checksums
+    now = {str(f): identify_among(f, known, checksums[str(f)]) for f in dataset.files.stamps}
     named = {str(file) for item in source.inputs for file in item.table.files} | run.inputs.keys()
     changed = [name for name, digest in now.items() if name in named and digest not in known]
+    digests = dataset.column_digests.items()
+    changed += [name for name, own in digests if have_changed(run.columns.get(name, ""), own)]
     if not (changed or run.identity.validated):
         changed = [name for name in run.inputs if name not in now]
-    said = [f"These inputs aren't as the run {folder.name} read them: {listed(changed, 3)}."]
+    said = [
+        f"These inputs aren't as the run {folder.name} read them: {listed(dict.fromkeys(changed), 3)}."
+    ]
     said, old, new = said if changed else [], run.analysis, source.analysis
     is_reweighted = (old.luminosity, old.weight) != (new.luminosity, new.weight)
     if run.stated is None and old.luminosity and (changed or is_reweighted):

@@ -133,7 +133,9 @@ def bag(folder: RunFolder) -> Bag:
     if points := manifest.analysis.points:
         estimators = [estimator.at(points) for estimator in estimators]
     made = _columns(manifest, discriminants(folder), metrics(folder))
-    return Bag(estimators, manifest.split, seen(folder), made)
+    # Until format 3, `predict` didn't look up training events, and a saved run keeps its scores.
+    trained = objects.load(folder / files.FOLDS) if manifest.format_version > 2 else None
+    return Bag(estimators, manifest.split, seen(folder), made, trained)
 
 
 def _columns(manifest: Manifest, by_hypothesis: dict[str, Chain], results: Metrics) -> Columns:

@@ -1,5 +1,7 @@
 """Every module with an estimator that a member may hold. Importing one makes its tags known."""
 
-import sigsift.features.melis
-import sigsift.federation.estimators
-import sigsift.federation.resampling  # noqa: F401
+from sigsift.features import melis
+from sigsift.federation import estimators, resampling
+from sigsift.learning import auto, bagging, members
+
+MODULES = (melis, estimators, resampling, auto, bagging, members)

@@ -3,6 +3,7 @@
 `run.json` comes first, then each member, then the results, and `complete.json` last.
 """
 
+import glob
 import json
 import os
 import re
@@ -20,6 +21,7 @@ from sigsift.errors import InputError, listed
 from sigsift.runs import format_1
 from sigsift.runs.manifest import FORMAT_VERSION, Manifest
 from sigsift.runs.resuming import check_resumable
+from sigsift.secrets_in_urls import without_secrets
 from sigsift.storage.atomic import PARTIAL_PREFIX, checksum, write_json
 from sigsift.storage.locks import locked
 from sigsift.storage.remote import Location, is_url
@@ -31,6 +33,7 @@ SCORING, ASSESSED = "scoring.safetensors", "assessed.safetensors"
 DISCRIMINANT, DIAGNOSTICS = "discriminant.safetensors", "diagnostics.safetensors"
 FITS = "fits.safetensors"
 MEMBERS, TABLES, CHECKPOINTS, _LOCKS = "members", "tables", "checkpoints", ".locks"
+_WRITING = ".writing"  # the lock of a folder that is to appear whole
 FIT_MANIFEST = "fit.json"  # of a folder that `sigsift fit` wrote, which is no run
 _RESULTS_OF_FORMAT_1 = (MANIFEST, METRICS, SCORES, ASSESSED, SEEN, DIAGNOSTICS)
 _RESULTS = (MANIFEST, METRICS, SCORES, ASSESSED, SEEN, FOLDS, INSPECTION, SCORING, DISCRIMINANT)
@@ -107,7 +110,7 @@ class RunFolder:
     def write_manifest(self, manifest: Manifest) -> None:
         """Its paths are taken to be from the working folder."""
         base = os.path.relpath(Path.cwd(), self.path.resolve())
-        values = manifest.changed(working_folder=base).model_dump(mode="json")
+        values = without_secrets(manifest.changed(working_folder=base).model_dump(mode="json"))
         if not self.is_started or values != self.read_json(MANIFEST):
             write_json(self / MANIFEST, values)
         (self / MEMBERS).mkdir(exist_ok=True)
@@ -264,15 +267,25 @@ def check_output(folder: RunFolder, path: Path, inputs: Sequence[Location] = ())
 
 @contextmanager
 def appearing_whole(folder: RunFolder) -> Iterator[RunFolder]:
-    """A hidden folder beside `folder`, which takes its place if the block succeeds."""
+    """Yield a hidden folder beside `folder`, which takes its place if the block succeeds.
+
+    Any such folder that a killed job has left for the same target is removed first.
+    """
     target = folder.path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
+    for left in target.parent.glob(f"{PARTIAL_PREFIX}{'?' * 8}-{glob.escape(target.name)}"):
+        with suppress(OSError, InputError), locked(left / _WRITING):  # a living job holds that lock
+            shutil.rmtree(left, ignore_errors=True)
     partial = target.with_name(f"{PARTIAL_PREFIX}{secrets.token_hex(4)}-{target.name}")
     with on_termination():
         try:
             partial.mkdir()
-            yield RunFolder(partial)
-            folder.check_free(may_continue=False)
-            partial.rename(target)
+            with ExitStack() as stack:
+                with suppress(InputError):  # without locks, no job removes another's folder
+                    stack.enter_context(locked(partial / _WRITING))
+                yield RunFolder(partial)
+                folder.check_free(may_continue=False)
+                partial.rename(target)
+            (target / _WRITING).unlink()
         finally:
             shutil.rmtree(partial, ignore_errors=True)

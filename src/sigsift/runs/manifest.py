@@ -6,7 +6,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
 
-from sigsift.analysis.paths import split_suffix, stands_for
+from sigsift.analysis.paths import location, split_suffix, stands_for
 from sigsift.analysis.physics import Vocabulary
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.section import Section
@@ -20,6 +20,7 @@ from sigsift.learning.classes import BINARY, Classes
 from sigsift.reading.blinding import BlindFile, BlindRegion, friend_tree
 from sigsift.reading.dataset import Dataset
 from sigsift.scoring.outputs import OutputLayout
+from sigsift.secrets_in_urls import without_secrets
 from sigsift.stats.significance import CHALLENGE_REGULARISER, Significance
 from sigsift.storage.remote import is_url
 from sigsift.tables.identity import is_sampled
@@ -98,6 +99,7 @@ class Manifest(Section):
     yields: dict[str, float]
     factors: tuple[float, float] | None = None  # on background and signal; unknown in format 1
     inputs: dict[str, str]  # each file's checksum
+    columns: dict[str, str] = {}  # by table, a digest of what was read, if its checksum is sampled
     from_data: list[str] = []  # the backgrounds that are drawn from collision data
     validation: str | list[str] | None = None
     stated: Stated | None = None
@@ -121,6 +123,7 @@ class Manifest(Section):
             yields=dataset.events.yields,
             factors=(background, signal),
             inputs=dataset.files.checksums,
+            columns=dataset.column_digests,
             from_data=source.from_data,
             validation=dataset.validation,
             stated=stated,
@@ -176,7 +179,7 @@ class Manifest(Section):
         sculpted = tuple(dict.fromkeys(filter(None, [analysis.sculpt, analysis.decorrelate])))
         return Criteria(
             merit, cut, settings.seed, fit, analysis.hypotheses, analysis.decorrelate, sculpted,
-            tuple(settings.robust_to),
+            tuple(settings.robust_to), self.identity.classes.scores_apart,
         )  # fmt: skip
 
     @property
@@ -188,6 +191,7 @@ class Manifest(Section):
         files = [
             BlindFile(
                 checksum=digest,
+                name=location(path).name,
                 tree=tree,
                 select=sample.select,
                 friend_trees=list(map(friend_tree, sample.friends or self.analysis.friends)),
@@ -227,6 +231,7 @@ class Manifest(Section):
         return self.changed(
             analysis=placed_in(folder, self.analysis),
             inputs={n if is_url(n) else str(folder / n): own for n, own in self.inputs.items()},
+            columns={n if is_url(n) else str(folder / n): own for n, own in self.columns.items()},
             validation=validation,
             stated=stated and stated.changed(path=str(folder / stated.path)),
         )
@@ -246,6 +251,7 @@ def versions() -> dict[str, str]:
 
 def differences(old: object, new: object, name: str = "") -> Iterator[str]:
     """Each change between two nested settings, by its key as TOML would have it."""
+    old, new = without_secrets(old), without_secrets(new)
     if isinstance(old, Mapping) and isinstance(new, Mapping):
         for key in {**old, **new}:
             yield from differences(old.get(key), new.get(key), f"{name}.{key}" if name else key)

@@ -8,11 +8,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from sigsift.analysis.hypotheses import ONE_SIGNAL
+from sigsift.checks.faults import settled
 from sigsift.checks.seen import LeakCheck, Seen
 from sigsift.events import Events
 from sigsift.folds import Split
 from sigsift.learning.classes import Classes
 from sigsift.learning.members import bag_outputs
+from sigsift.learning.trained_folds import TrainedFolds
 from sigsift.scoring.classes import plain_discriminant
 from sigsift.scoring.discriminants import Chain
 from sigsift.scoring.outputs import OutputLayout
@@ -33,7 +35,7 @@ class Columns:
     @property
     def shown(self) -> list[str]:
         """The names of the columns beside the score."""
-        return list(dict.fromkeys([*self.layout.scan, *self.classes.shown]))
+        return [*map(self._column_of, self.layout.scan), *self.classes.shown]
 
     @property
     def discriminant(self) -> Chain:
@@ -42,10 +44,16 @@ class Columns:
 
     def beside(self, outputs: np.ndarray, variable: np.ndarray | None) -> dict[str, np.ndarray]:
         """Return the columns that are `shown`."""
-        columns = {name: self.discriminants[name](outputs, variable) for name in self.layout.scan}
+        columns = {
+            self._column_of(n): self.discriminants[n](outputs, variable) for n in self.layout.scan
+        }
         if self.classes.shown:
             columns |= self.layout.by_class(outputs, self.hypothesis)
         return columns
+
+    def _column_of(self, hypothesis: str) -> str:
+        """A class keeps its name, if a hypothesis has the same."""
+        return f"{hypothesis}_2" if hypothesis in self.classes.shown else hypothesis
 
 
 @dataclass(frozen=True)
@@ -56,6 +64,7 @@ class Bag:
     split: Split
     seen: Seen
     made: Columns
+    trained: TrainedFolds | None
 
     @property
     def discriminant(self) -> Chain:
@@ -78,40 +87,44 @@ class Bag:
         made = Columns(made.classes, replace(made.layout, scan=()), {ONE_SIGNAL: chain}, ONE_SIGNAL)
         return replace(self, estimators=[own.at([point]) for own in self.estimators], made=made)
 
-    def outputs(self, features: np.ndarray, keys: np.ndarray, jobs: int | None = -1) -> np.ndarray:
-        """Return the members' mean outputs, of shape (events, outputs) in float32."""
-        folds = self.split.by_key(keys) if self.split.routes else None
-        width = self.made.layout.width
-        return bag_outputs(self.estimators, self.split, features, width, folds, jobs).astype(
-            np.float32
-        )
+    def folds(self, keys: np.ndarray, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the folds by which events are scored, and a mask of the known training events."""
+        if self.trained is None:
+            return self.split.deployed(keys), np.zeros(len(keys), bool)
+        return self.trained.deployed(keys, marks, self.seen.are_distinctive)
 
-    def score(
-        self,
-        features: np.ndarray,
-        keys: np.ndarray,
-        jobs: int | None = -1,
-        variable: np.ndarray | None = None,
-    ) -> np.ndarray:
-        """Return each event's score, in float32. A decorrelated one needs its `variable`."""
-        return self.discriminant(self.outputs(features, keys, jobs), variable)
+    def outputs(self, features: np.ndarray, folds: np.ndarray, jobs: int | None = -1) -> np.ndarray:
+        """Return the members' mean outputs, of shape (events, outputs) in float32."""
+        width = self.made.layout.width
+        outputs = bag_outputs(self.estimators, self.split, features, width, folds, jobs)
+        return outputs.astype(np.float32)
 
     def columns(
         self,
         features: np.ndarray,
-        keys: np.ndarray,
+        folds: np.ndarray,
         jobs: int | None = -1,
         variable: np.ndarray | None = None,
     ) -> np.ndarray:
         """Return the score and then each column that is shown, of shape (columns, events)."""
-        outputs = self.outputs(features, keys, jobs)
+        outputs = self.outputs(features, folds, jobs)
         beside = self.made.beside(outputs, variable)
         return np.vstack([self.discriminant(outputs, variable), *beside.values()])
 
+    def judge(self, events: Events, allowed: Sequence[str]) -> tuple[np.ndarray, list[str]]:
+        """Return the outputs of labelled events, and the warnings that `leak_warnings` gives."""
+        folds, is_known = self.folds(events.keys, events.marks)
+        check = self.leak_check().add(events.features[~is_known], events.keys[~is_known])
+        warnings = self.leak_warnings(check, allowed)
+        return self.outputs(events.features, folds), warnings
+
     def leak_check(self) -> LeakCheck:
-        """Return a fresh watch for training events among those that get scored."""
+        """Return a fresh watch for the events that `folds` doesn't know, which may still be copies."""
         return LeakCheck(self.seen, self.split.routes)
 
-    def leak_warnings(self, events: Events) -> list[str]:
-        """Return a warning if a member that trained on some of these events would score them."""
-        return self.leak_check().add(events.features, events.keys).warnings()
+    def leak_warnings(self, check: LeakCheck, allowed: Sequence[str]) -> list[str]:
+        """Refuse events that members which trained on them would score, unless that is `allowed`.
+
+        A bag without `trained` folds gives the scores that it always gave, and only warns.
+        """
+        return settled(check.faults(), allowed if self.trained else ["training_events"])

@@ -20,7 +20,7 @@ def candidate_columns(store: EventStore, data: Events, flags: np.ndarray) -> Arr
     keys = _event_keys(data, simulated)
     firsts = first_regions(flags, keys)
     if store.blind:
-        blind = Events.joined([part.events(with_features=False) for part in store.blind])
+        blind = Events.joined([part.in_region(0, with_features=False) for part in store.blind])
         firsts[np.isin(keys, _event_keys(blind, simulated))] = 0
     return {FIRST_REGIONS: firsts} | ({} if as_groups(keys) is None else {GROUPS: keys})
 

@@ -12,11 +12,13 @@ from sigsift.analysis.plan import Plan, Side, sides_of
 from sigsift.analysis.schema import CLASS_NAMES, ENTRY, Analysis
 from sigsift.errors import InputError, listed
 from sigsift.reading.blocks import Block, blocks_of, readers_of
+from sigsift.reading.input_files import Stamp
 from sigsift.reading.labels import NO_CLASS, classes_of
 from sigsift.reading.source import Input, Source
 from sigsift.scoring.bag import Bag
 from sigsift.scoring.classes import output_columns
 from sigsift.stats.cuts import passes
+from sigsift.storage.remote import Location
 from sigsift.tables.base import Table
 from sigsift.tables.branch_names import branch_labels, with_endings
 
@@ -48,7 +50,7 @@ def parents_of(source: Source, joined: bool) -> list[Parent]:
     """Each distinct table, in order. Friends that are `joined` into one need the same columns."""
     groups: dict[object, list[Input]] = {}
     for item in source.inputs:
-        path = item.table.path.resolve() if item.table.path else None
+        path = item.table.address if item.table.path else None
         groups.setdefault((path, item.table.tree, item.kaggle_set), []).append(item)
     parents = [Parent(tuple(group)) for group in groups.values()]
     shared = {name for parent in parents if len(parent.inputs) > 1 for name in parent.samples}
@@ -79,6 +81,9 @@ class FriendLayout:
     factors: Factors | None = None
     variations: bool = False
     shape_factors: Mapping[str, Mapping[str, Mapping[str, float]]] = field(default_factory=dict)
+    stamps: dict[Location, Stamp] = field(
+        default_factory=dict
+    )  # of the inputs, when they were opened
 
     @cached_property
     def sides(self) -> list[WrittenSide]:
@@ -198,17 +203,18 @@ class Friend:
         return column
 
     def __iter__(self) -> Iterator[tuple[Block, np.ndarray, Columns]]:
-        """Yield each block, a mask of its rows that any sample selects, and the friend's columns."""
+        """Yield each block, a mask of its scored rows that are no known training events, and the friend's columns."""
         self._unweighted, classes = 0, self._read_classes()
         infinite = Counter[str]()
         for blocks in blocks_of(self._readers):
             block, passed = blocks[0], np.logical_or.reduce([own.passed for own in blocks])
             for text, values in zip(self._analysis.features, block.feature_columns, strict=True):
                 infinite[text] += int(np.sum(np.isinf(values) & passed))
-            columns = self._evaluate(blocks, passed, classes)
+            folds, is_known = self._layout.bag.folds(block.keys, block.marks)
+            columns = self._evaluate(blocks, passed, folds, classes)
             if not block.is_in_set.all():
                 columns = {name: values[block.is_in_set] for name, values in columns.items()}
-            yield block, passed, columns
+            yield block, passed & ~is_known, columns
         for name, rows in (+infinite).items():
             logger.warning(
                 "%s: the feature %r is infinite in %s of the rows, where it is scored as undefined.",
@@ -242,14 +248,18 @@ class Friend:
         return np.concatenate([*parts, np.full(1, NO_CLASS, np.int8)])
 
     def _evaluate(
-        self, blocks: Sequence[Block], passed: np.ndarray, known: np.ndarray | None
+        self,
+        blocks: Sequence[Block],
+        passed: np.ndarray,
+        folds: np.ndarray,
+        known: np.ndarray | None,
     ) -> Columns:
         by_sample = {r.item.sample: block for r, block in zip(self._readers, blocks, strict=True)}
         first, size = blocks[0], len(passed)
         classes = (
             np.zeros(size, np.int8) if known is None else known.take(first.entries, mode="clip")
         )
-        scores = self._scores(first, passed)
+        scores = self._scores(first, passed, folds)
         undefined = np.zeros(size, bool)
 
         def weights(sample: str | None, block: Block) -> np.ndarray:
@@ -270,7 +280,7 @@ class Friend:
             rescaled = weights(sample, block) * _shape_factor(written, sample, classes)
             varied = replace(nominal[sample], weights=rescaled)
             if side.variation.columns:
-                shifted = self._shifted_scores(block, first, passed, scores)
+                shifted = self._shifted_scores(block, first, passed, scores, folds)
                 varied = _Outcome(shifted, block.passed, varied.weights, is_varied=True)
             if sample is None and side.samples:
                 named = [n for n, name in enumerate(CLASS_NAMES) if name in side.samples]
@@ -280,26 +290,31 @@ class Friend:
         columns = self._columns(outcomes)
         return {id_name(name, columns): values for name, values in first.ids.items()} | columns
 
-    def _scores(self, block: Block, rows: np.ndarray) -> np.ndarray:
+    def _scores(self, block: Block, rows: np.ndarray, folds: np.ndarray) -> np.ndarray:
         scores = self._unscored(len(rows))
         if rows.any():
             bag, jobs = self._layout.bag, self._layout.jobs
             variable = None if block.variable is None else block.variable[rows]
-            scores[:, rows] = bag.columns(block.features[rows], block.keys[rows], jobs, variable)
+            scores[:, rows] = bag.columns(block.features[rows], folds[:, rows], jobs, variable)
         return scores
 
     def _unscored(self, size: int) -> np.ndarray:
         return np.full((1 + len(self._layout.bag.made.shown), size), np.nan, np.float32)
 
     def _shifted_scores(
-        self, block: Block, nominal: Block, is_scored: np.ndarray, scores: np.ndarray
+        self,
+        block: Block,
+        nominal: Block,
+        is_scored: np.ndarray,
+        scores: np.ndarray,
+        folds: np.ndarray,
     ) -> np.ndarray:
         """A row whose features haven't moved keeps its nominal score."""
         same = (block.features.view(np.uint32) == nominal.features.view(np.uint32)).all(axis=1)
         if block.variable is not None:
             same &= block.variable == nominal.variable
         kept = same & is_scored & block.passed
-        return np.where(kept, scores, self._scores(block, block.passed & ~kept))
+        return np.where(kept, scores, self._scores(block, block.passed & ~kept, folds))
 
     def _normalised(self, name: str | None, weights: np.ndarray, classes: np.ndarray) -> np.ndarray:
         """The weights with their sample's scale and class factor; NaN for a row of no class."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from sigsift.analysis.plan import Plan
-from sigsift.checks.duplicates import check_duplicates
+from sigsift.checks.duplicates import check_duplicates, without_duplicates
 from sigsift.cleanup import scratch_folder
 from sigsift.errors import InputError, listed
 from sigsift.events import Events
@@ -34,6 +34,7 @@ def read_nominal(
     plan = Plan(source.analysis, keyed, streamed=on_disk)
     store = read_store(plan, simulated, scratch, workers)
     store = store.normalised(simulated.scaled(store.sums[None]))
+    store = without_duplicates(store)
     events = store.signal_region()
     check_duplicates(simulated, events)
     return store, events

@@ -7,7 +7,9 @@ from typing import Self
 import numpy as np
 
 from sigsift.analysis.hypotheses import Point
+from sigsift.checks.faults import settled
 from sigsift.checks.seen import LeakCheck, Seen
+from sigsift.events import Events
 from sigsift.learning.classes import Classes
 from sigsift.learning.members import Member, Problem
 from sigsift.learning.slopes import parametrised_in
@@ -55,14 +57,20 @@ class Learned:
         ]
         return replace(self, members=members)
 
+    def deployed_folds(self, events: Events) -> tuple[np.ndarray, np.ndarray]:
+        """Return the folds by which `predict` would score events, and a mask of the training ones."""
+        return self.folds.deployed(events.keys, events.marks, self.seen.are_distinctive)
+
     def leak_warnings(self, dataset: Dataset) -> list[str]:
-        """Return a warning of judged events that a member which scores them has trained on."""
+        """Refuse judged events that a member which scores them has trained on, unless that is allowed."""
         trained = self.folds
         check = LeakCheck(self.seen, trained.split.routes)
         if validation := dataset.others.get(VALIDATION):
-            return check.add(validation.features, validation.keys).warnings()
+            is_new = ~self.deployed_folds(validation)[1]
+            check.add(validation.features[is_new], validation.keys[is_new])
+            return settled(check.faults(), dataset.source.analysis.allow)
         training_events = Index(mixed(trained.ids, trained.marks))
         for part in dataset.events.chunks():
             is_trained = trained.of(part)[1] | training_events.find(mixed(part.ids, part.marks))[0]
             check.add(part.features[~is_trained], part.keys[~is_trained])
-        return check.warnings()
+        return settled(check.faults(), dataset.source.analysis.allow)

@@ -64,7 +64,7 @@ class Scorer:
         start = 0
         for chunk in chunks_of(features) if is_new.any() else ():
             rows = np.flatnonzero(is_new[start : start + len(chunk)])
-            chunk_folds = folds[:, start + rows] if folds.min() >= 0 else None
+            chunk_folds = folds[:, start + rows]
             outputs[start + rows] = bag_outputs(
                 self.estimators, self.split, chunk[rows], self.width, chunk_folds, self.jobs
             )

@@ -11,7 +11,7 @@ from sigsift.analysis.schema import SIGNAL_REGION
 from sigsift.events import Events
 from sigsift.learning.folds_of_copies import FoldFinder
 from sigsift.learning.members import whole_bag
-from sigsift.reading.blocks import DECORRELATED, in_any
+from sigsift.reading.blocks import DECORRELATED
 from sigsift.reading.dataset import VALIDATION, Dataset
 from sigsift.reading.parts import FACTORS, REGIONS, ROWS, WEIGHTS, Part
 from sigsift.scoring import part_tasks
@@ -180,8 +180,11 @@ class _Stage:
         """Yield the variations that cost a column of weights, and no scoring."""
         parts, keys = self.dataset.store.simulation, [side.key for side in sides]
         outputs = self._by_part(self._nominal[OUTPUTS])
-        passed = self._by_part(in_any(self._nominal[REGIONS]))
-        scored = [(p, own[rows]) for p, own, rows in zip(parts, outputs, passed, strict=True)]
+        scored = [
+            (part, own[part.rows(key)])  # which are the same under each of these variations
+            for part, own in zip(parts, outputs, strict=True)
+            if (key := next(filter(part.varied.__contains__, keys), None)) and self._filler.edges
+        ]
         sums = self._filler.varied_sums(scored, keys, self.workers.threads)
         for side in sides:
             changes = [part_tasks.stored_changes(part, side) for part in parts]
@@ -206,7 +209,7 @@ class _Stage:
     def other_events(self, name: str, events: Events) -> ScoredRows:
         """Return validation events or a Kaggle set, scored as `predict` scores them."""
         scorer = replace(self._recalling(self._scorer, Reading(name)), jobs=self.workers.jobs)
-        arrays = _scored(scorer, events, self.learned.folds.split.deployed(events.keys))
+        arrays = _scored(scorer, events, self.learned.deployed_folds(events)[0])
         return ScoredRows.of(_with_repeated_groups(arrays), [SIGNAL_REGION])
 
     def _of_other_inputs(self, side: Side) -> ScoredRows:

@@ -157,7 +157,3 @@ class Scoring:
     def picking(self, hypothesis: str) -> Chain:
         """Return the steps from all outputs to a hypothesis's. Only a scan has any."""
         return Chain((PickOutputs(self.layout.columns(hypothesis)),) if self.scan else ())
-
-    def plain_chain(self, hypothesis: str) -> Chain:
-        """Return the steps from the outputs to the probability of a hypothesis's signal."""
-        return self.picking(hypothesis).then(self.discriminant)

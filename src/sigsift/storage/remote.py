@@ -13,9 +13,10 @@ from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any, Self, TypeAlias
 from urllib.parse import unquote, urlsplit
 
-from sigsift.errors import InputError, SigsiftError, require
+from sigsift.errors import InputError, SigsiftError
+from sigsift.secrets_in_urls import HIDDEN, without_secrets
+from sigsift.storage.protocols import options_for
 
-_SILENCE_SECONDS = 120
 _VERSION_KEYS = ("size", "mtime", "ETag", "Last-Modified", "LastModified", "updated")
 
 
@@ -26,12 +27,15 @@ def is_url(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Url:
-    """A remote file, with the little of `Path` that an input needs."""
+    """A remote file, with the little of `Path` that an input needs. Only `text` has its secrets."""
 
     text: str
 
     def __str__(self) -> str:
-        return self.text
+        return without_secrets(self.text)
+
+    def __repr__(self) -> str:
+        return f"Url({str(self)!r})"
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Url, (self.text,)  # a worker has its own connection and its own copy
@@ -56,21 +60,19 @@ class Url:
 
     @property
     def options(self) -> dict[str, Any]:
-        """For fsspec. aiohttp would end any transfer after five minutes, however well it goes."""
-        if not self.text.startswith(("http://", "https://")):
-            return {}
-        from aiohttp import ClientTimeout
-
-        timeout = ClientTimeout(sock_connect=_SILENCE_SECONDS, sock_read=_SILENCE_SECONDS)
-        return {"client_kwargs": {"timeout": timeout}}
+        """Those of fsspec for its protocol."""
+        return options_for(self.text.partition("://")[0])
 
     @cached_property
     def _place(self) -> tuple[Any, str]:
         """The file system, and the path on it."""
         import fsspec
 
-        if self.text.startswith("root://"):
-            require("fsspec_xrootd", "xrootd")
+        if f"={HIDDEN}" in self.text or f"{HIDDEN}@" in self.text:
+            raise InputError(
+                f"A run keeps no token, so it can't open {self} again. Name the analysis.toml or "
+                "the URL as DATA."
+            )
         try:
             return fsspec.url_to_fs(self.text, **self.options)
         except (ImportError, ValueError) as error:
@@ -78,7 +80,7 @@ class Url:
 
     def matches(self) -> list["Url"]:
         """The files that a `*` in the path stands for, sorted, or else this one."""
-        if "*" not in self.text.partition("?")[0]:
+        if "*" not in str(self._path):
             return [self]
         system, path = self._place
         with self.transferring():
@@ -156,6 +158,9 @@ class Url:
         while isinstance(error, FileNotFoundError) and error.__cause__ is not None:
             error = error.__cause__
         status, text = getattr(error, "status", None), str(error).strip().partition("\n")[0]
+        text = (
+            f"{status} {getattr(error, 'message', '')}".strip() if status else without_secrets(text)
+        )
         if isinstance(error, FileNotFoundError) or status == 404 or "[3011]" in text:
             return _NoFileError(f"There is no file {self}. Check the URL.")
         if isinstance(error, PermissionError) or status in (401, 403) or "[3010]" in text:
@@ -175,6 +180,11 @@ class TransferError(ConnectionError):
 
 
 Location: TypeAlias = Path | Url
+
+
+def address_of(file: Location) -> str:
+    """Return the name that opens a file again, with any token. It is never to be shown or saved."""
+    return file.text if isinstance(file, Url) else str(file)
 
 
 def size_of(file: Location) -> int:

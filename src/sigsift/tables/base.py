@@ -181,10 +181,17 @@ class Table(ABC):
         )
 
     def _integers(self, values: np.ndarray, column: str, start: int) -> np.ndarray:
+        """Return int64, or uint64 for numbers that need it."""
         if values.dtype.kind in "biu":
-            return values.astype(np.int64, copy=False)  # a uint64 keeps its 64 bits
+            return values if values.dtype == np.uint64 else values.astype(np.int64, copy=False)
         if values.dtype.kind != "f":
-            return self._parse(values, column, start, _integer, np.int64)
+            numbers = self._parse(values, column, start, _integer, object)
+            bits = (numbers % 2**64).astype(np.uint64)
+            return (
+                bits
+                if numbers.min(initial=0) >= 0 and bits.max(initial=0) >= 2**63
+                else bits.view(np.int64)
+            )
         exact = (values == np.floor(values)) & (
             np.abs(values) <= 2.0 ** (np.finfo(values.dtype).nmant + 1)
         )
@@ -252,8 +259,9 @@ def _number(value: Any) -> float:
 def _integer(value: Any) -> int:
     text = f"{value:f}" if isinstance(value, Decimal) else str(value).strip()
     if match := re.fullmatch(r"([+-]?\d+)([.,]0*)?", text):
-        number = int(match[1])
-        return number - 2**64 if 2**63 <= number < 2**64 else number
+        if not -(2**63) <= (number := int(match[1])) < 2**64:
+            raise ValueError(text)
+        return number
     # R writes 100000 as 1e+05, and NumPy with all its digits. A spreadsheet's 1.23457E+11 has lost some.
     match = re.fullmatch(r"(?:\d{1,3}|-?\d\.(\d+))[eE]\+?(\d\d?)", text)
     if not match or (match[1] and len(match[1]) < int(match[2])):

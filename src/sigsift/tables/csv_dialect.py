@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import dropwhile
 
 from sigsift.errors import InputError
+from sigsift.tables.aligned_text import single_spaced
 
 UNDEFINED = ("", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None")
 _SEPARATORS = ("\t", ";", ",", "|", " ")
@@ -27,6 +28,7 @@ class Dialect:
     sample_lines: list[int]
     blank_lines_are_rows: bool = False
     has_header: bool = True
+    is_aligned: bool = False  # by runs of blanks, so that each line must be `single_spaced`
 
 
 def is_number(cell: str) -> bool:
@@ -64,6 +66,7 @@ def sniff(lines: list[str], name: str) -> Dialect:
     try:
         found = [d for separator in _SEPARATORS if (d := _split(lines, separator))]
         found += [d for separator in _SEPARATORS if (d := _headerless(lines, separator))]
+        found += _aligned(lines)
     except csv.Error as error:
         raise InputError(
             f"{name} isn't a CSV file ({error}). Check its quotes and suffix."
@@ -81,6 +84,23 @@ def sniff(lines: list[str], name: str) -> Dialect:
     # Python's csv module can end lines in CR CR LF on Windows, which reads as a blank line each.
     blanks = len(dialect.header) == 1 and "\r\r\n" not in "".join(lines)
     return replace(dialect, decimal=_decimal_mark(dialect, name), blank_lines_are_rows=blanks)
+
+
+def _aligned(lines: list[str]) -> list[Dialect]:
+    """Return the reading in which any run of blanks parts the cells, if every row is then whole.
+
+    An empty cell can't be told from the blanks around it, so a file with one has no such reading.
+    """
+    spaced = list(map(single_spaced, lines))
+    if [line.rstrip() for line in spaced] == [line.rstrip() for line in lines]:
+        return []
+    if not (dialect := _split(spaced, " ") or _headerless(spaced, " ")):
+        return []
+    is_whole = all(len(row) == len(dialect.header) > 1 for row in dialect.sample)
+    has_separators = any(
+        cell.endswith(_SEPARATORS) or cell in _SEPARATORS for r in dialect.sample for cell in r
+    )
+    return [replace(dialect, is_aligned=True)] if is_whole and not has_separators else []
 
 
 def _plausibility(dialect: Dialect) -> tuple[float, int]:

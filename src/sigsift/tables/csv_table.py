@@ -6,7 +6,7 @@ import io
 import logging
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import islice, tee
 from pathlib import Path
 from typing import IO
@@ -19,6 +19,7 @@ import pyarrow.csv
 from sigsift.analysis.columns import Kind
 from sigsift.errors import InputError
 from sigsift.storage.remote import Location, on_disk
+from sigsift.tables.aligned_text import SingleSpaced
 from sigsift.tables.base import Chunk, Table
 from sigsift.tables.csv_dialect import UNDEFINED, looks_numeric, plain_number, sniff
 from sigsift.tables.failures import reading
@@ -45,7 +46,7 @@ class CsvTable(Table):
         self._path = path
         self._compression = "gzip" if path.name.lower().endswith(".gz") else None
         self._format = "gzipped CSV" if self._compression else "CSV"
-        with reading(path, self._format), self._text() as text:
+        with reading(path, self._format), self._as_written() as text:
             lines = text.readlines(_SNIFFED_CHARACTERS)[:_SNIFFED_LINES]
         self._dialect = sniff(lines, str(path))
         self._longest_line = max(map(len, lines))
@@ -118,6 +119,14 @@ class CsvTable(Table):
             logger.info("%s: skipped %d empty %s.", self.name, skipped, rows)
 
     def _text(self) -> IO[str]:
+        if self._dialect.is_aligned:
+            return io.TextIOWrapper(self._single_spaced(), "utf-8", newline="")
+        return self._as_written()
+
+    def _single_spaced(self) -> io.BufferedReader:
+        return io.BufferedReader(SingleSpaced(self._as_written()), _BLOCK_BYTES)
+
+    def _as_written(self) -> IO[str]:
         opener = gzip.open if self._compression else open
         return opener(on_disk(self._path), "rt", encoding="utf-8-sig", errors="replace", newline="")
 
@@ -144,8 +153,11 @@ class CsvTable(Table):
             strings_can_be_null=True,
         )
         start = 0
-        with reading(self._path, self._format):
-            stream = pa.input_stream(on_disk(self._path), self._compression)
+        with reading(self._path, self._format), ExitStack() as stack:
+            if dialect.is_aligned:
+                stream = stack.enter_context(self._single_spaced())
+            else:
+                stream = pa.input_stream(on_disk(self._path), self._compression)
             try:
                 for batch in pyarrow.csv.open_csv(stream, read, parse, convert):
                     text = b"".join(map(_characters, batch.columns))

@@ -20,7 +20,7 @@ def identify(file: Location) -> str:
     Of any other, that of its size, both its ends, and pieces between. The ends hold a ROOT file's
     UUID and times, and a Parquet file's statistics and the place of every column.
     """
-    if (size := size_of(file)) <= LARGE_BYTES or format_named(file) == "text":
+    if (size := size_of(file)) <= LARGE_BYTES or format_named(file) in ("text", "Les Houches"):
         return _whole(file)
     pieces = [(size * number // _PIECES, _PIECE_BYTES) for number in range(1, _PIECES)]
     digest = hashlib.sha256(f"{size}\n".encode())

@@ -93,7 +93,8 @@ class JoinedTable(Table):
         for chunk in read(asked[main]):
             parts = {main: chunk.columns} | {f: own.take(chunk) for f, own in cursors.items()}
             for friend, name in ids:
-                differs = parts[main][main.need(name)] != parts[friend][friend.need(name)]
+                ours, theirs = (parts[t][t.need(name)].astype(np.int64) for t in (main, friend))
+                differs = ours != theirs
                 if differs.any():
                     place = friend.place(chunk.start + int(differs.argmax()))
                     raise _mismatch(main, friend, f"{name!r} differs, first in {place}")

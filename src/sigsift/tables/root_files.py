@@ -28,7 +28,7 @@ def opened(path: Location) -> Iterator[uproot.ReadOnlyDirectory]:
     """A whole ROOT file."""
     options: dict[str, Any]
     if isinstance(path, Url) and path.is_read_in_parts:
-        name, options = str(path), path.options
+        name, options = path.text, path.options
     else:
         name, options = str(on_disk(path)), {"handler": uproot.MultithreadedFileSource}
     with (

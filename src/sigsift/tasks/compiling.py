@@ -9,11 +9,24 @@ from pathlib import Path
 from typing import TypeVar
 
 from numba import njit
+from numba.core.caching import FunctionCache
 
 T = TypeVar("T")
 
 # For a function that only compiled code calls. Its machine code is cached with its callers'.
 compiled = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+class _SelfRepairingCache(FunctionCache):
+    """Forgets machine code that a crash or a bad copy has damaged, so that it is compiled anew."""
+
+    def load_overload(self, signature: object, context: object) -> object:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling a damaged file can fail in any way
+            with suppress(OSError):
+                self.flush()
+            return None
 
 
 def entry_point(function: Callable[..., T]) -> Callable[..., T]:
@@ -25,7 +38,7 @@ def entry_point(function: Callable[..., T]) -> Callable[..., T]:
     function.__qualname__ += f"_{_checksum(Path(inspect.getfile(function)).parent):x}"
     dispatcher = njit(error_model="numpy", nogil=True, no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
-        dispatcher.enable_caching()
+        dispatcher._cache = _SelfRepairingCache(function)
     return dispatcher
 
 

@@ -102,7 +102,7 @@ def assess(
             contents.save_learned(folder, new.learned, contents.inspection(parent))
         else:
             _copy(parent, folder, [files.FOLDS, files.SEEN, files.INSPECTION])
-        tables.save_tables(folder, new.scoring, new.rows)
+        stages.save(folder, new.scoring, new.rows)
         del new  # whose events take as much memory as assessing them does
         result = stages.assess(folder, workers, approved)
         stages.present(folder, output.name)

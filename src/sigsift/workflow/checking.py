@@ -8,9 +8,10 @@ import numpy as np
 
 from sigsift.analysis.plan import Plan
 from sigsift.analysis.samples import Sample
-from sigsift.checks import expressions
+from sigsift.checks import expressions, suite
 from sigsift.checks.collisions import blind_copies
-from sigsift.checks.duplicates import check_duplicates
+from sigsift.checks.duplicates import check_duplicates, without_duplicates
+from sigsift.checks.faults import settled
 from sigsift.cleanup import scratch_folder
 from sigsift.errors import InputError
 from sigsift.higgsml import layout as higgsml
@@ -58,14 +59,15 @@ def read(data: Any, **options: Any) -> "pd.DataFrame":
         raise InputError(
             "The analysis has only collision data, which are blind. Add a simulated sample."
         )
-    warnings = expressions.expression_warnings(source)
+    warnings = settled(expressions.expression_warnings(source), source.analysis.allow)
     with scratch_folder() as scratch:
-        plan, watchers = Plan(source.analysis), expressions.WATCHERS
+        plan, watchers = Plan(source.analysis), suite.WATCHERS
         store = read_store(plan, source, scratch, Workers(), (), watchers)
         store = store.normalised(source.scaled(store.sums[None]))
-        events = store.signal_region()
+        warnings += suite.of_values(store)
+        events = without_duplicates(store).signal_region()
         check_duplicates(source, events)
-        warnings += [*expressions.value_warnings(store), *blind_copies(store, events)]
+        warnings += blind_copies(store, events)
     for warning in warnings:
         logger.warning("%s", warning)
     events = events.scaled(class_factors(store, events))

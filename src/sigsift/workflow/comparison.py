@@ -164,10 +164,10 @@ def _stored(run: Run) -> Entry:
 
 
 def _evaluated(run: Run, data: Any) -> Entry:
-    events = run.read_labelled(data)
-    for warning in run.bag.leak_warnings(events):
+    events, outputs, warnings = run.outputs_on(data)
+    for warning in warnings:
         logger.warning("%s: %s", run.path, warning)
-    scored = events.scored(run.bag.score(events.features, events.keys, variable=events.variable))
+    scored = events.scored(run.bag.discriminant(outputs, events.variable))
     return Entry(
         str(run.path),
         scored,

@@ -152,7 +152,7 @@ def _probe(analysis: Analysis, bag: Bag) -> tuple[np.ndarray, np.ndarray, np.nda
     rows = features if variable is None else np.column_stack([features, variable])
     rows = rows if analysis.missing is None else np.nan_to_num(rows, nan=analysis.missing)
     rows = np.hstack([rows, np.tile(point, (len(rows), 1))])
-    return rows, ids, bag.columns(features, keys, variable=variable)
+    return rows, ids, bag.columns(features, bag.split.deployed(keys), variable=variable)
 
 
 def _checked(

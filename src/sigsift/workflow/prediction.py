@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from sigsift.higgsml import layout as higgsml
 from sigsift.higgsml.submission import check_unique, submission
 from sigsift.learning.slopes import parametrised_in
 from sigsift.reading.frames import are_samples
+from sigsift.reading.input_files import Stamp, check_stamps, stamps_of
 from sigsift.reading.opening import open_source
 from sigsift.reading.source import Source
 from sigsift.runs import provenance
@@ -28,6 +29,7 @@ from sigsift.scoring.bag import Bag
 from sigsift.scoring.friends import Columns, Factors, Friend, FriendLayout, Parent, id_name
 from sigsift.scoring.output_paths import Output, making_folders
 from sigsift.storage import objects
+from sigsift.storage.remote import Location
 from sigsift.tables.writers import write_table
 from sigsift.tasks import progress
 from sigsift.tasks.dask_runner import connected
@@ -53,12 +55,19 @@ class Request:
     variations: bool = False
     kaggle: bool = False
     names_samples: bool = False  # in its outputs' paths
+    allow: Sequence[str] | str = ()
 
 
-def open_for(
-    request: Request, data: Data, trained: provenance.TrainedOn
-) -> tuple[Source, Factors | None]:
-    """The inputs, with as much of their samples as the request needs, and for weights the factors."""
+class Opened(NamedTuple):
+    """The inputs of a prediction."""
+
+    source: Source  # with as much of their samples as the request needs
+    factors: Factors | None  # of a request for weights
+    stamps: dict[Location, Stamp]  # from before anything was read
+
+
+def open_for(request: Request, data: Data, trained: provenance.TrainedOn) -> Opened:
+    """Open the inputs, and normalise them if weights are asked for."""
     if request.kaggle and (request.weights or request.variations):
         raise InputError(
             "A submission has fixed columns. Drop --kaggle, or drop --weights and --variations."
@@ -69,20 +78,23 @@ def open_for(
     varies = request.variations and bool(own.systematics)
     if are_samples(data, own.samples):
         raise InputError("predict takes one data frame at a time. Give it each sample's by itself.")
-    source = open_source(data, trained.located)
+    source = open_source(data, trained.located.allowing(request.allow))
+    stamps = stamps_of(source.inputs)
     if not is_described and (request.weights or varies or request.names_samples):
         source = provenance.with_samples(source, trained)
     if is_described and request.variations:
         provenance.warn_of_unused(str(data), "systematics", own)
         source = provenance.with_named_samples(source, own)
     if not request.weights:
-        return source, None
+        return Opened(source, None, stamps)
     provenance.check_weight(source)
     if is_described:
         provenance.warn_of_unused(str(data), "yields", own)
         source = source.scaled()
         provenance.warn_of_other_weights(source.analysis, own)
-    return source, provenance.factors_for(source, trained, is_described)
+    factors = provenance.factors_for(source, trained, is_described)
+    check_stamps(stamps, stamps)
+    return Opened(source, factors, stamps)
 
 
 def predictor_for(request: Request, layout: FriendLayout, fraction: float | None) -> "Predictor":
@@ -158,15 +170,16 @@ def _scored(layout: FriendLayout, parents: Sequence[Parent]) -> Iterator[tuple[P
     friends = [Friend(parent, layout) for parent in parents]
     leaks, toys = layout.bag.leak_check(), False
     for number, (parent, friend) in enumerate(zip(parents, friends, strict=True)):
-        for block, passed, columns in friend:
-            leaks.add(block.features[passed], block.keys[passed])
+        for block, is_new, columns in friend:
+            leaks.add(block.features[is_new], block.keys[is_new])
             toys = toys or higgsml.are_toys(block.keys, list(block.ids))
             yield parent, columns
             share = (block.scope.start + len(block)) / (parent.table.rows or np.inf)
             progress.report((number + share) / len(parents))
+        check_stamps(layout.stamps, parent.table.files)
     if toys:
         logger.info(SIMULATED)
-    for warning in leaks.warnings():
+    for warning in layout.bag.leak_warnings(leaks, layout.analysis.allow):
         logger.warning("%s", warning)
 
 
@@ -287,7 +300,7 @@ def chosen(
         if len(scan) > 1:
             logger.warning(
                 "`score` and `selected` are for %s. Each hypothesis has its own output column, "
-                "and --at gives any value.",
+                "and --hypothesis or --at picks another.",
                 described(scan[first].parameters),
             )
         return bag, cuts[first]

@@ -17,6 +17,7 @@ from sigsift.reading.dataset import Dataset
 from sigsift.reading.source import Source
 from sigsift.runs.folder import RunFolder
 from sigsift.runs.manifest import Identity, Manifest
+from sigsift.scoring.learned import Learned
 from sigsift.storage import objects
 from sigsift.tasks.workers import Workers
 from sigsift.workflow import stages
@@ -62,6 +63,8 @@ def prepare(
     dataset = stages.read(plan, source, validation, scratch, workers, past)
     folds_by_event = started is None or started.identity.folds_by_event
     problem, classes = stages.pose(dataset, settings, estimator, folds_by_event)
+    if validation is not None:
+        Learned.of([], problem, dataset, classes).leak_warnings(dataset)  # which may refuse them
     identity = Identity(
         settings=settings.as_typed(),
         events=dataset.events.digest(),

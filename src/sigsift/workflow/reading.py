@@ -9,7 +9,7 @@ import numpy as np
 
 from sigsift.analysis.plan import Plan
 from sigsift.checks import suite
-from sigsift.checks.collisions import check_data_vary
+from sigsift.checks.duplicates import without_duplicates
 from sigsift.events import Events
 from sigsift.reading.blinding import kept_blind
 from sigsift.reading.classes import class_factors, trained_part, untrained
@@ -54,20 +54,21 @@ def read_dataset(
     def blinded(source: Source) -> Source:
         return kept_blind(source, past.lineage.blind if past.lineage else [], files.checksums)
 
-    source, is_new = blinded(source), past.run is None
+    source = blinded(source)
     varied = [replace(own, source=blinded(own.source)) for own in varied]
-    warnings = suite.before_reading(source, varied, plan.keyed, is_new)
+    warnings = suite.before_reading(source, varied, plan.keyed)
     plan = replace(plan, vetoes=source.vetoes)
     store = read_store(plan, source, scratch, workers, varied, suite.WATCHERS)
     store, varied = _normalised(store, varied, past)
-    check_data_vary(store)
+    warnings += suite.of_values(store)
+    store = without_duplicates(store, varied)
 
     source, events = store.source, store.signal_region()
     suite.check_signal_region(store, events)
     factors = _class_factors(store, events, past, workers)
     trained = trained_part(events, source) if untrained(source.analysis) else None
     store, events = store.with_class_factors(factors), events.scaled(factors)
-    warnings += suite.after_reading(store, varied, events, trained or events, is_new)
+    warnings += suite.after_reading(store, varied, events, trained or events)
     count, width = events.features.shape
     logger.info("Read %s events with %d features from %s.", f"{count:,}", width, source.name)
 

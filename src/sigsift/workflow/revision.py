@@ -65,7 +65,7 @@ def revised(parent: Manifest, data: Any, options: Options) -> Revision:
 
 def _edits(before: Section | None, now: Section, added: set[str]) -> dict[str, Any]:
     """What a file newly or differently says. An option that overrode the rest still holds."""
-    values = now.model_dump()
+    values = now.model_dump(exclude={"language"})  # a run keeps the meaning of its expressions
     earlier = before.model_dump() if before else values
     return {key: value for key, value in values.items() if key in added or value != earlier[key]}
 

@@ -114,6 +114,7 @@ class Run:
         kaggle: bool = False,
         at: Mapping[str, float] | None = None,
         hypothesis: str | None = None,
+        allow: Sequence[str] | str = (),
         jobs: int | None = -1,
     ) -> "pd.DataFrame":
         """A data frame with each event's id, `score` and `selected`, or a submission.
@@ -125,7 +126,7 @@ class Run:
         """
         import pandas as pd
 
-        request = prediction.Request(weights, variations, kaggle)
+        request = prediction.Request(weights, variations, kaggle, allow=allow)
         predictor, source = self._open(data, request, jobs, at, hypothesis)
         columns = prediction.joined(predictor.chunks(parents_of(source, joined=True)))
         return pd.DataFrame(columns, index=data.index if isinstance(data, pd.DataFrame) else None)
@@ -140,6 +141,7 @@ class Run:
         kaggle: bool = False,
         at: Mapping[str, float] | None = None,
         hypothesis: str | None = None,
+        allow: Sequence[str] | str = (),
         jobs: int | None = -1,
         scheduler: "str | Client | None" = None,
     ) -> None:
@@ -151,7 +153,9 @@ class Run:
         check_pattern(output := Path(output))
         if scheduler is not None:
             data = prediction.for_workers(data)
-        request = prediction.Request(weights, variations, kaggle, "sample" in placeholders(output))
+        request = prediction.Request(
+            weights, variations, kaggle, "sample" in placeholders(output), allow
+        )
         predictor, source = self._open(data, request, jobs, at, hypothesis)
         outputs = plan_outputs(output, source)
         inputs = [file for item in source.inputs for file in item.table.files]
@@ -159,13 +163,19 @@ class Run:
             self.check_output(planned.path, inputs)
         prediction.write_outputs(predictor, outputs, scheduler)
 
-    def evaluate(self, data: Any, *, rescale: bool = True, resamples: int | None = None) -> Metrics:
+    def evaluate(
+        self,
+        data: Any,
+        *,
+        rescale: bool = True,
+        resamples: int | None = None,
+        allow: Sequence[str] | str = (),
+    ) -> Metrics:
         """Judge the model on labelled events, at its frozen cut."""
-        events = self.read_labelled(data, rescale)
+        events, outputs, warnings = self.outputs_on(data, rescale, allow)
         merit = FigureOfMerit(
             self._manifest.significance, resamples or self.settings.resamples, rescale
         )
-        outputs = self.bag.outputs(events.features, events.keys)
         scored = events.scored(self.bag.discriminant(outputs, events.variable))
         simulated = self.metrics.simulated or higgsml.are_toys(events.ids, self.analysis.id)
         metrics = measure(scored, events.sample_names, "evaluated", simulated, merit, self.cut)
@@ -176,13 +186,19 @@ class Run:
         metrics.drop_samples(self._manifest.criteria.left_out(next(iter(self.metrics.cuts))))
         if (text := self.analysis.decorrelate) and events.variable is not None:
             metrics.sculpting = {text: sculpting(scored, events.variable, self.cut)}
-        metrics.warnings += self.bag.leak_warnings(events)
+        metrics.warnings += warnings
         announce(metrics)
         return metrics
 
-    def read_labelled(self, data: Any, rescale: bool = True) -> Events:
-        """Other events, read as the run read its own."""
-        source = open_source(data, self.folder.located().analysis, own_select=True)
+    def outputs_on(
+        self, data: Any, rescale: bool = True, allow: Sequence[str] | str = ()
+    ) -> tuple[Events, np.ndarray, list[str]]:
+        """Return other labelled events, read as the run read its own, with their outputs and warnings."""
+        source = open_source(data, self.folder.located().analysis.allowing(allow), own_select=True)
+        events = self._read_labelled(source, rescale)
+        return events, *self.bag.judge(events, source.analysis.allow)
+
+    def _read_labelled(self, source: Source, rescale: bool) -> Events:
         if not self.bag.split.routes and not all(
             item.table.find(name) for item in source.inputs for name in self.analysis.id_columns
         ):
@@ -259,10 +275,10 @@ class Run:
         hypothesis: str | None,
     ) -> tuple[prediction.Predictor, Source]:
         bag, cut = prediction.chosen(self.bag, self.analysis, self.metrics.cuts, at, hypothesis)
-        source, factors = prediction.open_for(request, data, TrainedOn.of(self.folder))
+        source, factors, stamps = prediction.open_for(request, data, TrainedOn.of(self.folder))
         layout = FriendLayout(
             bag, source.analysis.sparing(self._manifest.from_data), cut, jobs, factors, request.variations,
-            self.metrics.shape_factors,
+            self.metrics.shape_factors, stamps,
         )  # fmt: skip
         return prediction.predictor_for(request, layout, self.metrics.selected_fraction), source
 

@@ -1,11 +1,12 @@
 """From files to a limit: the stages of a run, in order.
 
-`train` calls them all, `assess` all but `pose` and `learn`, and `check` the first three.
+The command `train` calls them all. The command `assess` leaves out `pose` and `learn`, and `check`
+stops after `pose`.
 """
 
 import logging
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -26,7 +27,7 @@ from sigsift.reading.source import Source
 from sigsift.runs import contents
 from sigsift.runs.folder import CHECKPOINTS, RunFolder
 from sigsift.runs.manifest import split_of
-from sigsift.runs.tables import load_tables
+from sigsift.runs.tables import load_tables, save_tables
 from sigsift.scoring import stage
 from sigsift.scoring.learned import Learned
 from sigsift.scoring.scored_rows import ScoredRows, StoredTables
@@ -45,7 +46,8 @@ def plan(source: Source, settings: Settings) -> Plan:
     """Say what to compute of each row: its regions, its variations and the fit's variables."""
     check_can_be_judged(source.analysis, settings)
     check_sideband(source.analysis, settings)
-    return plan_of(source, settings, keyed=split_of(settings).routes)
+    id_decides_fold = split_of(settings).routes
+    return plan_of(source, settings, id_decides_fold)
 
 
 def read(
@@ -58,7 +60,10 @@ def read(
 def pose(
     dataset: Dataset, settings: Settings, estimator: BaseEstimator, folds_by_event: bool = True
 ) -> tuple[Problem, Classes]:
-    """Deal the training events into folds, and say what the members are to tell apart."""
+    """Deal the training events into folds, and say what the members are to tell apart.
+
+    Unless `folds_by_event`, an event's rows are dealt out one by one, as a resumed run may require.
+    """
     return pose_problem(dataset, settings, split_of(settings), estimator, folds_by_event)
 
 
@@ -83,14 +88,28 @@ def learn(problem: Problem, numbers: range, runner: Runner, folder: RunFolder) -
 def score(
     learned: Learned, dataset: Dataset, workers: Workers, earlier: StoredTables | None = None
 ) -> tuple[Scoring, Iterator[tuple[Reading, ScoredRows]]]:
-    """Give every stored row the outputs of the members that left it out, for `save_tables`."""
+    """Give every stored row the outputs of the members that left it out.
+
+    The rows are scored one kind at a time, as `save` asks for them. The `earlier` tables of a run
+    with the same members spare scoring a row again.
+    """
     return stage.describe_tables(learned, dataset), stage.score(learned, dataset, workers, earlier)
 
 
+def save(folder: RunFolder, scoring: Scoring, rows: Iterable[tuple[Reading, ScoredRows]]) -> None:
+    """Write the scored rows into the run's folder. No later stage needs an input or a member."""
+    save_tables(folder, scoring, rows)
+
+
 def assess(folder: RunFolder, workers: Workers, approved: Result | None = None) -> Result:
-    """Make each hypothesis's score, cut, histograms and fit from the saved tables, and save them."""
+    """Make each hypothesis's score, cut, histograms and fit from the saved tables, and save them.
+
+    `assessment.fit.fit_hypothesis` has the steps from a table to a limit. When a run is unblinded,
+    the `approved` result of its blind parent keeps its scores, cuts and bins.
+    """
     tables, manifest = load_tables(folder), folder.manifest()
-    runners = Runners(workers.seeing([folder.path], "filling").threads, workers.threads)
+    with_tables = workers.seeing([folder.path], "filling")  # a cluster may not see the folder
+    runners = Runners(filling=with_tables.threads, fitting=workers.threads)
     inspection = contents.inspection(folder)
     with one_thread():
         result = assess_hypotheses(

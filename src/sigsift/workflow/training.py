@@ -13,7 +13,6 @@ from sigsift.learning.members import local_runner
 from sigsift.report.log import announce
 from sigsift.runs import contents
 from sigsift.runs.folder import RunFolder
-from sigsift.runs.tables import save_tables
 from sigsift.scoring.learned import Learned
 from sigsift.storage import checkpoints
 from sigsift.tasks import progress as meter
@@ -102,7 +101,7 @@ def _score(prepared: Prepared, folder: RunFolder, workers: Workers) -> None:
     members = contents.members(folder)
     learned = Learned.of(members, prepared.problem, dataset, classes)
     contents.save_learned(folder, learned, inspect_any(members, prepared.problem, dataset, classes))
-    save_tables(folder, *stages.score(learned, dataset, workers))
+    stages.save(folder, *stages.score(learned, dataset, workers))
 
 
 @contextmanager

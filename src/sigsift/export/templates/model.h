@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <initializer_list>
 #include <limits>
 
 #if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
@@ -32,7 +33,7 @@ inline constexpr int id_count = {{ model.id_columns }};
 // An event is selected if it passes the analysis's selection and its score is at least this.
 inline constexpr double cut = {{ cut }};
 // The features, id, selection and any classes or hypotheses, as JSON.
-inline constexpr const char* metadata = {{ metadata | literal }};
+inline constexpr char metadata[] = {{ metadata | literal }};
 
 namespace detail {
 
@@ -153,10 +154,13 @@ struct Constants {
 };
 
 // As base-64 text, millions of constants compile in seconds.
-inline void decode(const char* text, void* into, std::size_t size) {
+inline void decode(std::initializer_list<const char*> texts, void* into, std::size_t size) {
+  const char* const* next = texts.begin();
+  const char* text = *next;
   unsigned char* bytes = static_cast<unsigned char*>(into);
   std::uint32_t pending = 0;
   for (int bits = 0; size; ++text) {
+    if (!*text) text = *++next;
     const int c = *text;
     pending = pending << 6 | (c >= 'a' ? c - 71 : c >= 'A' ? c - 65 : c >= '0' ? c + 4 : c == '+' ? 62 : 63);
     if ((bits += 6) >= 8) {
@@ -175,7 +179,7 @@ struct Store {
 
   Store() {
 {% for name, (type, count, text) in arrays.items() %}
-    decode({{ text }},
+    decode({{ "{" }}{{ text }}{{ "}" }},
            {{ name }}s, sizeof {{ name }}s);
 {% endfor %}
 {% for start in forests %}
