@@ -16,7 +16,7 @@ from scipy import special
 
 import sigsift
 from sigsift.analysis.fit import Fit
-from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.analysis.samples import SIGNAL_REGION
 from sigsift.expressions.scores import stored_parts
 from sigsift.histograms.channels import Channels
 from sigsift.histograms.modelling import Modelling

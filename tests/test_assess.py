@@ -12,7 +12,7 @@ from toy_analysis import REGIONS, SYSTEMATICS, assess, collisions, draw, train, 
 
 import sigsift
 from sigsift import InputError
-from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.analysis.samples import SIGNAL_REGION
 from sigsift.cli.main import main
 from sigsift.runs import contents
 

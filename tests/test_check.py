@@ -11,7 +11,7 @@ from toy_analysis import REGIONS, collisions, draw, train, write_analysis
 
 import sigsift
 from sigsift import InputError
-from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.analysis.samples import SIGNAL_REGION
 from sigsift.cli.main import main
 from sigsift.workflow.checking import check
 

@@ -17,8 +17,8 @@ from toy_analysis import assess, train
 import sigsift
 from sigsift import InputError
 from sigsift.analysis.plan import Plan, Side
-from sigsift.analysis.samples import Variation
 from sigsift.analysis.schema import Analysis
+from sigsift.analysis.systematics import Variation
 from sigsift.expressions import names
 from sigsift.reading.blocks import BlockReader
 from sigsift.reading.opening import open_source

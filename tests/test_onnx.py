@@ -133,8 +133,9 @@ def test_a_foreign_estimator_is_refused():
     ("model", "parameters"), [("melis", {"epochs": 5}), ("federation", {}), ("auto", {})]
 )
 def test_real_events_agree(model, parameters, real_events, tmp_path):
-    run = train(real_events, tmp_path / "run", model=model, parameters=parameters, repeats=1)
-    assert agreement(run, pd.read_csv(real_events), tmp_path) >= 0.999
+    learned, unseen = (frame := pd.read_csv(real_events))[:15_000], frame[15_000:]
+    run = train(learned, tmp_path / "run", model=model, parameters=parameters, repeats=1)
+    assert agreement(run, unseen, tmp_path) >= 0.999
 
 
 # It needs only NumPy and ONNX Runtime, so that it runs in their own environment.

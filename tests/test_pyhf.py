@@ -10,7 +10,7 @@ import workspaces
 from toy_analysis import REGIONS, SYSTEMATICS, assess, collisions, draw, train, write_analysis
 
 import sigsift
-from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.analysis.samples import SIGNAL_REGION
 from sigsift.errors import InputError
 
 with warnings.catch_warnings(action="ignore"):

@@ -10,7 +10,7 @@ import pytest
 from toy_analysis import REGIONS, SYSTEMATICS, assess, collisions, draw, train, write_analysis
 
 import sigsift
-from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.analysis.samples import SIGNAL_REGION
 from sigsift.errors import InputError
 from sigsift.report.stacks import Series, Stack, stack_figure
 from sigsift.report.style import styled

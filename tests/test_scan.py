@@ -191,7 +191,7 @@ def test_masses_without_parameters_draw_a_warning(tmp_path):
 @pytest.mark.parametrize("model", QUICK)
 @pytest.mark.parametrize("kind", ["scan", "decorrelate", "robust_to"])
 def test_every_preset_trains_predicts_and_exports(kind, model, tmp_path):
-    particles = '[objects]\na = { pt = "pt", phi = "x" }\nb = { pt = "20 + x", phi = "pt" }\n'
+    particles = '[objects]\na = { pt = "pt", phi = "x" }\nb = { pt = "20 + x", phi = "cos(pt)" }\n'
     top, keys = 'features = ["m", "pt", "x", "x > 0"]', {} if kind == "scan" else {"keys": ""}
     path = write(
         tmp_path, (300, 500, 700) if kind == "scan" else (500,), top, particles + SCALE, **keys

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from stores import read_region
 
-from sigsift.analysis.samples import Variation
 from sigsift.analysis.schema import Analysis
+from sigsift.analysis.systematics import Variation
 from sigsift.reading.opening import open_source
 
 NAN = np.nan

@@ -15,8 +15,8 @@ from stores import read_region
 from workspaces import varied
 
 from sigsift import InputError
-from sigsift.analysis.samples import Variation
 from sigsift.analysis.schema import Analysis
+from sigsift.analysis.systematics import Variation
 from sigsift.reading.opening import open_source
 
 with warnings.catch_warnings(action="ignore"):

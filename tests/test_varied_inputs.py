@@ -14,7 +14,7 @@ from toy_analysis import assess
 
 import sigsift
 from sigsift import InputError
-from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.analysis.samples import SIGNAL_REGION
 from sigsift.runs import contents
 from sigsift.runs.tables import load_tables
 from sigsift.scoring.tables import NOMINAL, Reading

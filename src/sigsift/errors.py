@@ -28,11 +28,13 @@ class DivergenceError(SigsiftError, ArithmeticError):
 
 
 def suggest(name: str, known: Iterable[object]) -> str:
-    """A sentence that offers the closest known name, or else lists some."""
+    """Return a sentence that offers the closest known names, or else lists some."""
     names = [str(other) for other in known]
     folded = {other.casefold(): other for other in names}
-    if close := difflib.get_close_matches(name.casefold(), folded, n=1):
-        return f"Did you mean {folded[close[0]]!r}?"
+    if close := difflib.get_close_matches(name.casefold(), folded):
+        likeness = {c: difflib.SequenceMatcher(None, c, name.casefold()).ratio() for c in close}
+        closest = sorted(repr(folded[c]) for c in close if likeness[c] == likeness[close[0]])
+        return f"Did you mean {' or '.join(closest)}?"
     return f"Choose from: {listed(names, 40)}."
 
 

@@ -106,7 +106,7 @@ def store(run, analysis):
         "metrics": run.metrics.as_dict(),
     }
     Path("expected", f"{run.path.name}.json").write_text(json.dumps(expected) + "\n")
-    for rebuilt in ("figures", ".locks"):
+    for rebuilt in ("figures", "results", ".locks"):
         shutil.rmtree(run.path / rebuilt, ignore_errors=True)
     (run.path / "report.html").unlink()
 

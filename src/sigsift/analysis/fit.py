@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat
 
+from sigsift.analysis.eras import ERA
 from sigsift.analysis.section import Section, Texts, not_boolean
 
 SCORE = "score"
@@ -14,6 +15,7 @@ DEFAULT_TOYS = 5000
 
 Method = Literal["auto", "asymptotic", "toys"]
 ToyCount = Annotated[int, Field(ge=200, le=1_000_000), BeforeValidator(not_boolean)]
+_BinCount = Annotated[int, Field(ge=1, le=MAX_BINS), BeforeValidator(not_boolean)]
 
 
 def _rising(edges: list[float]) -> list[float]:
@@ -25,21 +27,36 @@ def _rising(edges: list[float]) -> list[float]:
 Edges = Annotated[list[FiniteFloat], AfterValidator(_rising)]
 
 
+class ChannelSettings(Section):
+    """What one channel has in place of the whole fit's variable, bins and edges."""
+
+    variable: str | None = Field(default=None, min_length=1)
+    """The expression to bin. The fit's own `edges` then don't apply."""
+    bins: _BinCount | None = None
+    """At most so many. The fit's own `edges` then don't apply."""
+    edges: Edges | None = None
+    """In place of chosen ones."""
+
+
 class Fit(Section):
     """A binned profile-likelihood fit over the signal region and the control regions."""
 
     variable: str = Field(default=SCORE, min_length=1)
     """The expression to bin."""
-    bins: Annotated[int, Field(ge=1, le=MAX_BINS), BeforeValidator(not_boolean)] = 10
+    bins: _BinCount = 10
     """At most so many in each channel."""
     edges: Edges | dict[str, Edges] | None = None
     """In place of chosen ones: for every channel, or by channel."""
     categories: dict[str, str] | Literal["class"] = {}
     """Selections that divide the signal region into channels, or the likeliest output."""
+    split: Texts = []
+    """Expressions, such as `era`, whose values divide every region into channels."""
+    channels: dict[str, ChannelSettings] = {}
+    """Another variable, other bins or other edges for a region, a category or one channel."""
     validation: Texts = []
     """Regions that the fit predicts, but doesn't use."""
-    signals: Literal["summed", "separate"] = "summed"
-    """Whether all signals are one hypothesis, or each is its own."""
+    signals: Literal["summed", "separate", "joint"] = "summed"
+    """Whether the signals are one hypothesis, or each is its own, or each has a strength in one fit."""
     smooth: bool = True
     """Whether to take the simulation's noise out of the systematics' templates."""
 
@@ -49,18 +66,44 @@ class Fit(Section):
     """How many pseudo-experiments each result draws."""
 
     @property
-    def texts(self) -> list[str]:
-        """Its variable, and then each category."""
-        return [self.variable, *(() if self.categories == "class" else self.categories.values())]
+    def variables(self) -> list[str]:
+        """Every expression that some channel may bin."""
+        own = (settings.variable for settings in self.channels.values() if settings.variable)
+        return list(dict.fromkeys([self.variable, *own]))
 
-    def edges_of(self, channel: str) -> list[float] | None:
-        """The user's own."""
-        return self.edges.get(channel) if isinstance(self.edges, dict) else self.edges
+    @property
+    def conditions(self) -> list[str]:
+        """The expressions that tell an event's channel: the categories, and those of `split`."""
+        categories = () if self.categories == "class" else self.categories.values()
+        return [*categories, *(text for text in self.split if text != ERA)]
+
+    @property
+    def texts(self) -> list[str]:
+        """All of its expressions."""
+        return [*self.variables, *self.conditions]
+
+    def of_channel(self, *names: str) -> tuple[str, int, list[float] | None]:
+        """Return a channel's variable, its most bins, and any edges that the user gave it.
+
+        `names` are those of its region, its category and itself. A later one's settings go first.
+        """
+        by_name = self.edges if isinstance(self.edges, dict) else {}
+        variable, bins = self.variable, self.bins
+        edges = None if isinstance(self.edges, dict) else self.edges
+        for name in names:
+            own = self.channels.get(name, ChannelSettings())
+            if own.bins or own.variable not in (None, variable):
+                edges = None
+            variable, bins = own.variable or variable, own.bins or bins
+            edges = own.edges or by_name.get(name) or edges
+        return variable, bins, edges
 
     @pydantic.model_validator(mode="after")
     def _has_a_variable(self) -> Self:
         if not all(text.strip() for text in self.texts):
-            raise ValueError("the variable and each category need an expression")
+            raise ValueError(
+                "the variable, each category and each item of split need an expression"
+            )
         return self
 
 

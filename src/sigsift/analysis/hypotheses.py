@@ -40,11 +40,19 @@ def hypotheses_of(samples: Mapping[str, Sample]) -> dict[str, Hypothesis]:
             found.setdefault(tuple(sample.parameters[key] for key in names), []).append(name)
 
     def at(point: Point) -> Hypothesis:
-        sizes = [samples[name].cross_section or 0.0 for name in found[point]]
+        # A signal has one cross-section in all of its eras: that of the first.
+        by_process = {
+            samples[name].stated_name(name): samples[name].cross_section or 0.0
+            for name in reversed(found[point])
+        }
+        sizes = list(by_process.values())[::-1]
         total = sum(sizes) if all(sizes) else None
         return Hypothesis(dict(zip(names, point, strict=True)), found[point], total)
 
-    return {own[0] if len(found) > 1 else ONE_SIGNAL: at(point) for point, own in found.items()}
+    return {
+        samples[first].stated_name(first) if len(found) > 1 else ONE_SIGNAL: at(point)
+        for point, (first, *_) in found.items()
+    }
 
 
 def check_parameters(samples: Mapping[str, Sample]) -> None:

@@ -210,6 +210,13 @@ class Vocabulary(Section):
         keys = ("define", "collections", "objects")
         return self.changed(**{k: merged(getattr(self, k), getattr(other, k)) for k in keys})
 
+    def inverting(self, name: str | None) -> Self:
+        """Return the vocabulary in which one condition of `define` is negated, if it has that."""
+        if name not in self.define:
+            return self
+        negated = self.define[name].changed(value=f"!({self.define[name].value})")
+        return self.changed(define=self.define | {name: negated})
+
     def cut(self, text: str | None) -> "Cut":
         """A selection that keeps today's meaning when definitions change."""
         return Cut(text, self.behind(text))

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sigsift.analysis.physics import Cut
-from sigsift.analysis.samples import Variation
-from sigsift.analysis.schema import SIGNAL_REGION, Analysis
+from sigsift.analysis.samples import SIGNAL_REGION
+from sigsift.analysis.schema import Analysis
+from sigsift.analysis.systematics import Variation
 
-SideKey = tuple[str, str]  # a systematic's name, and "up" or "down"
+SideKey = tuple[str, str]  # a systematic's name, and "up", "down" or a member of its set
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ def sides_of(analysis: Analysis, spared: Collection[str] = ()) -> list[Side]:
         Side(name, direction, variation, tuple(systematic.samples), systematic.shape_only)
         for name, systematic in analysis.sparing(spared).systematics.items()
         for direction, variation in systematic.sides.items()
+        if variation.varies_events
     ]
 
 
@@ -91,6 +93,8 @@ class Plan:
         Whether the signal region's features stay on disk during training.
     cut_flow
         Whether to count the rows after each condition of `select`.
+    has_classifier
+        False for a fit alone. Its variables then stand for the features, by which guards know a row.
     """
 
     analysis: Analysis
@@ -104,6 +108,7 @@ class Plan:
     unblind: bool = False
     streamed: bool = False
     cut_flow: bool = False
+    has_classifier: bool = True
 
     @property
     def regions(self) -> list[str]:

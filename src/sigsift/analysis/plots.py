@@ -12,5 +12,7 @@ class Plots(Section):
     """A text with its unit, such as "13 TeV, 140 fb$^{-1}$", above every figure."""
     titles: dict[str, str] = {}
     """What stands in figures for a feature, an object, a region or a group, with any unit."""
+    units: dict[str, str] = {}
+    """The unit of a fit's variable, of a scan's parameter, or of the `cross_section`."""
     log: Texts = []
     """The features whose histograms have a logarithmic y axis."""

@@ -1,7 +1,8 @@
-"""An analysis's samples, and their systematic variations."""
+"""An analysis's samples."""
 
+import fnmatch
 import math
-from collections.abc import Callable
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
@@ -9,6 +10,9 @@ import pydantic
 from pydantic import BeforeValidator, Field, FiniteFloat
 
 from sigsift.analysis.section import Positive, Section, Stage, Text, Texts, not_boolean
+
+SIGNAL_REGION = "signal region"
+CLASS_NAMES = ("background", "signal")  # the samples of a file with a label column
 
 
 class WeightSum(Section):
@@ -70,10 +74,36 @@ def _role(value: Any) -> str:
     return str(value).casefold()
 
 
+class FromData(Section):
+    """A background that is estimated from the collision data which fail one condition."""
+
+    invert: str = Field(min_length=1)
+    """The name of that condition in `[define]`."""
+    factor: Text
+    """An expression for the weight of each failing event, such as a fake factor."""
+    subtract: Texts = []
+    """Simulated samples or groups, whose failing events are subtracted."""
+
+
+class Derivation(Section):
+    """How a sample was written out of the stated one that it is part `of`."""
+
+    of: str
+    invert: str | None = None  # the definition that is negated for its rows
+    factor: str | None = None  # on its weight, whatever a variation makes of that
+    subtracts: str | None = None  # the sample whose failing events it holds
+
+
 class Sample(Section):
     """One process, or the collision data."""
 
-    files: Texts = Field(min_length=1)
+    internal_keys = frozenset({"derived"})
+    misplaced_keys = {  # noqa: RUF012
+        "luminosity": "a sample has no luminosity. Give each period its own in a table [eras], as "
+        "in 2016 = { luminosity = 36300 }, or one for all above the first table."
+    }
+
+    files: Texts = []
     """Names or globs, with `:tree` where a ROOT file has several."""
     friends: Texts = []
     """Further columns for each file's rows; by default the analysis's `friends`."""
@@ -95,12 +125,32 @@ class Sample(Section):
     """If false, the sample is scored and counted, but no member learns from it."""
     group: Annotated[str | None, Stage.ASSESS] = Field(default=None, min_length=1)
     """Samples of a group are one class, one template and one colour. By default its own name."""
-    floating: Annotated[bool, Stage.ASSESS] = False
-    """Whether the fit frees the normalisation of its group."""
+    floating: Annotated[bool | Literal["bins"], Stage.ASSESS] = False
+    """Whether the fit frees the normalisation of its group, or the yield in each of its bins."""
+    era: Text | None = None
+    """The one era that it is of. By default it has files in every era."""
+    from_data: FromData | None = None
+    """In place of `files`: the collision data that fail a condition, times a factor."""
     duplicates: Literal["refuse", "drop"] = "refuse"
     """What to do with an event that stands twice, as in two trigger streams."""
     parameters: dict[str, Annotated[_Parameter, BeforeValidator(not_boolean)]] = {}
     """A signal's one or two, such as its mass. Each distinct set of values is a hypothesis."""
+
+    derived: Derivation | None = None
+
+    def stated_name(self, name: str) -> str:
+        """Return the name that the user gave this sample, whose own is `name`."""
+        return self.derived.of if self.derived else name
+
+    @property
+    def inverted(self) -> str | None:
+        """The definition that is negated for its rows."""
+        return self.derived.invert if self.derived else None
+
+    @property
+    def is_from_data(self) -> bool:
+        """Whether it is a background that `from_data` takes from the collision data, or a part of one."""
+        return bool(self.from_data or self.inverted)
 
     def scaled_like(self, other: "Sample") -> Self:
         """With the other's scale and cross-section."""
@@ -113,6 +163,12 @@ class Sample(Section):
             raise ValueError(
                 "collision data take no weight, scale or cross_section. For a background from "
                 'their file, add a sample with role = "background" and train = false'
+            )
+        has_own_events = self.files or self.weight or self.cross_section or self.era
+        if self.from_data and (self.role != "background" or has_own_events):
+            raise ValueError(
+                'from_data needs role = "background", and takes the place of files, weight, '
+                "cross_section and era"
             )
         if self.floating and self.role != "background":
             raise ValueError("only a background can be floating; the signal's strength always is")
@@ -136,54 +192,19 @@ class Sample(Section):
         return self
 
 
-class Variation(Section):
-    """One side of a systematic uncertainty."""
+def samples_named(text: str, samples: Mapping[str, Sample]) -> list[str]:
+    """Return the samples that a text stands for: by their name, or else their group, role or a glob.
 
-    weight: Text | None = None
-    """An expression that replaces the nominal weight."""
-    factor: Text | None = None
-    """An expression that multiplies the weight."""
-    columns: dict[str, str] = {}
-    """Columns to replace, each by an expression, in the features and the selections."""
-    files: Texts = []
-    """Names or globs that replace the sample's files."""
-    tree: str | None = Field(None, min_length=1)
-    """A tree that replaces the nominal one, in each sample's own files or else in `files`."""
-    sum_of_weights: SumOfWeights = None
-    """Of `files`; by default it is found in them as the sample's is in its own."""
+    A role or a glob leaves out a background from collision data.
+    """
+    simulated = {name: sample for name, sample in samples.items() if not sample.is_from_data}
 
-    @property
-    def has_inputs(self) -> bool:
-        """Whether its events are other rows than the nominal ones."""
-        return bool(self.files or self.tree)
+    def names(name: str, sample: Sample) -> tuple[str, ...]:
+        return name, sample.stated_name(name), sample.group or name
 
-    @pydantic.model_validator(mode="after")
-    def _varies(self) -> Self:
-        if not (self.weight or self.factor or self.columns or self.has_inputs):
-            raise ValueError("give a weight, a factor or columns, or else files or a tree")
-        if self.sum_of_weights is not None and not self.files:
-            raise ValueError("sum_of_weights has no effect without files")
-        return self
-
-
-class Systematic(Section):
-    """An uncertainty, as its variations by one standard deviation."""
-
-    up: Variation
-    """The variation upward."""
-    down: Variation | None = None
-    """Without it, a fit mirrors `up`."""
-    samples: Texts = []
-    """By default all simulated samples, and no background that is drawn from collision data."""
-    shape_only: bool = False
-    """Whether each varied sample keeps its nominal yield in each region."""
-
-    @property
-    def sides(self) -> dict[str, Variation]:
-        """Those of "up" and "down" that it has."""
-        return {"up": self.up} | ({"down": self.down} if self.down else {})
-
-    def with_files(self, placed: Callable[[str], str]) -> Self:
-        """With another name for each file of its variations."""
-        sides = self.sides.items()
-        return self.changed(**{s: v.changed(files=list(map(placed, v.files))) for s, v in sides})
+    return (
+        [name for name, sample in samples.items() if text in (name, sample.stated_name(name))]
+        or [name for name, sample in samples.items() if text == sample.group]
+        or [name for name, sample in simulated.items() if text.casefold() == sample.role]
+        or [name for name, s in simulated.items() if fnmatch.filter(names(name, s), text)]
+    )

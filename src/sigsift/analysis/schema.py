@@ -7,24 +7,25 @@ import pydantic
 from pydantic import BeforeValidator, Field
 
 from sigsift.analysis import limits
+from sigsift.analysis.consistency import check_consistent
+from sigsift.analysis.eras import Era, samples_by_era
 from sigsift.analysis.fit import Fit, asked_for
+from sigsift.analysis.from_data import with_backgrounds_from_data
 from sigsift.analysis.hypotheses import (
     ONE_SIGNAL,
     Hypothesis,
     Point,
-    check_parameters,
     hypotheses_of,
     parameters_of,
 )
 from sigsift.analysis.physics import Vocabulary
 from sigsift.analysis.plots import Plots
-from sigsift.analysis.samples import Sample, Systematic, WeightSum, weight_sum
-from sigsift.analysis.section import Positive, Section, Stage, Text, Texts, one_or_more
-from sigsift.errors import InputError, check_choice, suggest
+from sigsift.analysis.samples import CLASS_NAMES, Sample, WeightSum, samples_named, weight_sum
+from sigsift.analysis.section import Positive, Section, Stage, Text, Texts, describe, one_or_more
+from sigsift.analysis.systematics import Systematic
+from sigsift.errors import InputError, check_choice
 
-SIGNAL_REGION = "signal region"
 ENTRY = "Entry$"  # ROOT's name for a row's position in its file, which can stand as an id
-CLASS_NAMES = ("background", "signal")  # the samples of a file with a label column
 
 Allowance = Literal[
     "absent_column",
@@ -41,6 +42,8 @@ Allowance = Literal[
 
 class Analysis(Vocabulary):
     """Either `files` with a `label` column, or `samples`."""
+
+    internal_keys = frozenset({"language"})
 
     files: Annotated[Texts, Stage.SELECT] = []
     """Files that hold both classes, told apart by `label`."""
@@ -66,6 +69,10 @@ class Analysis(Vocabulary):
     """The expected signal and background after `select`; by default the sums of the weights."""
     luminosity: Annotated[Positive | None, Stage.SELECT] = None
     """In the inverse of the cross-sections' unit."""
+    eras: Annotated[dict[str, Era], Stage.SELECT] = {}
+    """The periods of data taking, each with its luminosity. `era` is then a column."""
+    histograms: Annotated[dict[str, dict[str, Texts]], Stage.ASSESS] = {}
+    """Channels that were filled elsewhere: for each sample, a ROOT histogram or a list to add up."""
     regions: Annotated[dict[str, str], Stage.SCORE] = {}
     """Control regions, each a selection. Events of the signal region are left out of them."""
     systematics: Annotated[dict[str, Systematic], Stage.SCORE] = {}
@@ -88,6 +95,20 @@ class Analysis(Vocabulary):
         """Each simulated sample's group, in the samples' order."""
         own = {name: s.group or name for name, s in self.samples.items() if s.role != "data"}
         return own if self.samples else dict(zip(CLASS_NAMES, CLASS_NAMES, strict=True))
+
+    @property
+    def stated_names(self) -> dict[str, str]:
+        """For each sample, the name that the user gave it. An era's sample has the era behind that."""
+        return {name: sample.stated_name(name) for name, sample in self.samples.items()}
+
+    def luminosity_of(self, sample: Sample) -> float | None:
+        """Return the luminosity of a sample's era, or else the analysis's."""
+        return self.eras[sample.era].luminosity if sample.era in self.eras else self.luminosity
+
+    @property
+    def has_luminosity(self) -> bool:
+        """Whether a sample could have a cross-section."""
+        return bool(self.luminosity) or any(era.luminosity for era in self.eras.values())
 
     @property
     def classes_of_samples(self) -> dict[str, str]:
@@ -116,6 +137,21 @@ class Analysis(Vocabulary):
     def model_inputs(self) -> list[str]:
         """The expressions that decide a score."""
         return [*self.features, *filter(None, [self.decorrelate])]
+
+    @property
+    def nominal_texts(self) -> list[str]:
+        """Every expression that is computed of the unvaried events."""
+        texts = [
+            *self.model_inputs,
+            *self.selects,
+            *self.regions.values(),
+            self.weight,
+            self.sculpt,
+        ]
+        texts += self.fit.texts if self.fit else []
+        for sample in self.samples.values():
+            texts += [sample.weight, sample.derived.factor if sample.derived else None]
+        return [text for text in texts if text]
 
     @property
     def control_regions(self) -> dict[str, str]:
@@ -149,6 +185,44 @@ class Analysis(Vocabulary):
         """Whether rows can share an id."""
         return bool(self.id) and ENTRY not in self.id
 
+    @property
+    def titles(self) -> dict[str, tuple[str | None, str | None]]:
+        """The label and the unit of each definition, group and region that has any."""
+        titles = {name: (own.label, own.unit) for name, own in self.define.items()}
+        for group in set(self.groups.values()) if self.samples else ():
+            labels = {s.label for n, s in self.samples.items() if self.groups.get(n) == group}
+            titles |= {group: (labels.pop(), None)} if len(labels) == 1 else {}
+        titles |= {name: (title, None) for name, title in self.plots.titles.items()}
+        for name, unit in self.plots.units.items():
+            titles[name] = titles.get(name, (None, None))[0], unit
+        return {name: own for name, own in sorted(titles.items()) if any(own)}
+
+    def without_histograms(self) -> Self | None:
+        """Return the part of the analysis that has events, or None if there is none."""
+        samples = {name: sample for name, sample in self.samples.items() if sample.files}
+        if not (samples or self.files):
+            return None
+        systematics = {}
+        for name, systematic in self.systematics.items():
+            named = [
+                text for text in systematic.samples if not samples or samples_named(text, samples)
+            ]
+            only_histograms = systematic.up and not systematic.up.varies_events
+            if (named or not systematic.samples) and not only_histograms:
+                systematics[name] = systematic.changed(samples=named)
+        return self.changed(samples=samples, systematics=systematics, histograms={})
+
+    def for_a_fit_alone(self, variables: list[str]) -> Self:
+        """Return the analysis without all that only a classifier needs, and these features instead."""
+        return self.changed(
+            features=variables,
+            ignore=[],
+            decorrelate=None,
+            sculpt=None,
+            sideband=None,
+            samples={name: sample.changed(train=True) for name, sample in self.samples.items()},
+        )
+
     def allowing(self, codes: Sequence[str] | str) -> Self:
         """Return the analysis with further guards overruled."""
         for code in (codes := one_or_more(codes)):
@@ -162,6 +236,12 @@ class Analysis(Vocabulary):
             ("samples", len(self.samples), limits.MAX_SAMPLES),
             ("regions", len(self.regions), limits.MAX_REGIONS),
             ("systematics", len(self.systematics), limits.MAX_SYSTEMATICS),
+            (
+                "members of sets",
+                sum(len(s.members) for s in self.systematics.values()),
+                limits.MAX_SYSTEMATICS,
+            ),
+            ("histogram channels", len(self.histograms), limits.MAX_REGIONS),
             ("categories", len(categories), limits.MAX_CATEGORIES),
         ):
             if count > limit:
@@ -190,87 +270,50 @@ class Analysis(Vocabulary):
 
     @pydantic.model_validator(mode="before")
     @classmethod
-    def _shared_files(cls, values: Any) -> Any:
-        """Samples without files divide the analysis's, by their `select` or by name in `label`."""
+    def _samples_written_out(cls, values: Any) -> Any:
+        """Give each sample its own files and one era, and a background from data its parts."""
         if not isinstance(values, dict):
             return values
-        keys = {str(key).casefold(): key for key in values}
-        files, label, samples = (values.get(keys.get(k)) for k in ("files", "label", "samples"))
-        if not (files and samples and isinstance(samples, dict)):
+        keys = {str(key).casefold(): value for key, value in values.items()}
+        samples, eras = keys.get("samples"), keys.get("eras")
+        if not (samples and isinstance(samples, dict)):
             return values
-        shared = {name: _sharing(name, own, files, label) for name, own in samples.items()}
-        if shared == samples:
-            return values
-        rest = {k: v for k, v in values.items() if str(k).casefold() not in ("files", "label")}
-        return rest | {keys["samples"]: shared}
+        replaced = ["samples"]
+        if files := keys.get("files"):
+            shared = {n: _sharing(n, own, files, keys.get("label")) for n, own in samples.items()}
+            replaced += ["files", "label"] if shared != samples else []
+            samples = shared
+        samples = _by_era(samples, eras if isinstance(eras, dict) else {})
+        others = {key: own for key, own in values.items() if str(key).casefold() not in replaced}
+        return others | {"samples": with_backgrounds_from_data(samples, keys.get("weight"))}
 
     @pydantic.model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.samples and (self.files or self.label or self.signal):
-            raise ValueError("give either `files` with a `label`, or samples, but not both")
-        for name, sample in self.samples.items():
-            if sample.cross_section and not self.luminosity:
-                raise ValueError(
-                    f"the cross_section of {name!r} needs a `luminosity` above the first table"
-                )
-        check_parameters(self.samples)
-        if self.parameters and self.yields:
-            raise ValueError(
-                "`yields` has one signal, but `parameters` make several hypotheses. Normalise each "
-                "sample by its scale or cross_section"
-            )
-        if self.regions and not self.select:
-            raise ValueError(
-                "control regions need `select`, or the signal region would hold every event"
-            )
-        if SIGNAL_REGION in self.regions:
-            raise ValueError(f"{SIGNAL_REGION!r} is the name of the region that `select` defines")
-        simulated = [n for n, s in self.samples.items() if s.role != "data"] or list(CLASS_NAMES)
-        for name, systematic in self.systematics.items():
-            for unknown in set(systematic.samples) - set(simulated):
-                raise ValueError(
-                    f"the systematic {name!r} names no simulated sample {unknown!r}. {suggest(unknown, simulated)}"
-                )
+        check_consistent(self)
         return self
 
-    @pydantic.model_validator(mode="after")
-    def _alike_in_groups(self) -> Self:
-        first: dict[str, str] = {}
-        for name, group in self.groups.items() if self.samples else ():
-            one, other = self.samples[first.setdefault(group, name)], self.samples[name]
-            if (one.role, one.floating) != (other.role, other.floating):
-                raise ValueError(
-                    f"the samples {first[group]!r} and {name!r} are both of the group {group!r}, "
-                    "so they need the same `role` and `floating`"
-                )
-        return self
 
-    @pydantic.model_validator(mode="after")
-    def _known_channels(self) -> Self:
-        if (fit := self.fit) is None:
-            return self
-        divided = [
-            *(self.classes_of_samples.values() if fit.categories == "class" else fit.categories)
-        ]
-        channels = [*(divided or [SIGNAL_REGION]), *self.regions]
-        if twice := [name for name in divided if name in self.regions]:
-            raise ValueError(f"{twice[0]!r} names both a region and a category. Rename one")
-        for key, names, known in (
-            ("validation", fit.validation, list(self.regions)),
-            ("edges", list(fit.edges) if isinstance(fit.edges, dict) else [], channels),
-        ):
-            if unknown := [name for name in names if name not in known]:
-                raise ValueError(
-                    f"fit.{key} has no {unknown[0]!r} to go by. {suggest(unknown[0], known)}"
-                )
-        return self
+def _by_era(stated: dict[str, Any], eras: dict[str, Any]) -> dict[str, Sample]:
+    """Validate each sample here, so that a message has the name that the user gave it."""
+    samples: dict[str, Sample] = {}
+    for name, values in stated.items():
+        parts = samples_by_era(name, values, eras) if isinstance(values, dict) else {name: values}
+        for part, keys in parts.items():
+            if part in samples or (part != name and part in stated):
+                raise ValueError(f"{name!r} needs the name {part!r} for an era, so rename a sample")
+            try:
+                samples[part] = Sample.model_validate(keys)
+            except pydantic.ValidationError as error:
+                raise ValueError(describe(error, keys, f"samples.{name}")) from None
+    return samples
 
 
 def _sharing(name: str, sample: Any, files: Any, label: Any) -> Any:
+    """Samples without files divide the analysis's, by their `select` or by name in `label`."""
     if not isinstance(sample, dict):
         return sample
     keys = {str(key).casefold(): value for key, value in sample.items()}
-    if "files" in keys:
+    if "files" in keys or "from_data" in keys:
         return sample
     if not (label or "select" in keys):
         raise ValueError(
@@ -298,5 +341,5 @@ def _sharing(name: str, sample: Any, files: Any, label: Any) -> Any:
     return sample | {"files": files}
 
 
-USER_KEYS = [key for key in Analysis.model_fields if key != "language"]  # which only a run records
+USER_KEYS = Analysis.user_keys()
 Section.outermost_keys = frozenset(USER_KEYS)

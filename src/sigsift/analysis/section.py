@@ -1,10 +1,12 @@
 """A table of checked settings, and the kinds of value that they share."""
 
+import re
 from enum import IntEnum
 from typing import Annotated, Any, ClassVar, Self
 
 import pydantic
 from pydantic import BeforeValidator, Field, FiniteFloat
+from pydantic_core import ErrorDetails
 
 from sigsift.errors import InputError, suggest
 
@@ -42,6 +44,8 @@ class Section(pydantic.BaseModel):
 
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
     outermost_keys: ClassVar[frozenset[str]] = frozenset()  # TOML puts a late one into a table
+    internal_keys: ClassVar[frozenset[str]] = frozenset()  # which only a run records
+    misplaced_keys: ClassVar[dict[str, str]] = {}  # what to say of a key that belongs elsewhere
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -56,9 +60,16 @@ class Section(pydantic.BaseModel):
 
     @classmethod
     def _no_such_key(cls, key: str) -> str:
+        if key.casefold() in cls.misplaced_keys:
+            return cls.misplaced_keys[key.casefold()]
         if key.casefold() in Section.outermost_keys:
             return f"{key!r} is a key of the whole analysis, so move it above the first [table]."
-        return f"there is no key {key!r}. {suggest(key, cls.model_fields)}"
+        return f"there is no key {key!r}. {suggest(key, cls.user_keys())}"
+
+    @classmethod
+    def user_keys(cls) -> list[str]:
+        """Return the keys that a user may give."""
+        return [key for key in cls.model_fields if key not in cls.internal_keys]
 
     @classmethod
     def keys_of(cls, first: Stage, last: Stage = Stage.PRESENT) -> set[str]:
@@ -77,20 +88,59 @@ class Section(pydantic.BaseModel):
         try:
             return cls.model_validate(values)
         except pydantic.ValidationError as error:
-            raise InputError(f"{source}: {describe(error)}") from None
+            raise InputError(f"{source}: {describe(error, values)}") from None
 
     def changed(self, **values: Any) -> Self:
         """A copy with other values."""
         return self.model_copy(update=values)
 
 
-def describe(error: pydantic.ValidationError) -> str:
-    """pydantic's findings as plain sentences, one for each key."""
-    problems: dict[str, str] = {}
+def describe(error: pydantic.ValidationError, values: object, table: str = "") -> str:
+    """Return pydantic's findings about the `values` of a table as plain sentences, one for each key."""
+    by_place: dict[str, list[ErrorDetails]] = {}
     for item in error.errors():
-        place = ".".join(str(part) for part in item["loc"])
-        message = item["msg"].removeprefix("Value error, ")
-        if item["type"] not in ("value_error", "missing"):
-            message = f"{message.replace('Input should', 'must')}, but is {item['input']!r}"
-        problems.setdefault(place, message if message[-1] in ".?" else message + ".")
-    return " ".join(f"{place}: {text}" if place else text for place, text in problems.items())
+        place = ".".join(filter(None, [table, _place(item, values)]))
+        by_place.setdefault(place, []).append(item)
+    # A value that may have several forms is judged as the one that it comes nearest to.
+    places = [p for p in by_place if not any(other.startswith(f"{p}.") for other in by_place)]
+    sentences = (f"{place}: " * bool(place) + _problem(by_place[place]) for place in places)
+    return " ".join(text if text[-1] in ".?" else f"{text}." for text in sentences)
+
+
+def _place(item: ErrorDetails, values: Any) -> str:
+    """Return the dotted key of a finding. pydantic also names the forms that it tried."""
+    keys = []
+    for step in item["loc"]:
+        if isinstance(values, dict):
+            found = [key for key in values if str(step) in (str(key), str(key).casefold())]
+            if found or (item["type"] == "missing" and step == item["loc"][-1]):
+                keys.append(str(step))
+                values = values[found[0]] if found else None
+        elif isinstance(values, list | tuple) and isinstance(step, int):
+            keys.append(str(step))
+            values = values[step] if step < len(values) else None
+    return ".".join(keys)
+
+
+def _problem(items: list[ErrorDetails]) -> str:
+    for item in items:
+        if item["type"] == "value_error":
+            return item["msg"].removeprefix("Value error, ")
+        if item["type"] == "missing":
+            return "is required"
+    of_value = [item for item in items if item["type"] not in _FORMS]
+    wanted = [re.sub(r"^\w+ should (be )?", "", item["msg"]) for item in of_value]
+    if all(item["type"] == "literal_error" for item in of_value):
+        wanted += [_FORMS[item["type"]] for item in items if item["type"] in _FORMS]
+    verb = "must" if wanted[0].startswith(("have", "match")) else "must be"
+    return f"{verb} {' or '.join(dict.fromkeys(wanted))}, but is {items[0]['input']!r}"
+
+
+_FORMS = {
+    **dict.fromkeys(["dict_type", "model_type", "model_attributes_type"], "a table"),
+    **dict.fromkeys(["list_type", "tuple_type"], "a list"),
+    **dict.fromkeys(["float_type", "float_parsing"], "a number"),
+    **dict.fromkeys(["int_type", "int_parsing", "int_from_float"], "a whole number"),
+    **dict.fromkeys(["bool_type", "bool_parsing"], "true or false"),
+    "string_type": "a text in quotes",
+}

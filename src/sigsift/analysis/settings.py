@@ -3,11 +3,14 @@
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Self, get_args
 
+import pydantic
 from pydantic import BeforeValidator, Field, FiniteFloat
 
 from sigsift.analysis.section import Section, Stage, Texts
 from sigsift.stats.bootstrap import RESAMPLES
 from sigsift.stats.cuts import CutRule
+
+NO_INJECTION_UNBLINDED = "--inject replaces all observations, so it can't go with --unblind"
 
 
 def _rule_or_number(value: Any) -> CutRule | float:
@@ -17,6 +20,16 @@ def _rule_or_number(value: Any) -> CutRule | float:
         if not isinstance(value, bool) and 0 <= float(value) <= 1:
             return float(value)
     raise ValueError(f"must be 'smoothed', 'peak' or a score from 0 to 1, but is {value!r}")
+
+
+def as_values(value: Any) -> Any:
+    """Take a text such as "mu=2,alpha_jes=0.5" for a table of numbers."""
+    if not isinstance(value, str):
+        return value
+    pairs = [item.rpartition("=") for item in value.split(",")]
+    if not all(name.strip() for name, _, _ in pairs):
+        raise ValueError(f"must be NAME=VALUE,..., as in mu=2,alpha_jes=0.5, but is {value!r}")
+    return {name.strip(): number for name, _, number in pairs}
 
 
 class Settings(Section):
@@ -48,8 +61,16 @@ class Settings(Section):
     """The background's relative uncertainty: 0.1 for 10%."""
     unblind: Annotated[bool, Stage.SCORE] = False
     """Show collision data in the signal region. Only the command's flag can turn it on."""
+    inject: Annotated[dict[str, FiniteFloat], BeforeValidator(as_values), Stage.ASSESS] = {}
+    """Values of the fit's parameters, whose Asimov data are fitted too. Only an option can give them."""
     resamples: Annotated[int, Stage.ASSESS] = Field(RESAMPLES, ge=100, le=10_000_000)
     """Bootstrap resamples for the interval."""
+
+    @pydantic.model_validator(mode="after")
+    def _is_blind_if_injected(self) -> Self:
+        if self.inject and self.unblind:
+            raise ValueError(NO_INJECTION_UNBLINDED)
+        return self
 
     def as_typed(self) -> Self:
         """With parameters as on the command line, so that Python can resume what it began."""

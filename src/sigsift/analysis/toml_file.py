@@ -64,6 +64,8 @@ def read_settings(name: str | Path, table: dict[str, Any]) -> Settings:
         raise InputError(
             f"{name} can't unblind. Remove that key, and give --unblind when the time has come."
         )
+    if settings.inject:
+        raise InputError(f"{name} can't inject. Remove that key, and give --inject to `assess`.")
     return settings
 
 
@@ -81,7 +83,13 @@ def placed_in(folder: Path, analysis: Analysis) -> Analysis:
         name: systematic.with_files(lambda spec: within(folder, spec))
         for name, systematic in analysis.systematics.items()
     }
-    return analysis.changed(**paths(analysis), samples=samples, systematics=systematics)
+    histograms = {
+        channel: {name: [within(folder, spec) for spec in specs] for name, specs in own.items()}
+        for channel, own in analysis.histograms.items()
+    }
+    return analysis.changed(
+        **paths(analysis), samples=samples, systematics=systematics, histograms=histograms
+    )
 
 
 def within(folder: Path, spec: str) -> str:

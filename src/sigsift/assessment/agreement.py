@@ -1,11 +1,11 @@
 """Collision data beside the simulation, in the score and in every input of each region."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.analysis.samples import SIGNAL_REGION
 from sigsift.histograms.score_sums import ScoreBins, VariedSums, varied_sums
 from sigsift.reading.dataset import VALIDATION
 from sigsift.scoring.discriminants import Discriminant
@@ -34,7 +34,7 @@ class Spectrum:
     data: np.ndarray | None
 
 
-@storable("Agreement")
+@storable("Agreement", upgrades=[lambda state: state | {"eras": {}}])
 @dataclass(frozen=True)
 class Agreement:
     """One region, or the part of the signal region whose scores lie `below` a sideband's end."""
@@ -42,6 +42,7 @@ class Agreement:
     score: Spectrum
     inputs: list[Spectrum]  # of each feature, where there are collision data
     below: float | None = None
+    eras: dict[str, "Agreement"] = field(default_factory=dict)  # the same of each era alone
 
 
 def agreements(
@@ -74,12 +75,23 @@ def agreements(
     }
 
 
-def systematic_variance(shifts: Mapping[tuple[str, str], np.ndarray]) -> np.ndarray | float:
-    """Each systematic's larger shift in each bin, in quadrature. Keys are a name and a side."""
-    squares: dict[str, np.ndarray] = {}
+def systematic_variance(
+    shifts: Mapping[tuple[str, str], np.ndarray], sets: Mapping[str, str] | None = None
+) -> np.ndarray | float:
+    """Add the systematics in quadrature: each one's largest shift in each bin, or its replicas' spread.
+
+    The keys of `shifts` are a name and a side.
+    """
+    by_name: dict[str, list[np.ndarray]] = {}
     for (name, _), shift in shifts.items():
-        squares[name] = np.maximum(squares.get(name, 0.0), np.square(shift))
-    return sum(squares.values(), 0.0)
+        by_name.setdefault(name, []).append(shift)
+    variances = (
+        np.var(own, axis=0, ddof=1)
+        if sets and sets.get(name) == "replicas"
+        else np.square(own).max(axis=0)
+        for name, own in by_name.items()
+    )
+    return sum(variances, 0.0)
 
 
 def _agreement(
@@ -97,22 +109,37 @@ def _agreement(
     shifts = {}
     for reading, sums in varied.items():
         assert reading.variation
-        factors = np.where(scoring.is_signal, np.nan, reading.factors(names, yields, sums.yields))
+        factors = reading.factors(names, yields, sums.yields)
         after = sums.scores if sums.inputs is None else np.hstack([sums.scores, sums.inputs])
-        shifts[reading.variation] = np.nansum(factors[:, None] * after - before, axis=0)
+        shifts[reading.variation] = np.nan_to_num(factors[:, None] * after - before)
     squares = np.hstack([histogram.squares for histogram in nominal])
-    variance = squares[~scoring.is_signal].sum(0) + systematic_variance(shifts)
-    variances = np.split(variance, np.cumsum([histogram.sums.shape[1] for histogram in nominal]))
-
-    observed: list[np.ndarray | None] = [None] * len(nominal)
+    ends = np.cumsum([histogram.sums.shape[1] for histogram in nominal])
+    observed = []
     if data:
-        score = _score_histogram(data, bins, int(data.samples.max(initial=0)) + 1)
-        observed = [histogram.sums.sum(0) for histogram in (score, *data.inputs)]
-    of_score, *of_inputs = (
-        Spectrum(histogram.edges, histogram.sums, variance, counts)
-        for histogram, variance, counts in zip(nominal, variances, observed, strict=False)
-    )
-    return Agreement(of_score, of_inputs, bins.below)
+        count = max(
+            [
+                int(data.samples.max(initial=0)),
+                *(n for _, own in scoring.eras.values() for n in own),
+            ]
+        )
+        observed = [_score_histogram(data, bins, count + 1), *data.inputs]
+
+    def of_samples(simulated: Sequence[int], collisions: Sequence[int] | slice) -> Agreement:
+        is_shown = np.isin(range(len(names)), simulated)
+        is_counted = is_shown & ~scoring.is_signal
+        totals = {key: is_counted @ shift for key, shift in shifts.items()}
+        variances = np.split(is_counted @ squares + systematic_variance(totals, scoring.sets), ends)
+        counts = [histogram.sums[collisions].sum(0) for histogram in observed] or [None] * len(
+            nominal
+        )
+        of_score, *of_inputs = (
+            Spectrum(histogram.edges, histogram.sums * is_shown[:, None], variance, seen)
+            for histogram, variance, seen in zip(nominal, variances, counts, strict=False)
+        )
+        return Agreement(of_score, of_inputs, bins.below)
+
+    eras = {era: of_samples(*samples) for era, samples in scoring.eras.items()}
+    return replace(of_samples(range(len(names)), slice(None)), eras=eras if len(eras) > 1 else {})
 
 
 def _score_histogram(table: ScoreTable, bins: ScoreBins, samples: int) -> Histogram:

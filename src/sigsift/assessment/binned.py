@@ -6,13 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.analysis.samples import SIGNAL_REGION
 from sigsift.histograms.bins import Bins
 from sigsift.histograms.channels import Channels
 from sigsift.histograms.edges import EdgeChooser
 from sigsift.histograms.filling import fill
 from sigsift.histograms.workspace import (
     FLOATING,
+    FLOATING_BINS,
     Document,
     WorkspaceBuilder,
     only_channels,
@@ -103,7 +104,7 @@ class Binned:
     @property
     def fitted(self) -> list[str]:
         """The channels of the fit, which are all but the validation regions."""
-        return [name for name in self.bins if name not in self.channels.modelling.fit.validation]
+        return [name for name in self.bins if not self.channels.is_validation(name)]
 
     @property
     def blind(self) -> list[str]:
@@ -122,11 +123,18 @@ class Binned:
         return Expectation.of(builder.workspace(self.fitted), self.controls, fitter)
 
     def _floating_factors(self) -> dict[str, float]:
+        """Return what the control regions give each floating group; of one by bin, the mean."""
         estimate = self.expectation(Fitter()).estimate if self.controls else None
-        values = (
-            dict(zip(estimate.names, estimate.values.tolist(), strict=True)) if estimate else {}
-        )
-        return {
-            group: max(values.get(parameter_name(FLOATING, group), 1.0), _LEAST_FACTOR)
-            for group in self.channels.modelling.floating
-        }
+        if estimate is None:
+            return {}
+        found = {}
+        for group in self.channels.modelling.floating:
+            whole, by_bin = (
+                parameter_name(FLOATING, group),
+                parameter_name(FLOATING_BINS, group, ""),
+            )
+            is_its = [name == whole or name.startswith(by_bin) for name in estimate.names]
+            found[group] = (
+                max(estimate.values[is_its].mean(), _LEAST_FACTOR) if any(is_its) else 1.0
+            )
+        return found

@@ -38,7 +38,7 @@ class ChainBuilder:
         modelling = self.criteria.fit
         if not (self.criteria.robust_to and modelling and has_events):
             return plain, {}
-        from sigsift.assessment.fit import strength_errors  # which imports Numba
+        from sigsift.assessment.event_fit import strength_errors  # which imports Numba
 
         roles = joining if isinstance(joining, SignalShare) else TWO_ROLES
         robust = efficient(picking, roles, self.scoring, own_tables, modelling)

@@ -1,32 +1,41 @@
-"""What a run keeps of each hypothesis's fit, and how that reads in words."""
+"""What a run keeps of each hypothesis's fit, beside the numbers in its metrics."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import numpy as np
 
 from sigsift.assessment.templates import Template
+from sigsift.histograms.places import Place
 from sigsift.histograms.workspace import Document
-from sigsift.storage.objects import storable
+from sigsift.storage.objects import State, storable
 
-if TYPE_CHECKING:
-    from sigsift.inference.results import Expected, Observed
-
-FittedTo = Literal["data", "control regions", "Asimov data"]
+FittedTo = Literal["data", "injected data", "control regions", "Asimov data"]
 Entry = dict[str, Any]  # one hypothesis's part of `Metrics.fit`
 
 
-@storable("Prediction")
+@storable(
+    "Prediction",
+    upgrades=[lambda state: state | {"error_with_signal": None, "total_errors": (0.0, 0.0)}],
+)
 @dataclass(frozen=True)
 class Prediction:
     """A channel's yields, of shape (templates, bins), and the error of its whole background."""
 
     sums: np.ndarray
     error: np.ndarray
+    error_with_signal: np.ndarray | None = None
+    total_errors: tuple[float, float] = (
+        0.0,
+        0.0,
+    )  # of the sum of its bins, without and with the signal
 
 
-@storable("FittedChannel")
+def _without_place(state: State) -> State:
+    return state | {"place": None, "variable": None, "is_control": False, "injected": None}
+
+
+@storable("FittedChannel", upgrades=[_without_place])
 @dataclass(frozen=True)
 class FittedChannel:
     """`template` is what the workspace was made of, and `raw` its variations before smoothing."""
@@ -37,9 +46,26 @@ class FittedChannel:
     is_validation: bool
     prefit: Prediction
     postfit: Prediction | None  # None if the fit failed
+    place: Place | None = None  # None unless it was filled from events
+    variable: str | None = None  # None if its bins are only numbered
+    is_control: bool = False  # whether its data set the background that the results expect
+    injected: np.ndarray | None = None
 
 
-@storable("FitResult")
+@storable("Parameter")
+@dataclass(frozen=True)
+class Parameter:
+    """What the analysis says of a nuisance: its row in the breakdown, and its name in figures."""
+
+    category: str
+    label: str | None = None
+
+
+def _without_labels(state: State) -> State:
+    return state | {"parameters": {}, "summed": {}, "titles": {}, "is_foreign": False}
+
+
+@storable("FitResult", upgrades=[_without_labels])
 @dataclass(frozen=True)
 class FitResult:
     """The channels and the workspace of one fit. Its numerical results are in the metrics."""
@@ -48,53 +74,8 @@ class FitResult:
     channels: dict[str, FittedChannel]
     fitted_to: FittedTo
     workspace: Document | None  # None if no channel has a background
-
-
-def fit_entry(expected: "Expected", observed: "Observed | None", **more: Any) -> Entry:
-    """Return a fit's results as plain values. `more` fills the fields that only some fits have."""
-    absent = {"significance_held_out": None, "control_fit": None, "cut": None, "ams": None}
-    return (
-        asdict(expected) | {"observed": observed and asdict(observed), "notes": []} | absent | more
-    )
-
-
-def fit_sentences(fits: dict[str, Entry]) -> Iterator[str]:
-    """Say the results of `Metrics.fit` in words."""
-    for name, fit in fits.items():
-        title = f"Fit of {name}" if len(fits) > 1 else "Fit"
-        summed = f", for the sum of {', '.join(fit['signals'])}" if len(fit["signals"]) > 1 else ""
-        bins = sum(len(edges) - 1 for edges in fit["edges"].values())
-        yield (
-            f"{title} in {bins} bin{'' if bins == 1 else 's'}{summed}: expected significance "
-            f"{_number(fit['significance'])}, and an error of {_number(fit['mu_error'])} on a "
-            "signal strength of 1."
-        )
-        if band := fit["limit_band"]:
-            edges = ["infinity" if limit is None else f"{limit:.3g}" for limit in band]
-            yield (
-                f"Expected 95% CLs limit on the strength: {edges[2]} (68%: {edges[1]} to {edges[3]}; "
-                f"95%: {edges[0]} to {edges[4]}).{_on_toys(fit)}"
-            )
-        if seen := fit["observed"]:
-            low, high = seen["mu_interval"] or (None, None)
-            median = seen["limit_band"] and seen["limit_band"][2]
-            yield (
-                f"Observed: a strength of {seen['mu']:.3g} (68%: {_number(low)} to {_number(high)}), "
-                f"a significance of {_number(seen['significance'])}, and a limit of "
-                f"{_number(seen['limit'])} ({_number(median)} expected of the fitted background)."
-                f"{_on_toys(seen)}"
-            )
-
-
-def _on_toys(results: Entry) -> str:
-    if results["method"] != "toys":
-        return ""
-    errors = {name: results["toy_errors"].get(name) for name in ("significance", "limit")}
-    sizes = [f"{error:.2g} on the {name}" for name, error in errors.items() if error]
-    if not sizes:
-        return " These results are sums over all outcomes, and not asymptotic."
-    return f" These results come from toys, which leave an error of {' and '.join(sizes)}."
-
-
-def _number(value: float | None) -> str:
-    return "unknown" if value is None else f"{value:.3g}"
+    parameters: dict[str, Parameter] = field(default_factory=dict)
+    summed: dict[str, FittedChannel] = field(default_factory=dict)  # channels of all eras together
+    titles: dict[str, tuple[str | None, str | None]] = field(default_factory=dict)
+    """The label and the unit of each process, region and variable that has any."""
+    is_foreign: bool = False  # whether any of the workspace was made by another tool

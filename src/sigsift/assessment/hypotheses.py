@@ -10,8 +10,8 @@ import numpy as np
 from sigsift.assessment.agreement import agreements
 from sigsift.assessment.chains import ChainBuilder, Gain, robustness_of
 from sigsift.assessment.inspection import Inspection
-from sigsift.assessment.metrics import Metrics, sample_table, without_nan
-from sigsift.assessment.scan import neighbours_of, scan_of, scan_warnings
+from sigsift.assessment.metrics import Metrics, by_stated_name, sample_table, without_nan
+from sigsift.assessment.scan import Figures, scan_of, scan_warnings, with_classifier
 from sigsift.assessment.single_cut import Criteria, Result, assess
 from sigsift.histograms.channels import Channels
 from sigsift.reading.dataset import VALIDATION
@@ -143,7 +143,7 @@ def assess_hypotheses(
         )
     shown = agreements(scoring, tables, discriminant, runners.filling)
     first = replace(first, assessment=replace(first.assessment, agreements=shown))
-    fitted = _fits(
+    fitted, metrics.scan = _fits(
         scoring, tables, criteria, {n: discriminants[n] for n in names}, runners, approved
     )
     for name, result in results.items():
@@ -157,16 +157,18 @@ def assess_hypotheses(
         metrics.warnings += [title + warning for warning in dict.fromkeys(warnings)]
     if criteria.scan:
         figures = {name: result.metrics for name, result in results.items()}
-        efficiencies = {name: fit.efficiencies for name, fit in fitted.items()}
-        metrics.scan = scan_of(
-            criteria.scan,
-            figures,
-            metrics.fit,
-            efficiencies,
-            scoring.trained_points,
-            inspection.interpolation,
+        if not fitted:
+            hypotheses = {name: criteria.scan[name] for name in results}
+            yields = {
+                name: sum(figures[name].samples[sample]["yield"] for sample in own.samples)
+                for name, own in hypotheses.items()
+            }
+            metrics.scan = scan_of(hypotheses, yields, {}, {})
+        metrics.scan = with_classifier(
+            metrics.scan, figures, scoring.trained_points, inspection.interpolation
         )
         metrics.warnings += scan_warnings(metrics.scan)
+    metrics.samples = by_stated_name(metrics.samples, criteria.samples)
     fits = {name: fit.result for name, fit in fitted.items()}
     return replace(first, discriminants=discriminants, fits=fits)
 
@@ -178,25 +180,28 @@ def _fits(
     discriminants: Mapping[str, Chain],
     runners: Runners,
     approved: Result | None,
-) -> dict[str, "Fitted"]:
-    """Return the fit of each of these hypotheses, or none if the analysis has no fit."""
+) -> tuple[dict[str, "Fitted"], Figures]:
+    """Return the fit of each of these hypotheses, and what a scan makes of them. Both may be empty."""
     if criteria.fit is None:
-        return {}
+        return {}, {}
     # Only a run with a fit pays for importing Numba.
-    from sigsift.assessment.fit import fit_hypothesis
+    from sigsift.assessment.event_fit import binned_like, fit_events
+    from sigsift.assessment.fit_input import of_events
+    from sigsift.assessment.scan_fit import scan_of_fits
     from sigsift.inference.ensembles import Toys
+    from sigsift.inference.fitter import Fitter
 
-    toys, fitted = Toys(criteria.fit.fit.toys, criteria.seed, runners.fitting), {}
-    neighbours = neighbours_of(
-        {name: criteria.scan[name] for name in discriminants if criteria.scan}
-    )
+    toys, binned, fitted = Toys(criteria.fit.fit.toys, criteria.seed, runners.fitting), {}, {}
     with progress.bar("Fitting"):
         for number, (name, chain) in enumerate(discriminants.items()):
             channels = Channels(criteria.fit, name, scoring, tables, chain, runners.filling)
-            earlier = approved.fits.get(name) if approved else None
+            fitter = Fitter(criteria.fit.fit.method, toys)
             with progress.step(number, len(discriminants)):
-                fitted[name] = fit_hypothesis(channels, toys, earlier, neighbours.get(name, ()))
-    return fitted
+                own = binned[name] = binned_like(
+                    channels, approved.fits.get(name) if approved else None
+                )
+                fitted[name] = fit_events(own, of_events(own), fitter, criteria.injected)
+        return fitted, scan_of_fits(criteria.scan, binned, fitted, toys)
 
 
 def _list_every_sample(result: Result, others: list[Metrics], events: Scored) -> None:

@@ -1,20 +1,22 @@
 """The figures of a training or an evaluation, and how they read in words."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from sigsift.analysis.hypotheses import ONE_SIGNAL
-from sigsift.assessment.fit_result import fit_sentences
-from sigsift.assessment.scan import scan_sentences
+from sigsift.analysis.samples import Sample
+from sigsift.assessment.fit_sentences import fit_sentences
+from sigsift.assessment.scan import classifier_of_scan, headline_of_scan
 from sigsift.stats.bootstrap import ams_interval
 from sigsift.stats.cuts import MIN_EFFECTIVE_EVENTS, passes
 from sigsift.stats.scored import Scored
 from sigsift.stats.significance import Significance
 
+_SAID_SYSTEMATICS = 10
 _VARIED = {"signal": "signal", "background": "background", "ams": "AMS"}
 SIMULATED = "SIMULATED toy events: these figures say nothing about real data."
 
@@ -87,8 +89,17 @@ class Metrics:
     def sentences(self) -> list[str]:
         """The result in words, the most important first."""
         lines = [SIMULATED] if self.simulated else []
-        lines += scan_sentences(self.scan) if self.scan else ()
-        lines += fit_sentences(self.fit)
+        lines += headline_of_scan(self.scan) if self.scan else ()
+        return [
+            *lines,
+            *fit_sentences(self.fit),
+            *self.classifier_sentences(),
+            *self._systematics(),
+        ]
+
+    def classifier_sentences(self) -> list[str]:
+        """The results of the classifier and its single cut in words."""
+        lines = list(classifier_of_scan(self.scan)) if self.scan else []
         if len(names := self.cuts) > 1:
             lines.append(
                 f"The signals are separate hypotheses. The figures below are of {next(iter(names))}."
@@ -141,18 +152,23 @@ class Metrics:
                 f"experts. Their clusters agree with an adjusted Rand index of "
                 f"{stability['adjusted_rand']:.2f}, where 1 is equal and 0 is chance."
             )
+        for name, values in self.sets.items():
+            lines.append(
+                f"The {name} set at that cut: AMS {_with_interval(values['ams'], values['ams_interval'])}."
+            )
+        return lines
+
+    def _systematics(self) -> Iterator[str]:
+        if len(self.systematics) > _SAID_SYSTEMATICS:
+            yield f"The report says what each of the {len(self.systematics)} systematics does at the cut."
+            return
         for name, sides in self.systematics.items():
             for side, row in sides.items():
                 changes = (
                     f"{title} {_change(row[key + '_change'])}" for key, title in _VARIED.items()
                 )
                 kind = " (shape only)" if name in self.shape_factors else ""
-                lines.append(f"Systematic {name}, {side}{kind}: {', '.join(changes)}.")
-        for name, values in self.sets.items():
-            lines.append(
-                f"The {name} set at that cut: AMS {_with_interval(values['ams'], values['ams_interval'])}."
-            )
-        return lines
+                yield f"Systematic {name}, {side}{kind}: {', '.join(changes)}."
 
     def __repr__(self) -> str:
         return "\n".join(self.sentences())
@@ -269,6 +285,32 @@ def sample_table(
             row["selected_error"] = float(np.sqrt(events.variance(own & passed)))
         table[name] = row
     return table
+
+
+def by_stated_name(
+    table: dict[str, dict[str, Any]], samples: Mapping[str, Sample]
+) -> dict[str, dict[str, Any]]:
+    """Add up the rows of each sample that was written out as several. `eras` keeps each era's sum."""
+
+    def added(rows: list[dict[str, Any]]) -> dict[str, Any]:
+        total = {key: sum(row[key] for row in rows) for key in rows[0] if key != "role"}
+        if "selected_error" in total:
+            total["selected_error"] = math.hypot(*(row["selected_error"] for row in rows))
+        return {"role": rows[0]["role"]} | total
+
+    parts: dict[str, list[str]] = {}
+    for name in table:
+        parts.setdefault(samples[name].stated_name(name) if name in samples else name, []).append(
+            name
+        )
+    result = {}
+    for stated, names in parts.items():
+        result[stated] = added([table[name] for name in names])
+        eras = {name: samples[name].era for name in names if name in samples and samples[name].era}
+        for era in dict.fromkeys(eras.values()):
+            rows = [table[name] for name in eras if eras[name] == era]
+            result[stated].setdefault("eras", {})[era] = added(rows)
+    return result
 
 
 def thin_sample_warnings(table: dict[str, dict[str, Any]]) -> list[str]:

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.analysis.samples import SIGNAL_REGION
 from sigsift.histograms.modelling import Modelling
 from sigsift.scoring.discriminants import Chain, SignalShare
 from sigsift.scoring.efficient import Efficient

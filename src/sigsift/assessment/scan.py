@@ -1,5 +1,6 @@
 """The figures of a scan: each hypothesis's, and where the signal is excluded."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -17,25 +18,21 @@ _TOLERATED_LOSS = 0.08  # of the AUC's lead over chance, without a point
 
 def scan_of(
     hypotheses: Mapping[str, Hypothesis],
-    metrics: Mapping[str, "Metrics"],
+    yields: Mapping[str, float],
     fits: Mapping[str, Figures],
     efficiencies: Mapping[str, Mapping[str, float]],
-    trained: Sequence[Point],
-    interpolation: Figures,
 ) -> Figures:
     """Return what `Metrics.scan` holds. `efficiencies` are each fit's for its neighbours' signals."""
-    rows = {
-        name: {
-            "parameters": hypotheses[name].parameters,
-            "trained": hypotheses[name].point in trained,
-            "within_trained": is_within(hypotheses[name].point, trained),
-            "cross_section": hypotheses[name].cross_section,
-            "yield": sum(found.samples[sample]["yield"] for sample in hypotheses[name].samples),
+    rows: dict[str, Figures] = {}
+    for name, hypothesis in hypotheses.items():
+        significance = seen_in(fits[name]).get("significance") if fits else None
+        rows[name] = {
+            "parameters": hypothesis.parameters,
+            "cross_section": hypothesis.cross_section,
+            "yield": yields[name],
             "neighbours": dict(efficiencies.get(name, {})),
-            **{key: getattr(found, key) for key in ("auc", "cut", "ams", "sculpting")},
+            "p_value": None if significance is None else math.erfc(significance / 2**0.5) / 2,
         }
-        for name, found in metrics.items()
-    }
 
     def ranges(line: Mapping[str, float], kind: str) -> list[list[float]] | None:
         points = [
@@ -50,7 +47,32 @@ def scan_of(
         {"at": fixed, "expected": ranges(line, "expected"), "observed": ranges(line, "observed")}
         for fixed, line in (lines_of(rows) if fits else ())
     ]
-    return {"hypotheses": rows, "excluded": excluded, "interpolation": interpolation}
+    return {"hypotheses": rows, "excluded": excluded, "global": None, "interpolation": None}
+
+
+def with_classifier(
+    scan: Figures,
+    metrics: Mapping[str, "Metrics"],
+    trained: Sequence[Point],
+    interpolation: Figures,
+) -> Figures:
+    """Return a scan with what is known of each hypothesis's score."""
+    rows = {}
+    for name, row in scan["hypotheses"].items():
+        point = tuple(row["parameters"].values())
+        rows[name] = row | {
+            "trained": point in trained,
+            "within_trained": is_within(point, trained),
+        }
+        rows[name] |= {
+            key: getattr(metrics[name], key) for key in ("auc", "cut", "ams", "sculpting")
+        }
+    return scan | {"hypotheses": rows, "interpolation": interpolation}
+
+
+def seen_in(fit: Figures) -> Figures:
+    """Return a fit's results on data, observed or injected, or nothing if it has none."""
+    return fit["observed"] or fit.get("injected") or {}
 
 
 def neighbours_of(hypotheses: Mapping[str, Hypothesis]) -> dict[str, list[str]]:
@@ -77,7 +99,7 @@ def lines_of(rows: Mapping[str, Figures]) -> list[tuple[dict[str, float], dict[s
 
 def band_of(fit: Figures) -> list[float | None]:
     """The expected limits from −2σ to +2σ. Once unblinded, they are of the fitted background."""
-    return (fit["observed"] or fit)["limit_band"] or [None] * 5
+    return (seen_in(fit) or fit)["limit_band"] or [None] * 5
 
 
 def _limit(fit: Figures, kind: str) -> float | None:
@@ -104,8 +126,8 @@ def scan_warnings(scan: Figures) -> Iterator[str]:
         )
 
 
-def scan_sentences(scan: Figures) -> Iterator[str]:
-    """`Metrics.scan` in words."""
+def headline_of_scan(scan: Figures) -> Iterator[str]:
+    """Say what a scan excludes, and how large its largest excess is."""
     rows = scan["hypotheses"]
     for line, (_, values) in zip(scan["excluded"], lines_of(rows), strict=False):
         name, at = next(iter(next(iter(rows.values()))["parameters"])), described(line["at"])
@@ -124,7 +146,18 @@ def scan_sentences(scan: Figures) -> Iterator[str]:
                     f"{kind.capitalize()} exclusion at 95% CL{f' for {at}' if at else ''}: "
                     f"{f'{name} {found}{end}' if ranges else 'none'}."
                 )
-    for name, row in rows.items():
+    if (excess := scan.get("global")) and excess["local_significance"] > 0:
+        how = "at least " if excess["is_bound"] else ""
+        kind = "injected data" if excess["is_injected"] else "data"
+        yield (
+            f"The largest excess in the {kind} is at {described(rows[excess['hypothesis']]['parameters'])}: "
+            f"{excess['local_significance']:.2f} locally, and {how}{excess['significance']:.2f} globally."
+        )
+
+
+def classifier_of_scan(scan: Figures) -> Iterator[str]:
+    """Say how well the score serves each hypothesis."""
+    for name, row in scan["hypotheses"].items():
         cut = "" if row["cut"] is None else f", cut at {row['cut']:.6g}"
         unseen = "" if row["trained"] else ", not trained on"
         yield f"{name} ({described(row['parameters'])}{unseen}): AUC {row['auc']:.4f}{cut}."

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from sigsift.analysis.hypotheses import ONE_SIGNAL, Hypothesis
-from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.analysis.samples import SIGNAL_REGION, Sample
 from sigsift.assessment.agreement import Agreement
 from sigsift.assessment.fit_result import FitResult
 from sigsift.assessment.inspection import Inspection
@@ -61,6 +61,8 @@ class Criteria:
     sculpted: tuple[str, ...] = ()  # the variables whose sculpting is measured
     robust_to: tuple[str, ...] = ()
     scores_apart: bool = False  # as `Classes` has it
+    samples: dict[str, Sample] = field(default_factory=dict)
+    injected: dict[str, float] = field(default_factory=dict)  # values of the fit's parameters
 
     @property
     def signals(self) -> dict[str, list[str]]:
@@ -168,7 +170,9 @@ def assess(
     selected, sculpting = choice.crossed, None
     if choice.cut is not None:
         significance = criteria.merit.significance
-        metrics.systematics = systematics_table(regions[SIGNAL_REGION], choice.cut, significance)
+        metrics.systematics = systematics_table(
+            regions[SIGNAL_REGION], choice.cut, significance, scoring.sets
+        )
         selected = cuts.select(events, choice.cut) if selected is None else selected
         sculpting = _sculpting(nominal, discriminant, choice.cut)
     scored = nominal.scored(nominal.scores(discriminant))

@@ -4,36 +4,44 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.analysis.samples import SIGNAL_REGION
 from sigsift.assessment.binned import Binned
 from sigsift.errors import listed
+from sigsift.histograms.workspace import WorkspaceBuilder
 from sigsift.inference.results import Finding
 from sigsift.stats.cuts import MIN_EFFECTIVE_EVENTS
 
+_NAMED = 4  # channels in one note
 _LOST = 0.01  # of a class's yield in a region
 _THIN = MIN_EFFECTIVE_EVENTS / 3  # chosen bins aim for the whole number, and scatter around it
 
 
-def template_notes(binned: Binned) -> Iterator[str]:
+def template_notes(builder: WorkspaceBuilder) -> Iterator[str]:
     """Say what was done to the templates."""
-    by_channel, groups = binned.builder.templates, binned.channels.processes.templates
-    for name, sides in next(iter(by_channel.values())).raw.items():
-        if "down" not in sides:
-            yield f"{name!r} is symmetrised: its down mirrors its up."
-        smoothed = []
-        for channel, templates in by_channel.items():
-            simulated = np.array(list(templates.raw[name].values()))
-            fitted = np.array([templates.variations[name][side] for side in sides])
-            is_changed = ~np.isclose(fitted, simulated, rtol=1e-3, atol=0).all(axis=(0, 2))
-            if is_changed.any():
-                smoothed.append(f"{', '.join(np.array(groups)[is_changed])} in {channel}")
-        if smoothed:
-            yield f"{name!r} is smoothed for {'; '.join(smoothed)}."
+    by_channel, groups = builder.templates, np.array(builder.histograms.processes.templates)
+    smoothed: dict[str, list[str]] = {}
     for channel, templates in by_channel.items():
-        if negative := [
-            repr(name) for name in np.array(groups)[(templates.sums < 0).any(1)].tolist()
-        ]:
+        for name, sides in templates.raw.items():
+            fitted = np.array([templates.variations[name][side] for side in sides])
+            is_kept = np.isclose(fitted, list(sides.values()), rtol=1e-3, atol=0).all(axis=(0, 2))
+            if not is_kept.all():
+                smoothed.setdefault(name, []).append(f"{', '.join(groups[~is_kept])} in {channel}")
+    sides_of = next(iter(builder.histograms.channels.values())).variations
+    for name, side in sides_of:
+        stated = builder.modelling.systematics.get(name)
+        is_symmetric = stated is not None and stated.up is None  # a size, or replicas
+        if side == "up" and (name, "down") not in sides_of and not is_symmetric:
+            yield f"{name!r} is symmetrised: its down mirrors its up."
+    for name, places in smoothed.items():
+        more = f"; and in {len(places) - _NAMED} more channels" * (len(places) > _NAMED)
+        yield f"{name!r} is smoothed for {'; '.join(places[:_NAMED])}{more}."
+    for channel, templates in by_channel.items():
+        if negative := [repr(name) for name in groups[(templates.sums < 0).any(1)].tolist()]:
             yield f"{listed(negative)} has a negative yield in {channel}, and keeps its sign."
+
+
+def candidate_notes(binned: Binned) -> Iterator[str]:
+    """Say how many rows the fit leaves out as an event's further candidates."""
     if dropped := binned.channels.dropped_candidates():
         yield (
             f"An event enters the fit once, as its best-scored candidate. That drops {dropped:,} "
@@ -50,7 +58,7 @@ def template_findings(binned: Binned) -> Iterator[Finding]:
 
 def _missing_bins(binned: Binned) -> Iterator[Finding]:
     for name in binned.channels.nominal:
-        stated = binned.channels.modelling.fit.edges_of(name) or ()
+        stated = binned.channels.settings(name)[2] or ()
         if name not in binned.bins:
             text = f"The channel {name!r} has no background, so the fit leaves it out."
             yield Finding("no_background", name, text)

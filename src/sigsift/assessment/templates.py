@@ -1,13 +1,15 @@
 """Score histograms of each region, nominal and varied."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
 
-from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.analysis.samples import SIGNAL_REGION
+from sigsift.histograms.histogram_set import Varied
 from sigsift.histograms.score_sums import ScoreBins, varied_sums
+from sigsift.histograms.weight_sets import combined
 from sigsift.scoring.discriminants import Discriminant
 from sigsift.scoring.tables import COLLISIONS, Reading, Scoring, Tables
 from sigsift.stats.histograms import PLOT_EDGES, histograms
@@ -120,21 +122,37 @@ class TemplateFiller:
 
 
 def systematics_table(
-    template: Template, cut: float, significance: Significance
+    template: Template, cut: float, significance: Significance, sets: Mapping[str, str]
 ) -> dict[str, dict[str, dict[str, float]]]:
-    """The yields and the significance above the cut for each variation, and their relative change."""
+    """The yields and the significance above the cut for each variation, and their relative change.
 
-    def figures(sums: np.ndarray) -> np.ndarray:
-        b, s = np.bincount(template.is_signal, sums[:, template.edges[:-1] >= cut].sum(1), 2)
-        return np.array([s, b, significance(s, b)])
+    The members of each of the `sets` are combined in that one bin, for each class.
+    """
+
+    def selected(sums: np.ndarray) -> np.ndarray:
+        return np.bincount(template.is_signal, sums[:, template.edges[:-1] >= cut].sum(1), 2)
+
+    def figures(yields: np.ndarray) -> np.ndarray:
+        background, signal = yields
+        return np.array([signal, background, significance(signal, background)])
+
+    nominal = selected(template.sums)
+
+    def sides_of(name: str) -> dict[str, np.ndarray]:
+        varied = {side: selected(sums) for side, sums in template.variations[name].items()}
+        if name not in sets:
+            return varied
+        members = [Varied.exact((yields - nominal)[:, None]) for yields in varied.values()]
+        sides = combined(sets[name], members, np.eye(2))
+        return {side: nominal + found.change[:, 0] for side, found in sides.items()}
 
     def row(sums: np.ndarray) -> dict[str, float]:
         keys = ("signal", "background", "ams", "signal_change", "background_change", "ams_change")
         with np.errstate(divide="ignore", invalid="ignore"):
-            values = np.append(figures(sums), figures(sums) / figures(template.sums) - 1)
+            values = np.append(figures(sums), figures(sums) / figures(nominal) - 1)
         return dict(zip(keys, values.tolist(), strict=True))
 
     return {
-        name: {side: row(sums) for side, sums in sides.items()}
-        for name, sides in template.variations.items()
+        name: {side: row(sums) for side, sums in sides_of(name).items()}
+        for name in template.variations
     }

@@ -70,8 +70,10 @@ def check_data_vary(store: EventStore) -> None:
         for text in slot.features[1 if name in leading else 0 :]
     }
     extremes = Counter[Any](store.counts[feature_extremes])
-    values = Counter((extreme.sample, extreme.feature) for extreme in extremes)
-    for name in analysis.data_samples:
+    stated = analysis.stated_names  # A feature may be constant in each era, as `era` itself is.
+    found = {(stated[extreme.sample], extreme.feature, extreme.value) for extreme in extremes}
+    values = Counter((name, feature) for name, feature, _ in found)
+    for name in dict.fromkeys(stated[name] for name in analysis.data_samples):
         constant = [t for t in analysis.features if values[name, t] < 2 and t not in exempt]
         if constant:
             raise InputError(

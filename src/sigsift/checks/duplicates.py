@@ -121,7 +121,8 @@ def _marks(source: Source, events: Events) -> np.ndarray:
     """Return what duplicates share. The same events may serve twice under other weights, or in both classes."""
     analysis = source.analysis
     samples = (analysis.samples.get(item.sample or "") for item in source.inputs)
-    uses = [zlib.crc32(str((own and own.weight) or analysis.weight).encode()) for own in samples]
+    weights = (((own and own.weight) or analysis.weight, own and own.inverted) for own in samples)
+    uses = [zlib.crc32(str(weight).encode()) for weight in weights]
     ids = events.ids if events.identified else np.zeros_like(events.ids)
     return mixed(events.marks, np.array(uses)[events.inputs], events.labels, ids)
 
@@ -239,7 +240,7 @@ def _columns(origins: Origins, rows: np.ndarray, marks: np.ndarray) -> Iterator[
     """
     numbers = np.unique(origins.numbers[rows])
     tables = [origins.inputs[number].table for number in numbers]
-    names_by_table = [_comparable_columns(table) for table in tables]
+    names_by_table = [comparable_columns(table) for table in tables]
     names = list(dict.fromkeys(chain.from_iterable(names_by_table)))
     for start in range(0, len(names), _COLUMNS_AT_ONCE):
         batch = names[start : start + _COLUMNS_AT_ONCE]
@@ -248,14 +249,14 @@ def _columns(origins: Origins, rows: np.ndarray, marks: np.ndarray) -> Iterator[
         for number, table, present in zip(numbers, tables, names_by_table, strict=True):
             positions = np.flatnonzero(origins.numbers[rows] == number)
             wanted = [name for name in batch if name in present]
-            for name, column in _read(table, wanted, origins.entries[rows[positions]]).items():
+            for name, column in read_rows(table, wanted, origins.entries[rows[positions]]).items():
                 values[batch.index(name), positions] = column
                 is_read[batch.index(name), positions] = True
         for column, has_value in zip(values, is_read, strict=True):
             yield np.where(np.isin(marks, marks[~has_value]), np.nan, column)
 
 
-def _comparable_columns(table: Table) -> list[str]:
+def comparable_columns(table: Table) -> list[str]:
     """Return the columns of numbers that describe an event, and not its place in the file."""
     return [
         name
@@ -266,7 +267,7 @@ def _comparable_columns(table: Table) -> list[str]:
     ]
 
 
-def _read(table: Table, names: list[str], entries: np.ndarray) -> dict[str, np.ndarray]:
+def read_rows(table: Table, names: list[str], entries: np.ndarray) -> dict[str, np.ndarray]:
     """Return the named columns at the sorted `entries`, with one number for each."""
     pieces: dict[str, list[np.ndarray]] = {name: [] for name in names}
     try:

@@ -9,6 +9,7 @@ from sigsift.analysis.schema import Analysis
 from sigsift.analysis.settings import Settings
 from sigsift.errors import InputError, check_choice
 from sigsift.expressions.scores import evaluate, stored_parts
+from sigsift.reading.written_out import needs_files
 
 
 def checked_search(analysis: Analysis, settings: Settings) -> Analysis:
@@ -25,10 +26,20 @@ def checked_search(analysis: Analysis, settings: Settings) -> Analysis:
             )
     if analysis.decorrelate and settings.folds == 1:
         raise InputError("`decorrelate` learns from out-of-fold scores. Use at least 2 folds.")
-    for name in settings.robust_to:
+    if analysis.histograms:
+        raise InputError(
+            "A classifier needs events, so `train` takes no [histograms]. Move those channels to a "
+            "file of their own, and combine it with the run: sigsift fit RUN THAT_FILE."
+        )
+    for name in () if needs_files(analysis) else settings.robust_to:
         if not analysis.systematics:
             raise InputError(f"robust_to names {name!r}, but the analysis has no [systematics].")
         check_choice("A systematic in robust_to", name, analysis.systematics)
+        if kind := analysis.systematics[name].kind_of_set:
+            raise InputError(
+                f"robust_to needs a variation of each event, but the {kind} of {name!r} exists only "
+                "in bins. Declare one of its members as a systematic."
+            )
     if settings.robust_to and not analysis.fit:
         return analysis.changed(fit=Fit.checked({}, "The fit"))
     return analysis
@@ -46,6 +57,8 @@ def check_can_be_judged(analysis: Analysis, settings: Settings) -> None:
         nothing = np.zeros(0, np.float32)
         for text in fit.texts:
             evaluate(text, nothing, dict.fromkeys(chain(*stored_parts(fit)), nothing))
+    if settings.inject and not analysis.fit:
+        raise InputError("--inject gives values to a fit's parameters, so add --fit.")
     if isinstance(settings.cut, float) and not analysis.is_weighted:
         raise InputError("A cut needs yields to be judged by. Give --weight EXPR or --yields S B.")
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sigsift.analysis.hypotheses import parameter_warnings
+from sigsift.analysis.plan import Plan
 from sigsift.analysis.schema import Analysis
 from sigsift.checks import collisions, expressions
 from sigsift.checks.duplicates import check_duplicates
@@ -38,13 +39,13 @@ _AVERAGED_QUANTILES = (
 )
 
 
-def before_reading(source: Source, varied: Sequence[Varied], keyed: bool) -> list[str]:
+def before_reading(source: Source, varied: Sequence[Varied], plan: Plan) -> list[str]:
     """Refuse what the tables' columns alone show to be wrong, and return the warnings."""
-    analysis = source.analysis
+    analysis, keyed = source.analysis, plan.keyed
     for own in varied:
         own.check_blind(source)
     findings: list[Finding] = [] if analysis.is_weighted else [NO_YIELDS]
-    findings += parameter_warnings(analysis.samples)
+    findings += parameter_warnings(analysis.samples) if plan.has_classifier else ()
     findings += [_AVERAGED_QUANTILES] if analysis.decorrelate and not keyed else []
     findings += expressions.expression_warnings(source)
     collisions.check_data_have_features(source, keyed)
@@ -53,7 +54,8 @@ def before_reading(source: Source, varied: Sequence[Varied], keyed: bool) -> lis
 
 def of_values(store: EventStore) -> list[str]:
     """Refuse what the `WATCHERS` show to be wrong, and return the warnings."""
-    collisions.check_data_vary(store)
+    if store.plan.has_classifier:
+        collisions.check_data_vary(store)
     check_no_masks(store.counts[mask_likeness])
     findings: list[Finding] = [
         *particle_faults(store.counts[particle_components]),
@@ -65,7 +67,7 @@ def of_values(store: EventStore) -> list[str]:
 def check_signal_region(store: EventStore, events: Events) -> None:
     """Refuse a signal region that holds an event twice, or that lacks a class."""
     check_duplicates(store.source, events)
-    check_classes(events, store.source)
+    check_classes(events, store.source, needs_signal=store.plan.has_classifier)
 
 
 def after_reading(
@@ -86,8 +88,9 @@ def after_reading(
     if store.plan.keyed and not analysis.id:
         findings += crowding_warnings(trained)
     warnings = settled(findings, analysis.allow)
-    warnings += leak_warnings(trained, analysis)
-    warnings += outlier_warnings(events, analysis.features)
+    if store.plan.has_classifier:
+        warnings += leak_warnings(trained, analysis)
+        warnings += outlier_warnings(events, analysis.features)
     empty = (name for name, total in events.yields.items() if not total)
     return warnings + [f"The sample {name!r} has no events." for name in empty]
 

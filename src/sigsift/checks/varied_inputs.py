@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sigsift.analysis.fit import Fit
 from sigsift.analysis.schema import Analysis
 from sigsift.checks.collisions import blind_copies
 from sigsift.checks.duplicates import check_duplicates
@@ -12,7 +11,7 @@ from sigsift.checks.faults import Fault, Finding
 from sigsift.checks.seen import LeakCheck, Seen
 from sigsift.errors import InputError, listed
 from sigsift.events import Events
-from sigsift.expressions.scores import stored_parts
+from sigsift.expressions.scores import uses_score
 from sigsift.reading.classes import untrained
 from sigsift.reading.source import Source
 from sigsift.reading.store import EventStore
@@ -45,7 +44,8 @@ def varied_warnings(
         except InputError as error:
             raise InputError(f"{varied} can't be used: {error}") from error
         yield from (f"{varied}: {text}" for text in copies)
-        yield from _leaks(varied, source, events, trained, seen)
+        if store.plan.has_classifier:
+            yield from _leaks(varied, source, events, trained, seen)
         yield from _misplaced(varied, source)
         if not varied.side.shape_only:
             yield from _far_off(varied, events, nominal)
@@ -71,7 +71,7 @@ def _leaks(
             tie = "in other rows, and the id is Entry$" if analysis.id else "and there is no id"
         text = f"{varied} seems to hold copies of training events {tie}. So {_TOO_GOOD}. {way_out}."
         # A fit of another variable is right whichever member scores an event.
-        yield Fault("copies", text) if analysis.fit is None or _uses_score(analysis.fit) else text
+        yield Fault("copies", text) if analysis.fit is None or uses_score(analysis.fit) else text
     elif not analysis.has_candidates:
         tie = "no id ties a varied event to its original. If they are copies of training events,"
         if analysis.id:
@@ -85,11 +85,6 @@ def _leaks(
 def _ties(events: Events, analysis: Analysis) -> np.ndarray:
     """Return what gives a copy its original's fold: the id, or else only the very same features."""
     return events.ids if analysis.id else events.marks.view(np.int64)
-
-
-def _uses_score(fit: Fit) -> bool:
-    parts = stored_parts(fit)
-    return fit.categories == "class" or not {*fit.texts} <= {*parts.variable, *parts.categories}
 
 
 def _misplaced(varied: Varied, source: Source) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""The command that fits a workspace."""
+"""The command that fits without a classifier."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,11 +6,19 @@ from typing import Annotated
 import typer
 
 import sigsift
-from sigsift.cli.shared import Jobs, Json, Scheduler, show
+from sigsift.cli.options import Allow, Inject
+from sigsift.cli.shared import DRAWING, Jobs, Json, Scheduler, show
+from sigsift.tasks import helpers
 
 
 def fit(
-    inputs: Annotated[list[str], typer.Argument(metavar="INPUT", help="A pyhf workspace in JSON.")],
+    inputs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="INPUT...",
+            help="An analysis.toml, a run or a pyhf workspace. Several are combined.",
+        ),
+    ],
     output: Annotated[
         Path, typer.Option("-o", "--output", metavar="OUT", help="A new folder for the results.")
     ],
@@ -23,22 +31,25 @@ def fit(
         ),
     ] = None,
     method: Annotated[
-        str,
+        str | None,
         typer.Option(metavar="auto|asymptotic|toys", help="auto uses toys where events are few."),
-    ] = "auto",
+    ] = None,
     toys: Annotated[
         int | None, typer.Option(help="Pseudo-experiments for each result; by default 5,000.")
     ] = None,
     seed: Annotated[int, typer.Option(help="Decides the toys.")] = 0,
     unblind: Annotated[
         bool,
-        typer.Option("--unblind", help="A workspace's observations are fitted without it too."),
+        typer.Option("--unblind", help="Fit an analysis's collision data in the signal region."),
     ] = False,
+    inject: Inject = None,
+    allow: Allow = None,
     jobs: Jobs = -1,
     scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
-    """Fit a pyhf workspace: its significance, limit, interval, pulls and impacts."""
+    """Fit analyses, runs or workspaces: the significance, limit, interval, pulls and impacts."""
     options = {name: value for name, value in locals().items() if name != "as_json"}
-    result = sigsift.fit(**options)
+    with helpers.starting(DRAWING, jobs):
+        result = sigsift.fit(**options)
     show(as_json, result.metrics.as_dict(), f"{result}\nReport: {output / 'report.html'}")

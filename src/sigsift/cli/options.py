@@ -43,3 +43,10 @@ Fit = Annotated[bool | None, option(CUT, "Add a binned fit and a limit.", "--fit
 Unblind = Annotated[bool, option(CUT, "Show collision data in the signal region.", "--unblind")]
 Jobs = Annotated[int, option(WORK, "Cores to use; by default all.")]
 Scheduler = Annotated[str | None, option(WORK, "A Dask scheduler to work on.", metavar="ADDRESS")]
+Inject = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME=VALUE,...",
+        help="Fit the Asimov data of these values, such as mu=2,alpha_jes=0.5.",
+    ),
+]

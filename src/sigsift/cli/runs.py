@@ -118,7 +118,10 @@ def export(
     run: RunArgument,
     to: Annotated[
         str,
-        typer.Option(metavar="onnx|cpp|pyhf|histograms", help="The model, or the fit's templates."),
+        typer.Option(
+            metavar="onnx|cpp|pyhf|histograms|hepdata",
+            help="The model, the fit's templates, or its results.",
+        ),
     ],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="OUT")],
     bins: Annotated[

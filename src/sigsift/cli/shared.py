@@ -37,3 +37,6 @@ def show(as_json: bool, values: dict[str, Any], text: object) -> None:
 def show_run(run: "Run", as_json: bool) -> None:
     """Print a run's result, and where its report is."""
     show(as_json, run.metrics.as_dict(), f"{run.metrics}\nReport: {run.path / 'report.html'}")
+
+
+DRAWING = ("sigsift.report.page", "sigsift.workflow.presenting")  # what a helper imports meanwhile

@@ -9,13 +9,20 @@ import typer
 import sigsift
 from sigsift.cli import options as given
 from sigsift.cli.options import MODEL, WORK, option
-from sigsift.cli.shared import DataArgument, Jobs, Json, NewRun, RunArgument, show, show_run
+from sigsift.cli.shared import (
+    DRAWING,
+    DataArgument,
+    Jobs,
+    Json,
+    NewRun,
+    RunArgument,
+    show,
+    show_run,
+)
 from sigsift.errors import InputError
 from sigsift.tasks import helpers
 
 logger = logging.getLogger(__name__)
-
-_DRAWING = ("sigsift.report.page", "sigsift.workflow.presenting")
 
 
 def train(
@@ -76,7 +83,7 @@ def train(
     """Train a model, choose its cut, and write a run folder with a report."""
     options: dict[str, Any] = {name: value for name, value in locals().items() if name != "as_json"}
     options["parameters"] = parse_pairs(parameters)
-    with helpers.starting(_DRAWING, 1 if shard else jobs):
+    with helpers.starting(DRAWING, 1 if shard else jobs):
         run = sigsift.train(**options)
     if run:
         show_run(run, as_json)
@@ -125,6 +132,7 @@ def assess(
     sculpt: given.Sculpt = None,
     fit: given.Fit = None,
     unblind: given.Unblind = False,
+    inject: given.Inject = None,
     allow: given.Allow = None,
     jobs: given.Jobs = -1,
     scheduler: given.Scheduler = None,
@@ -132,7 +140,7 @@ def assess(
 ) -> None:
     """Judge a run's members anew, with other regions, systematics or cut, or unblind them."""
     options = {name: value for name, value in locals().items() if name not in ("run", "as_json")}
-    with helpers.starting(_DRAWING, jobs):
+    with helpers.starting(DRAWING, jobs):
         from sigsift.workflow.run import Run
 
         show_run(Run(run).assess(**options), as_json)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from sigsift.analysis.columns import Kind, NamedColumns
+from sigsift.analysis.eras import ERA, EraOfTable
 from sigsift.analysis.limits import MAX_EXPRESSION_LENGTH
 from sigsift.analysis.physics import Vocabulary
 from sigsift.errors import InputError, suggest
@@ -47,6 +48,7 @@ class Table(NamedColumns, Protocol):
 
     rows: int | None
     remark: str
+    era: EraOfTable | None
 
     def depth(self, column: str) -> int | None: ...
     def convert(self, values: Any, column: str, kind: Kind, start: int) -> Any: ...
@@ -132,7 +134,7 @@ class Compiler:
     def is_column(self, node: Node) -> bool:
         """Whether the node is a column's name."""
         name = node.text if isinstance(node, Name) else None
-        return bool(name and self.table.find(name) and not self._defined(name))
+        return bool(name and self.table.find(name) and not (self._defined(name) or self._era(name)))
 
     def absence_of(self, node: Node) -> Formula | None:
         """If the node needs a column that the table lacks, a formula that says so."""
@@ -192,6 +194,12 @@ class Compiler:
     def _named(self, name: str) -> Value:
         if defined := self._defined(name):
             return defined
+        if era := self._era(name):
+            if not all(map(str.isdecimal, era.names)):
+                raise ExpressionError(
+                    f'must compare the era with a text, as in era == "{era.name}"'
+                )
+            return constant(int(era.name))
         if column := self.table.find(name):
             return self._column(column)
         if name in ("Entry$", "LocalEntry$"):
@@ -212,6 +220,10 @@ class Compiler:
         )
         error.name = name
         raise error
+
+    def _era(self, name: str) -> EraOfTable | None:
+        """Return the table's era if that is what a name stands for. It hides a column of its name."""
+        return self.table.era if name == ERA else None
 
     def _column(self, column: str) -> Formula:
         missing, language = self.vocabulary.missing, self.vocabulary.language
@@ -279,6 +291,10 @@ class Compiler:
 
     def _text_test(self, name: str, text: str, equal: bool) -> Formula:
         """As a label is read: in any letter case, and a number in any spelling."""
+        if era := self._era(name):
+            if text.casefold() not in map(str.casefold, era.names):
+                raise ExpressionError(f"names the unknown era {text!r}. {suggest(text, era.names)}")
+            return constant((text.casefold() == era.name.casefold()) == equal)
         table, column = self.table, self.table.need(name)
         wanted = table.convert(np.array([text], object), column, "text", 0)[0]
 

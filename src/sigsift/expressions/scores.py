@@ -24,8 +24,15 @@ class StoredParts(NamedTuple):
 
 def stored_parts(fit: Fit | None) -> StoredParts:
     """Without a fit there are none."""
-    texts = fit.texts if fit else []
-    return StoredParts(_parts_of(texts[:1]), _parts_of(texts[1:]))
+    if fit is None:
+        return StoredParts([], [])
+    return StoredParts(_parts_of(fit.variables), _parts_of(fit.conditions))
+
+
+def uses_score(fit: Fit) -> bool:
+    """Tell whether a fit needs a classifier."""
+    parts = stored_parts(fit)
+    return fit.categories == "class" or not {*fit.texts} <= {*parts.variable, *parts.categories}
 
 
 def _parts_of(texts: list[str]) -> list[str]:
@@ -68,7 +75,7 @@ class _NotStored(InputError):
 class _Scored:
     """As much of a table as such an expression needs."""
 
-    name, rows = "the scored events", None
+    name, rows, era = "the scored events", None, None
 
     def __init__(self, columns: list[str]) -> None:
         self.columns = columns

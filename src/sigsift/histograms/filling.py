@@ -8,6 +8,7 @@ import numpy as np
 from sigsift.histograms.bins import Binning, Bins, FoldBins
 from sigsift.histograms.channels import Channels, Rows
 from sigsift.histograms.histogram_set import ChannelHistograms, HistogramSet, Varied
+from sigsift.histograms.weight_sets import with_sets_combined
 from sigsift.scoring.tables import COLLISIONS, Reading
 from sigsift.stats.candidates import occurrences
 from sigsift.stats.fingerprints import mixed
@@ -24,6 +25,11 @@ def fill(channels: Channels, binnings: Sequence[Binning]) -> list[HistogramSet]:
         for result, by_channel in zip(results, by_binning, strict=True):
             for name, varied in by_channel.items():
                 result.channels[name].variations[readings[0].variation] = varied
+    for result in results if channels.scoring.sets else ():
+        for name, channel in result.channels.items():
+            result.channels[name] = with_sets_combined(
+                channel, result.processes, channels.scoring.sets
+            )
     for reading in channels.scoring.kinds.get(Reading(COLLISIONS), ()):
         for name, rows in channels.rows(reading).items():
             for binning, result in zip(binnings, results, strict=True):
@@ -59,8 +65,9 @@ def fill_nominal(channels: Channels, binning: Binning) -> HistogramSet:
             sums=cells.sum(rows.weights),
             squares=cells.sum(rows.weights**2),
             expected_squares=cells.sum(rows.expected_squares),
-            unseen=channels.unseen[channels.region_of(name)],
+            unseen=channels.unseen_in(name),
             region=channels.region_of(name),
+            partner=channels.partners[name],
         )
     return HistogramSet(channels.processes, filled)
 

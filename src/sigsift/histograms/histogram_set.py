@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.analysis.samples import SIGNAL_REGION
 
 Side = tuple[str, str]  # a systematic's name, and "up" or "down"
 
@@ -87,6 +87,7 @@ class ChannelHistograms:
     region: str = SIGNAL_REGION  # which the channel is, or is a category of
     data: np.ndarray | None = None  # None if there are no collision data, or they are blind
     variations: dict[Side, Varied] = field(default_factory=dict)
+    partner: str = ""  # the first of the channels that share any free factors for each bin
 
     @property
     def variances(self) -> np.ndarray:
@@ -102,6 +103,20 @@ class ChannelHistograms:
             data=None if self.data is None or other.data is None else self.data + other.data,
             variations={
                 side: varied + other.variations[side] for side, varied in self.variations.items()
+            },
+        )
+
+    def of_samples(self, is_kept: np.ndarray) -> Self:
+        """Return the histograms of the samples of a mask."""
+        return replace(
+            self,
+            sums=self.sums[is_kept],
+            squares=self.squares[is_kept],
+            expected_squares=self.expected_squares[is_kept],
+            unseen=self.unseen[is_kept],
+            variations={
+                side: Varied(own.change[is_kept], own.migrating[is_kept], own.moments[:, is_kept])
+                for side, own in self.variations.items()
             },
         )
 

@@ -1,13 +1,41 @@
 """What an analysis says about its statistical model."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Self
 
 import numpy as np
 
 from sigsift.analysis.fit import Fit
 from sigsift.analysis.hypotheses import ONE_SIGNAL
+from sigsift.analysis.samples import Sample
 from sigsift.analysis.schema import Analysis
+from sigsift.analysis.systematics import Systematic
+
+
+@dataclass(frozen=True)
+class Nuisance:
+    """One parameter that a systematic brings, and the share of its variation that it stands for.
+
+    It moves only the samples of one `group` and one `era`, in one `channel`, where those are given.
+    """
+
+    systematic: str
+    share: float = 1.0
+    group: str | None = None
+    era: str | None = None
+    channel: str | None = None
+
+    @property
+    def parts(self) -> list[str]:
+        """What tells it from the systematic's other parameters."""
+        return [part for part in (self.group, self.era, self.channel) if part]
+
+    @property
+    def name(self) -> str:
+        """The parameter's name, without its prefix."""
+        return "_".join([self.systematic, *self.parts])
 
 
 @dataclass(frozen=True)
@@ -23,6 +51,9 @@ class Modelling:
     hypotheses: dict[str, list[str]]  # the signal groups of each
     floating: dict[str, float] = field(default_factory=dict)
     background_uncertainty: float = 0.0
+    samples: dict[str, Sample] = field(default_factory=dict)  # none for labelled files
+    systematics: dict[str, Systematic] = field(default_factory=dict)
+    eras: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, analysis: Analysis, background_uncertainty: float) -> Self:
@@ -35,17 +66,41 @@ class Modelling:
                 name: list(dict.fromkeys(groups[sample] for sample in hypothesis.samples))
                 for name, hypothesis in analysis.hypotheses.items()
             }
-        elif fit.signals == "summed" or len(signals) == 1:
+        elif fit.signals != "separate" or len(signals) == 1:
             hypotheses = {ONE_SIGNAL: signals}
         else:
             hypotheses = {group: [group] for group in signals}
-        floating = {groups[name]: 1.0 for name, sample in samples.items() if sample.floating}
-        return cls(fit, groups, hypotheses, floating, background_uncertainty)
+        floating = {
+            groups[name]: 1.0
+            for name, sample in samples.items()
+            if sample.floating and not (sample.derived and sample.derived.subtracts)
+        }
+        return cls(
+            fit=fit,
+            groups=groups,
+            hypotheses=hypotheses,
+            floating=floating,
+            background_uncertainty=background_uncertainty,
+            samples=samples,
+            systematics=analysis.systematics,
+            eras=tuple(analysis.eras),
+        )
 
     @property
     def signals(self) -> list[str]:
         """The groups of all hypotheses."""
         return [group for groups in self.hypotheses.values() for group in groups]
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether each of several signals has a strength of its own in one fit."""
+        return self.fit.signals == "joint" and len(self.signals) > 1
+
+    @property
+    def floating_by_bin(self) -> set[str]:
+        """The floating groups that have a free factor for each bin."""
+        by_bin = (name for name, sample in self.samples.items() if sample.floating == "bins")
+        return self.floating.keys() & map(self.groups.get, by_bin)
 
     def signal_samples(self, hypothesis: str) -> list[str]:
         """Return the samples that this hypothesis's strength scales."""
@@ -56,10 +111,77 @@ class Modelling:
         others = set(self.signals) - set(self.hypotheses[hypothesis])
         return [sample for sample, group in self.groups.items() if group in others]
 
+    def era_of(self, sample: str) -> str | None:
+        """Return a sample's era, if it has one."""
+        return self.samples[sample].era if sample in self.samples else None
+
+    def free_factors(self, group: str) -> list[str]:
+        """Return the floating groups whose factors scale a template.
+
+        A subtraction has those of its background from data, and those of the sample that it is of.
+        """
+        owners = [group]
+        for name, sample in self.samples.items():
+            if self.groups.get(name) == group and sample.derived and sample.derived.subtracts:
+                stated = sample.derived.of
+                owners += [
+                    self.groups[key]
+                    for key, s in self.samples.items()
+                    if s.stated_name(key) == stated
+                ]
+                owners.append(self.groups[sample.derived.subtracts])
+        return [owner for owner in dict.fromkeys(owners) if owner in self.floating]
+
     def expected_factors(self, groups: list[str]) -> np.ndarray:
         """Return the factor that each of these groups is expected to have."""
-        return np.array([self.floating.get(group, 1.0) for group in groups])
+        if not self.floating:
+            return np.ones(len(groups))
+        by_group = {
+            group: np.prod([self.floating[owner] for owner in self.free_factors(group)])
+            for group in set(groups)
+        }
+        return np.array([by_group[group] for group in groups])
+
+    def nuisances(self, systematic: str, channels: Sequence[str]) -> Iterator[Nuisance]:
+        """Yield the parameters of a systematic in these channels.
+
+        A correlation ρ between eras gives a shared parameter of √ρ times the variation, and one of
+        √(1 − ρ) times it for each era.
+        """
+        if (stated := self.systematics.get(systematic)) is None:
+            yield Nuisance(systematic)
+            return
+        correlation = 0.0 if "era" in stated.split else stated.correlation
+        varied = stated.samples or list(self.groups)
+        eras: list[tuple[str | None, float]] = [(None, correlation**0.5)]
+        present = set(map(self.era_of, varied))
+        eras += [(era, (1 - correlation) ** 0.5) for era in self.eras if era in present]
+        groups = dict.fromkeys(self._varying_group(name, stated) for name in varied)
+        for group, (era, share), channel in product(
+            groups if "group" in stated.split else [None],
+            eras,
+            channels if "channel" in stated.split else [None],
+        ):
+            if share:
+                yield Nuisance(systematic, share, group, era, channel)
+
+    def shares(self, nuisance: Nuisance, samples: Sequence[str], channel: str) -> np.ndarray:
+        """Return for each sample the share of its variation that a nuisance has in one channel."""
+        shares = np.full(len(samples), nuisance.share * (nuisance.channel in (None, channel)))
+        if nuisance.era:
+            shares *= [self.era_of(name) == nuisance.era for name in samples]
+        if nuisance.group:
+            stated = self.systematics[nuisance.systematic]
+            shares *= [self._varying_group(name, stated) == nuisance.group for name in samples]
+        return shares
 
     def with_fit(self, **changes: object) -> Self:
         """Return the same settings with some keys of `[fit]` changed."""
         return replace(self, fit=self.fit.changed(**changes))
+
+    def _varying_group(self, name: str, systematic: Systematic) -> str:
+        """A subtraction shares the parameter of the sample that it is of, if that is varied too."""
+        derived = self.samples[name].derived if name in self.samples else None
+        original = derived.subtracts if derived else None
+        is_varied = original and (not systematic.samples or original in systematic.samples)
+        return self.groups[original if original and is_varied else name]

@@ -218,15 +218,22 @@ def fine_bins(
     processes, found = fine.processes, {}
     factors = scale * modelling.expected_factors(processes.groups)
     backgrounds, signals = factors * ~processes.is_signal, factors * processes.is_signal
+    floating = [
+        np.array([owner in modelling.free_factors(group) for group in processes.groups])
+        for owner in modelling.floating
+    ]
     for name, channel in fine.channels.items():
         changes = _changes(channel) or {
             systematic: channel.sums * _relative(change, totals.channels[name].sums)
             for systematic, change in _changes(totals.channels[name]).items()
         }
-        shifts = [backgrounds @ change for change in changes.values()]
+        shifts = [
+            backgrounds * modelling.shares(nuisance, processes.samples, name) @ change
+            for systematic, change in changes.items()
+            for nuisance in modelling.nuisances(systematic, list(fine.channels))
+        ]
         shifts.append(modelling.background_uncertainty * backgrounds @ channel.sums)
-        for group in modelling.floating:
-            shifts.append(backgrounds * (np.array(processes.groups) == group) @ channel.sums)
+        shifts += [backgrounds * is_scaled @ channel.sums for is_scaled in floating]
         found[name] = FineBins(
             signal=signals @ channel.sums,
             background=backgrounds @ channel.sums,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from sigsift.histograms.histogram_set import ChannelHistograms, Processes
 from sigsift.histograms.modelling import Modelling
 from sigsift.histograms.smoothing import noise_of, normal_quantiles, smoothed
 
-Variations = dict[str, dict[str, np.ndarray]]  # yields by systematic and side
+Variations = dict[str, dict[str, np.ndarray]]  # yields by nuisance parameter and side
 
 MOST_FACTOR = 10  # up to which a normalisation is log-normal, and a shape is mirrored as a ratio
 _NOISIEST_PULL = 1.5  # any one systematic may be this many deviations off, but not all at once
@@ -42,18 +43,24 @@ def templates_of(
     fitted: dict[str, Variations] = {name: {} for name in channels}
     raw: dict[str, Variations] = {name: {} for name in channels}
     for systematic, sides in region.sides.items():
-        for side, (changes, noises) in region.estimates(systematic).items():
-            for (name, channel), change, noise in zip(
-                channels.items(), changes, noises, strict=True
-            ):
-                nominal, simulated = by_group @ channel.sums, channel.variations[systematic, side]
-                raw[name].setdefault(systematic, {})[side] = nominal + by_group @ simulated.change
-                varied = fitted[name].setdefault(systematic, {})
-                varied[side] = nominal + by_group @ change
+        estimates = region.estimates(systematic)
+        for nuisance in modelling.nuisances(systematic, list(channels)):
+            shares = [modelling.shares(nuisance, processes.samples, name) for name in channels]
+            region.add_noise(estimates, shares)
+            for number, (name, channel) in enumerate(channels.items()):
+                if not shares[number].any():
+                    continue
+                nominal, to_groups = by_group @ channel.sums, by_group * shares[number]
+                raw[name][nuisance.name] = {
+                    side: nominal + to_groups @ channel.variations[systematic, side].change
+                    for side in sides
+                }
+                varied = fitted[name][nuisance.name] = {
+                    side: nominal + to_groups @ estimates[side].changes[number] for side in sides
+                }
                 if "down" not in sides:
-                    varied["down"] = mirrored(
-                        nominal, varied["up"], by_group @ noise, modelling.fit.smooth
-                    )
+                    noise = to_groups**2 @ estimates["up"].variances[number]
+                    varied["down"] = mirrored(nominal, varied["up"], noise, modelling.fit.smooth)
 
     directions = {is_signal: region.noise_directions(is_signal) for is_signal in (False, True)}
     return {
@@ -67,6 +74,14 @@ def templates_of(
         )
         for number, (name, channel) in enumerate(channels.items())
     }
+
+
+class _Estimate(NamedTuple):
+    """One side of a systematic in a region. The lists have an array (samples, bins) for each channel."""
+
+    changes: list[np.ndarray]
+    variances: list[np.ndarray]
+    covariances: np.ndarray | None  # of all the region's bins; None if nothing was smoothed
 
 
 class _Region:
@@ -98,21 +113,29 @@ class _Region:
             known = weights**2 @ variances + (0 if is_signal else sizes)
             self._noise[is_signal] = _Noise(weights, sizes, known)
 
-    def estimates(self, systematic: str) -> dict[str, tuple[list[np.ndarray], list[np.ndarray]]]:
-        """Return for each side every channel's change, and every channel's variance of it."""
-        found, covariances = {}, []
+    def estimates(self, systematic: str) -> dict[str, _Estimate]:
+        """Return what each side of a systematic is taken to do."""
+        found = {}
         for side in self.sides[systematic]:
             varied = [channel.variations[systematic, side] for channel in self._channels]
             change = np.hstack([part.change for part in varied])
             noise = np.hstack(list(map(noise_of, self._channels, varied)))
-            if self._smooths:
+            covariances = None
+            if self._smooths and noise.any():
                 estimate = smoothed(self._sums, change, noise, self._quantiles, self._numbers)
-                change, noise = estimate.change, np.einsum("sbb->sb", estimate.covariances)
-                covariances.append(estimate.covariances)
-            found[side] = self._by_channel(change), self._by_channel(noise)
-        for total in self._noise.values() if covariances else ():
-            total.add(np.mean(covariances, axis=0))
+                change, covariances = estimate.change, estimate.covariances
+                noise = np.einsum("sbb->sb", covariances)
+            found[side] = _Estimate(self._by_channel(change), self._by_channel(noise), covariances)
         return found
+
+    def add_noise(self, estimates: dict[str, _Estimate], shares: list[np.ndarray]) -> None:
+        """Add the errors of one parameter, which has these shares of each channel's samples."""
+        noisy = [side.covariances for side in estimates.values() if side.covariances is not None]
+        if noisy:
+            by_bin = np.array(shares).T[:, self._numbers]
+            covariances = sum(noisy) / len(estimates) * by_bin[:, :, None] * by_bin[:, None, :]
+            for total in self._noise.values():
+                total.add(covariances)
 
     def noise_directions(self, is_signal: bool) -> list[np.ndarray]:
         """Return each channel's part of the `_Noise.directions` of one class."""

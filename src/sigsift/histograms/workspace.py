@@ -1,8 +1,9 @@
 """The one way from histograms to a HistFactory workspace in pyhf's JSON."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ Document = dict[str, Any]  # in pyhf's JSON
 
 STRENGTH = "mu"
 BACKGROUND_NORMALISATION = "background_uncertainty"
-SYSTEMATIC, FLOATING = "alpha", "norm"  # the prefixes of their parameters
+SYSTEMATIC, FLOATING, FLOATING_BINS = "alpha", "norm", "shape"  # the prefixes of their parameters
+MEASUREMENT = "sigsift"
 NOISE = ("noise", "signal_noise")
 _NEGLIGIBLE_CHANGE = 1e-6
 _GAUSSIAN_ERROR = 0.05  # of a bin's background; a template's larger error gets a Poisson constraint
@@ -62,12 +64,17 @@ class WorkspaceBuilder:
             for channel in specifications
             for item in _parameter_settings(channel)
         }
-        config = {"poi": STRENGTH, "parameters": list(settings.values())}
+        processes = self.histograms.processes
+        signals = compress(processes.templates, processes.is_signal_template)
+        config = {
+            "poi": self._strength_of(next(signals, "")),
+            "parameters": list(settings.values()),
+        }
         return {
             "version": "1.0.0",
             "channels": specifications,
             "observations": observations,
-            "measurements": [{"name": "sigsift", "config": config}],
+            "measurements": [{"name": MEASUREMENT, "config": config}],
         }
 
     @cached_property
@@ -87,7 +94,7 @@ class WorkspaceBuilder:
                 continue
             statistics = parameter_name("signal_staterror" if signal else "staterror", name)
             modifiers = [
-                *self._normalisations(group, signal),
+                *self._normalisations(group, signal, name),
                 _modifier(statistics, "staterror", pooled[number].tolist()),
                 *systematics,
             ]
@@ -102,12 +109,19 @@ class WorkspaceBuilder:
             samples.append({"name": group, "data": nominal.tolist(), "modifiers": modifiers})
         return {"name": name, "samples": samples}
 
-    def _normalisations(self, group: str, is_signal: bool) -> Iterator[Document]:
+    def _strength_of(self, group: str) -> str:
+        return parameter_name(STRENGTH, group) if self.modelling.is_joint else STRENGTH
+
+    def _normalisations(self, group: str, is_signal: bool, channel: str) -> Iterator[Document]:
         if is_signal:
-            yield _modifier(STRENGTH, "normfactor", None)
+            yield _modifier(self._strength_of(group), "normfactor", None)
             return
-        if group in self.modelling.floating:
-            yield _modifier(parameter_name(FLOATING, group), "normfactor", None)
+        for owner in self.modelling.free_factors(group):
+            if owner in self.modelling.floating_by_bin:
+                partner = self.histograms.channels[channel].partner
+                yield _modifier(parameter_name(FLOATING_BINS, owner, partner), "shapefactor", None)
+            else:
+                yield _modifier(parameter_name(FLOATING, owner), "normfactor", None)
         if share := self.modelling.background_uncertainty:
             factors = {"hi": 1 + share, "lo": 1 / (1 + share)}
             yield _modifier(BACKGROUND_NORMALISATION, "normsys", factors)
@@ -172,8 +186,10 @@ def _parameter_settings(channel: Document) -> Iterator[Document]:
     """pyhf ends every factor at 10, which a free one or a poorly known one must be able to pass."""
     for sample in channel["samples"]:
         for modifier in sample["modifiers"]:
-            if modifier["type"] == "normfactor":
-                yield {"name": modifier["name"], "bounds": [[0.0, np.inf]], "inits": [1.0]}
+            if modifier["type"] in ("normfactor", "shapefactor"):
+                count = 1 if modifier["type"] == "normfactor" else len(sample["data"])
+                bounds = [[0.0, np.inf]] * count
+                yield {"name": modifier["name"], "bounds": bounds, "inits": [1.0] * count}
             elif modifier["type"] == "shapesys":
                 pairs = zip(modifier["data"], sample["data"], strict=True)
                 errors = [error / value if value > 0 else 0.0 for error, value in pairs]
@@ -181,24 +197,59 @@ def _parameter_settings(channel: Document) -> Iterator[Document]:
                 yield {"name": modifier["name"], "bounds": bounds}
 
 
+def strengths_of(workspace: Document) -> list[str]:
+    """Return the names of the signal strengths, the parameter of interest first.
+
+    Only a workspace that sigsift made with `signals = "joint"` has several.
+    """
+    measurement = workspace["measurements"][0]
+    names = [measurement["config"]["poi"]]
+    if measurement.get("name") == MEASUREMENT and names[0] != STRENGTH:
+        stated = (settings["name"] for settings in measurement["config"]["parameters"])
+        names += [name for name in stated if name.startswith(f"{STRENGTH}_")]
+    return list(dict.fromkeys(names))
+
+
 def with_bounds(
     workspace: Document, expected: Mapping[str, float], largest: Mapping[str, float]
 ) -> Document:
-    """Return the workspace with each free factor starting at its `expected` value.
+    """Return the workspace with each unbounded factor starting at its `expected` value.
 
-    Its upper bound lies far above its `largest` fitted value.
+    Its upper bound lies far above its `largest` fitted value. Of several strengths, only the
+    parameter of interest is bounded at 0.
     """
-    [measurement] = workspace["measurements"]
-    parameters = []
-    for settings in measurement["config"]["parameters"]:
-        if settings["bounds"][0][1] == np.inf:
-            margin = 3 if settings["name"] == STRENGTH else 20
-            bound = max(100.0, float(f"{margin * largest.get(settings['name'], 1):.2g}"))
-            start = expected.get(settings["name"], 1.0) or 1.0
-            settings = settings | {"bounds": [[0.0, bound]], "inits": [start]}
-        parameters.append(settings)
-    config = measurement["config"] | {"parameters": parameters}
-    return workspace | {"measurements": [measurement | {"config": config}]}
+    first, *others = strengths_of(workspace)
+
+    def bounded(settings: Document) -> Document:
+        name, count = settings["name"], len(settings.get("bounds", ()))
+        if not count or settings["bounds"][0][1] != np.inf:
+            return settings
+        labels = [name] if name in expected else [f"{name}[{number}]" for number in range(count)]
+        reach = (3 if name == first else 20) * max(abs(largest.get(label, 1)) for label in labels)
+        bound = max(100.0, float(f"{reach:.2g}"))
+        return settings | {
+            "bounds": [[-bound if name in others else 0.0, bound]] * count,
+            "inits": [expected.get(label, 1.0) or 1.0 for label in labels],
+        }
+
+    return _with_settings(workspace, bounded)
+
+
+def without_bounds(workspace: Document) -> Document:
+    """Return an exported workspace of sigsift's as it was before `with_bounds`."""
+
+    def unbounded(settings: Document) -> Document:
+        count = len(settings.get("inits", ()))
+        free = {"bounds": [[0.0, np.inf]] * count, "inits": [1.0] * count}
+        return settings | free if count else settings
+
+    return _with_settings(workspace, unbounded)
+
+
+def _with_settings(workspace: Document, change: Callable[[Document], Document]) -> Document:
+    first, *others = workspace["measurements"]
+    config = first["config"] | {"parameters": list(map(change, first["config"]["parameters"]))}
+    return workspace | {"measurements": [first | {"config": config}, *others]}
 
 
 def with_observations(workspace: Document, counts: Mapping[str, np.ndarray]) -> Document:
@@ -211,20 +262,28 @@ def with_observations(workspace: Document, counts: Mapping[str, np.ndarray]) -> 
 
 
 def only_channels(workspace: Document, names: Collection[str]) -> Document:
-    """Return the workspace without its other channels."""
-    return workspace | {
+    """Return the workspace without its other channels, and without the settings that only those need."""
+    kept = {
         key: [item for item in workspace[key] if item["name"] in names]
         for key in ("channels", "observations")
     }
+    if len(kept["channels"]) == len(workspace["channels"]):
+        return workspace
+    samples = (sample for channel in kept["channels"] for sample in channel["samples"])
+    used = {modifier["name"] for sample in samples for modifier in sample["modifiers"]}
+    first, *others = workspace["measurements"]
+    settings = [item for item in first["config"]["parameters"] if item["name"] in used]
+    measurement = first | {"config": first["config"] | {"parameters": settings}}
+    return workspace | kept | {"measurements": [measurement, *others]}
 
 
 def without_uncertainties(workspace: Document) -> Document:
-    """Return the workspace with no modifier but the signal strength."""
+    """Return the workspace with no modifier but the signal strengths."""
     measurement = workspace["measurements"][0]
-    strength = measurement["config"]["poi"]
+    strengths = strengths_of(workspace)
 
     def only_strength(items: list[Document]) -> list[Document]:
-        return [item for item in items if item["name"] == strength]
+        return [item for item in items if item["name"] in strengths]
 
     def bare(channel: Document) -> Document:
         samples = channel["samples"]
@@ -232,7 +291,7 @@ def without_uncertainties(workspace: Document) -> Document:
             "samples": [s | {"modifiers": only_strength(s["modifiers"])} for s in samples]
         }
 
-    config = {"poi": strength, "parameters": only_strength(measurement["config"]["parameters"])}
+    config = {"poi": strengths[0], "parameters": only_strength(measurement["config"]["parameters"])}
     return workspace | {
         "channels": list(map(bare, workspace["channels"])),
         "measurements": [measurement | {"config": config}],

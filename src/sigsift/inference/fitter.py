@@ -1,19 +1,20 @@
 """From a model to all of its results, by formulae or by toys."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
-from scipy import special
 
 from sigsift.errors import FitError
 from sigsift.inference import asymptotics, toys
 from sigsift.inference.asymptotics import MEDIAN
 from sigsift.inference.ensembles import Toys
+from sigsift.inference.goodness import goodness
 from sigsift.inference.method import needs_toys
 from sigsift.inference.minimiser import Minimum, covariance, minimise
-from sigsift.inference.model import Model
+from sigsift.inference.model import Data, Model
 from sigsift.inference.nuisances import Pull, impacts, pulls
 from sigsift.inference.profile import Profile
 from sigsift.inference.results import BackgroundFit, Estimate, Expected, Finding, Method, Observed
@@ -75,14 +76,14 @@ class Fitter:
         self._add_significance(result, Profile.of_asimov(model, model.with_strength(1, truth)))
         return result.significance
 
-    def observed(self, model: Model) -> tuple[Observed, Estimate] | None:
-        """Fit the workspace's own observations, and return the results and the fitted values."""
-        profile = self.attempt("result on the data", lambda: Profile.of_data(model, model.observed))
+    def observed(self, model: Model, data: Data) -> tuple[Observed, Profile] | None:
+        """Fit some data, and return the results and the profile that they come from."""
+        profile = self.attempt("result on the data", lambda: Profile.of_data(model, data))
         if profile is None or not self.attempt("result on the data", lambda: profile.error):
             return None
         best = profile.best
-        fit = self._examined(model, best, profile.covariance, "data")
-        nll = model.nll(best.values, model.observed)
+        fit = self._examined(model, data, best, profile.covariance, "data")
+        nll = model.nll(best.values, data)
         result = Observed(profile.strength, nll, fit.pulls, fit.goodness, self._method_for(profile))
 
         def add_limits() -> None:
@@ -94,19 +95,35 @@ class Fitter:
             self.attempt("observed limit", add_limits)
         with progress.portion(0.5, 1):
             self.attempt("interval of the strength", lambda: self._add_interval(result, profile))
-        return result, Estimate(model.names, best.values, profile.covariance)
+        return result, profile
+
+    def strengths(
+        self, profile: Profile, names: Sequence[str], method: Method
+    ) -> dict[str, dict[str, Any]]:
+        """Return the value, error, 68% interval and significance of each strength, with the others free."""
+        found = {}
+        for name, place in zip(names, profile.model.strengths, strict=True):
+            own = Profile(profile.model.measuring(place), profile.data, profile.best)
+            result = Observed(own.strength, np.nan, {}, None, method)
+            self.attempt(f"interval for {name}", partial(self._add_interval, result, own))
+            self.attempt(f"significance for {name}", partial(self._add_significance, result, own))
+            found[name] = {
+                "value": own.strength,
+                "error": own.error,
+                "interval": result.mu_interval,
+                "significance": result.significance,
+            }
+        return found
 
     def background_only(self, model: Model, what: str) -> tuple[BackgroundFit, Estimate] | None:
         """Fit the observations without a signal. `what` names them in the findings."""
 
         def fit() -> tuple[BackgroundFit, Estimate]:
-            best = minimise(model, model.observed, fixed={model.strength: 0.0})
-            if best.cost == np.inf:
-                raise FitError("no values give every bin a positive yield")
-            errors = covariance(model, model.observed, best.values, has_signal=False)
-            return self._examined(model, best, errors, what), Estimate(
-                model.names, best.values, errors
-            )
+            best, errors = background_fit(model)
+            is_strength = np.isin(range(len(model.names)), model.strengths)
+            held = model.holding(is_strength, best.values)
+            examined = self._examined(held, model.observed, best, errors, what)
+            return examined, Estimate(model.names, best.values, errors)
 
         return self.attempt(f"result on the {what}", fit)
 
@@ -150,12 +167,12 @@ class Fitter:
             result.mu_interval = asymptotics.interval(profile)
 
     def _examined(
-        self, model: Model, best: Minimum, covariance: np.ndarray, what: str
+        self, model: Model, data: Data, best: Minimum, covariance: np.ndarray, what: str
     ) -> BackgroundFit:
         """Return a fit's pulls and goodness, and note whatever is suspect in them."""
-        fit = BackgroundFit(
-            pulls(model, best.values, covariance), _goodness(model, best, covariance)
-        )
+        settings = None if self.method == "asymptotic" else self.toys
+        p_value = goodness(model, data, best, covariance, settings)
+        fit = BackgroundFit(pulls(model, best.values, covariance), p_value)
         if fit.goodness is not None and fit.goodness < _POOR_FIT:
             text = (
                 f"The model describes the {what} poorly (p = {fit.goodness:.2g}), so don't trust "
@@ -175,6 +192,14 @@ class Fitter:
                 "region or bins that measure it."
             )
             self.findings.append(Finding("limit_on_bound", name, text))
+
+
+def background_fit(model: Model) -> tuple[Minimum, np.ndarray]:
+    """Return the best fit of the observations without any signal, and its covariance."""
+    best = minimise(model, model.observed, fixed=dict.fromkeys(model.strengths, 0.0))
+    if best.cost == np.inf:
+        raise FitError("no values give every bin a positive yield")
+    return best, covariance(model, model.observed, best.values, has_signal=False)
 
 
 def _asimov_profiles(model: Model, truth: np.ndarray) -> tuple[Profile, Profile]:
@@ -220,14 +245,3 @@ def _pull_findings(
             yield Finding("on_bound", name, text)
         elif model.arrays.is_interpolated[place] and abs(pull) > _STRONGLY_PULLED:
             yield Finding("pulled", name, f"The {what} pull {name} by {pull:+.1f}σ.")
-
-
-def _goodness(model: Model, best: Minimum, covariance: np.ndarray) -> float | None:
-    """Return the p-value against the saturated model, by Wilks's theorem."""
-    free_factors = np.sum(~model.has_prior & (np.diag(covariance) > 0))
-    filled_bins = np.sum((model.yields(model.nominal) > 0) | (model.observed.counts > 0))
-    if (degrees := int(filled_bins - free_factors)) < 1:
-        return None
-    # A parameter that is fixed away from its prior's centre adds a constant that is no misfit.
-    displaced = model.is_fixed * model.arrays.precisions * (best.values - model.centres) ** 2
-    return float(special.chdtrc(degrees, max(2 * best.cost - displaced.sum(), 0)))

@@ -102,7 +102,7 @@ def covariance(model: Model, data: Data, values: np.ndarray, has_signal: bool = 
 
     A minimum on a bound, or at a yield of 0, may have a Hessian that isn't positive. The expected
     curvature then stands in. A parameter has a variance of 0 if it is fixed, or if the data
-    don't determine it. Unless the fit `has_signal`, the strength is one of the fixed.
+    don't determine it. Unless the fit `has_signal`, the strengths are among the fixed.
 
     Raises
     ------
@@ -110,7 +110,7 @@ def covariance(model: Model, data: Data, values: np.ndarray, has_signal: bool = 
         If the data don't determine the signal strength.
     """
     is_free = ~model.is_fixed
-    is_free[model.strength] = has_signal
+    is_free[model.strengths] &= has_signal
     free = np.flatnonzero(is_free)
     hessians = [
         model.derivatives(values, data, is_exact)[1][np.ix_(free, free)]
@@ -125,7 +125,7 @@ def covariance(model: Model, data: Data, values: np.ndarray, has_signal: bool = 
             break
 
     undetermined = free[np.linalg.norm(directions[:, is_flat], axis=1) > 1e-3]
-    if model.strength in undetermined:
+    if np.isin(model.strengths, undetermined).any():
         names = listed(model.names[place] for place in undetermined)
         raise FitError(f"its bins can't determine {names}. Add bins or a control region")
     curved = directions[:, ~is_flat] / scales[:, None]

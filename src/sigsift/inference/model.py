@@ -1,12 +1,14 @@
 """A HistFactory likelihood, compiled from a workspace in pyhf's JSON."""
 
+from collections.abc import Sequence
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from sigsift.errors import InputError, listed, suggest
-from sigsift.histograms.workspace import Document
+from sigsift.histograms.workspace import Document, strengths_of
 from sigsift.inference.flattening import check_binned, check_channels, flattened
 from sigsift.inference.kernels.likelihood import cost_derivatives, costs_of
 from sigsift.inference.kernels.yields import expected_yields, yield_derivatives
@@ -36,6 +38,8 @@ class Model:
     ----------
     workspace
         A document that follows pyhf's schema.
+    strengths
+        The names of the signal strengths, in place of those that its measurement gives.
 
     Attributes
     ----------
@@ -47,8 +51,12 @@ class Model:
         The standard deviation of each constraint, or infinity for a free factor.
     strength : int
         The position of the signal strength.
+    strengths : list of int
+        That position, and those of any other signals' strengths in a joint fit.
     channels : dict of slice
         Each channel's bins.
+    templates : list of tuple
+        The channel and the name of each sample.
     observed : Data
         The workspace's observations.
 
@@ -58,7 +66,7 @@ class Model:
         If the workspace contradicts itself, or has over 10,000 parameters.
     """
 
-    def __init__(self, workspace: Document) -> None:
+    def __init__(self, workspace: Document, strengths: Sequence[str] = ()) -> None:
         channels, measurement = workspace["channels"], workspace["measurements"][0]["config"]
         check_channels(channels)
         sets = parameter_sets(channels, measurement["parameters"])
@@ -68,30 +76,32 @@ class Model:
                 f"The fit has {len(self.names):,} parameters, past the limit of {MOST_PARAMETERS:,}. "
                 "Use fewer bins or channels."
             )
-        self.strength = _position_of_strength(measurement["poi"], sets, self.names)
+        first, *others = strengths or strengths_of(workspace)
+        self.strength = _position_of_strength(first, sets, self.names)
+        self.strengths = [self.strength, *(self.names.index(n) for n in others if n in self.names)]
         self.arrays = flattened(channels, sets)
 
         def joined(key: str) -> np.ndarray:
             return np.concatenate([parameters.setting(key) for parameters in sets])
 
         self.lower, self.upper = joined("bounds").T.copy()
-        self.lower[self.strength], self.upper[self.strength] = -np.inf, np.inf
+        self.lower[self.strengths], self.upper[self.strengths] = -np.inf, np.inf
         self.is_fixed = joined("fixed")
-        self.is_fixed[self.strength] = False
+        self.is_fixed[self.strengths] = False
         starts = joined("inits")
         self.nominal = np.where(self.is_fixed, starts, starts.clip(self.lower, self.upper))
-        self.nominal[self.strength] = 1.0
+        self.nominal[self.strengths] = 1.0
         with np.errstate(divide="ignore"):
             self.widths = (self.arrays.precisions + self.arrays.auxiliary_rates) ** -0.5
 
         self.channels: dict[str, slice] = {}
-        self._templates: list[tuple[str, str]] = []
+        self.templates: list[tuple[str, str]] = []
         for channel in channels:
-            start = int(self.arrays.first_bins[len(self._templates)])
+            start = int(self.arrays.first_bins[len(self.templates)])
             self.channels[channel["name"]] = slice(
                 start, start + len(channel["samples"][0]["data"])
             )
-            self._templates += [(channel["name"], sample["name"]) for sample in channel["samples"]]
+            self.templates += [(channel["name"], sample["name"]) for sample in channel["samples"]]
         self.observed = Data(self._observed_counts(workspace["observations"]), joined("auxdata"))
 
     def _observed_counts(self, observations: list[Document]) -> np.ndarray:
@@ -127,6 +137,27 @@ class Model:
         changed[self.strength] = strength
         return changed
 
+    def without_signals(self, values: np.ndarray) -> np.ndarray:
+        """Return a copy of `values` in which every signal has a strength of 0."""
+        changed = values.copy()
+        changed[self.strengths] = 0
+        return changed
+
+    def measuring(self, place: int) -> "Model":
+        """Return the same likelihood with another of its `strengths` as the parameter of interest."""
+        model = copy(self)
+        model.strength = place
+        return model
+
+    def holding(self, is_held: np.ndarray, values: np.ndarray) -> "Model":
+        """Return the same likelihood with the parameters of a mask fixed at these values."""
+        model = copy(self)
+        model.is_fixed, model.nominal = (
+            self.is_fixed | is_held,
+            np.where(is_held, values, self.nominal),
+        )
+        return model
+
     def yields(self, values: np.ndarray) -> np.ndarray:
         """Return the expected yield of each bin."""
         return expected_yields(self.arrays, values)[0]
@@ -135,7 +166,13 @@ class Model:
         """Return the expected yields in the bins of each channel and sample."""
         cells = expected_yields(self.arrays, values)[1]
         by_template = np.split(cells, self.arrays.cell_starts[1:-1])
-        return dict(zip(self._templates, by_template, strict=True))
+        return dict(zip(self.templates, by_template, strict=True))
+
+    def template_totals(self, values: np.ndarray) -> np.ndarray:
+        """Return the expected yield of each of the `templates`, summed over its bins."""
+        return np.add.reduceat(
+            expected_yields(self.arrays, values)[1], self.arrays.cell_starts[:-1]
+        )
 
     def jacobian(self, values: np.ndarray) -> np.ndarray:
         """Return the derivatives of the yields, with the shape (bins, parameters)."""

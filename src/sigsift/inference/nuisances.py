@@ -95,6 +95,6 @@ def _change_of_strength(profile: Profile, place: int, shift: float) -> float | N
 def _fitted_nuisances(model: Model, covariance: np.ndarray) -> list[int]:
     """Those of whole samples come first, and then those of single bins."""
     places = [
-        int(place) for place in np.flatnonzero(np.diag(covariance)) if place != model.strength
+        int(place) for place in np.flatnonzero(np.diag(covariance)) if place not in model.strengths
     ]
     return sorted(places, key=lambda place: model.names[place].endswith("]"))

@@ -1,11 +1,15 @@
-"""The yields that a model predicts before and after a fit, with the background's error."""
+"""The yields that a model predicts before and after a fit, with their correlated errors."""
 
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from sigsift.inference.model import Model
 from sigsift.inference.results import Estimate
+
+BACKGROUND, EVERYTHING = "total background", "total"  # the sums among a channel's yields
+_STEP = 1e-4  # of a parameter's error, for the derivatives of a template's yield
 
 
 def values_from(estimate: Estimate | None, model: Model) -> np.ndarray:
@@ -13,35 +17,74 @@ def values_from(estimate: Estimate | None, model: Model) -> np.ndarray:
     if estimate is None:
         return model.nominal
     fitted = dict(zip(estimate.names, estimate.values.tolist(), strict=True))
-    values = [
-        fitted.get(name, value) for name, value in zip(model.names, model.nominal, strict=True)
-    ]
-    return model.with_strength(1, np.array(values))
+    values = np.array([fitted.get(*pair) for pair in zip(model.names, model.nominal, strict=True)])
+    values[model.strengths] = 1.0
+    return values
 
 
-def predictions(
-    model: Model, estimate: Estimate | None, templates: Sequence[str]
-) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """Return each channel's yields of shape (templates, bins), and its background's error.
+class Forecast(NamedTuple):
+    """A model with values for all of its parameters, and their covariance."""
 
-    The estimate may come from a fit of other channels. A parameter that it doesn't determine,
-    and every parameter without an estimate, has the width of its prior.
-    """
-    values = values_from(estimate, model).copy()
-    covariance = np.diag(np.where(model.has_prior & ~model.is_fixed, model.widths, 0) ** 2)
-    if estimate:
-        positions = {name: place for place, name in enumerate(model.names)}
-        fitted = np.flatnonzero(np.diag(estimate.covariance))
-        places = [positions[estimate.names[place]] for place in fitted]
-        values[places] = estimate.values[fitted]
-        covariance[np.ix_(places, places)] = estimate.covariance[np.ix_(fitted, fitted)]
+    model: Model
+    values: np.ndarray
+    covariance: np.ndarray
 
-    slopes = model.jacobian(model.with_strength(0, values))
-    slopes[:, model.strength] = 0
-    errors = np.sqrt(np.sum(slopes @ covariance * slopes, axis=1).clip(0))
-    yields, found = model.sample_yields(values), {}
-    for channel, bins in model.channels.items():
-        absent = np.zeros(bins.stop - bins.start)
-        sums = np.array([yields.get((channel, name), absent) for name in templates])
-        found[channel] = sums, errors[bins].copy()
-    return found
+    @classmethod
+    def of(cls, model: Model, estimate: Estimate | None) -> Self:
+        """Take what an estimate says, which may come from a fit of other channels.
+
+        A parameter that it doesn't determine, and every parameter without an estimate, has the
+        width of its prior.
+        """
+        values = values_from(estimate, model).copy()
+        covariance = np.diag(np.where(model.has_prior & ~model.is_fixed, model.widths, 0) ** 2)
+        if estimate:
+            positions = {name: place for place, name in enumerate(model.names)}
+            fitted = np.flatnonzero(np.diag(estimate.covariance))
+            places = [positions[estimate.names[place]] for place in fitted]
+            values[places] = estimate.values[fitted]
+            covariance[np.ix_(places, places)] = estimate.covariance[np.ix_(fitted, fitted)]
+        return cls(model, values, covariance)
+
+    def by_bin(self, templates: Sequence[str]) -> dict[str, np.ndarray]:
+        """Return each channel's yields, of shape (templates, bins)."""
+        yields, found = self.model.sample_yields(self.values), {}
+        for channel, bins in self.model.channels.items():
+            absent = np.zeros(bins.stop - bins.start)
+            found[channel] = np.array([yields.get((channel, name), absent) for name in templates])
+        return found
+
+    def slopes(self, with_signals: bool) -> dict[str, np.ndarray]:
+        """Return the derivatives of each channel's bins, of shape (bins, parameters)."""
+        model = self.model
+        slopes = model.jacobian(self.values if with_signals else model.without_signals(self.values))
+        slopes[:, model.strengths] *= with_signals
+        return {channel: slopes[bins] for channel, bins in model.channels.items()}
+
+    def errors(self, slopes: np.ndarray) -> np.ndarray:
+        """Return the errors of some sums, given their derivatives of shape (sums, parameters)."""
+        return np.sqrt(np.sum(slopes @ self.covariance * slopes, axis=1).clip(0))
+
+    def totals(self, signals: Sequence[str]) -> dict[str, dict[str, tuple[float, float]]]:
+        """Return by channel the yield and the error of each template, and of their two sums."""
+        model, sums = self.model, self.model.template_totals(self.values)
+        slopes = np.zeros((len(sums), len(self.values)))
+        for place in np.flatnonzero(np.diag(self.covariance)):
+            step = np.zeros(len(self.values))
+            step[place] = _STEP * np.sqrt(self.covariance[place, place])
+            rise = model.template_totals(self.values + step) - model.template_totals(
+                self.values - step
+            )
+            slopes[:, place] = rise / (2 * step[place])
+        channels, names = np.array(model.templates).T
+        found = {}
+        for channel in model.channels:
+            is_inside = channels == channel
+            masks = {name: is_inside & (names == name) for name in names[is_inside].tolist()}
+            masks |= {BACKGROUND: is_inside & ~np.isin(names, signals), EVERYTHING: is_inside}
+            adding = np.array(list(masks.values()), float)
+            pairs = zip(
+                (adding @ sums).tolist(), self.errors(adding @ slopes).tolist(), strict=True
+            )
+            found[channel] = dict(zip(masks, pairs, strict=True))
+        return found

@@ -1,11 +1,12 @@
 """What a fit gives. docs/fit.md explains each field, as `metrics.fit` shows it."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
 from sigsift.inference.nuisances import Impact, Pull
+from sigsift.inference.profile import Profile
 
 Method = Literal["asymptotic", "toys"]
 Band = list[float | None]  # from -2σ to +2σ; None where a limit doesn't exist
@@ -41,6 +42,13 @@ class Estimate:
     names: list[str]
     values: np.ndarray
     covariance: np.ndarray
+
+    @classmethod
+    def of(cls, profile: Profile | None) -> Self | None:
+        """Return the best fit of a profile, or None without one."""
+        if profile is None:
+            return None
+        return cls(profile.model.names, profile.best.values, profile.covariance)
 
 
 @dataclass(frozen=True)

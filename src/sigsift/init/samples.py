@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from sigsift.analysis.paths import split_suffix
-from sigsift.analysis.samples import UNKNOWN_ROLE, Sample
-from sigsift.analysis.schema import CLASS_NAMES, ENTRY, Analysis
+from sigsift.analysis.samples import CLASS_NAMES, UNKNOWN_ROLE, Sample
+from sigsift.analysis.schema import ENTRY, Analysis
 from sigsift.checks.candidates import (
     MOST_CANDIDATES,
     candidates_id,

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from sigsift.analysis.paths import is_relative, split_suffix
-from sigsift.analysis.samples import UNKNOWN_ROLE
-from sigsift.analysis.schema import CLASS_NAMES, ENTRY
+from sigsift.analysis.samples import CLASS_NAMES, UNKNOWN_ROLE
+from sigsift.analysis.schema import ENTRY
 from sigsift.errors import InputError, listed
 from sigsift.higgsml.layout import is_higgsml
 from sigsift.init.features import Inputs, Particle
 from sigsift.init.probes import PROBED_ROWS
 from sigsift.init.samples import Guess, Label, guess_id, open_samples, weigh, with_roles
+from sigsift.init.systematics import proposals
 from sigsift.reading.frameworks import Framework, framework_of
 from sigsift.storage.atomic import check_target, write_bytes
 
@@ -156,6 +157,7 @@ def _lines(draft: _Draft, folder: Path) -> Iterator[str]:
         yield from _particle(particle)
     if not draft.particles:
         yield _EXAMPLE
+    yield from _systematics(draft)
     yield '[model]\nname = "auto"\n# set = { effort = "quick" }'
 
 
@@ -213,6 +215,20 @@ def _sample(sample: Guess, draft: _Draft, folder: Path | None) -> Iterator[str]:
             '  # a number, "tree:branch", "events" or { histogram = "h", bin = 1 }'
         )
     yield ""
+
+
+def _systematics(draft: _Draft) -> Iterator[str]:
+    """They are comments, since only the user knows which apply."""
+    for proposal in proposals({own.name: own.tables for own in draft.simulated}):
+        keys = proposal.keys if draft.needs_samples else _without_samples(proposal.keys)
+        yield _comment(f"The files have this systematic. {proposal.remark}")
+        yield f"# [systematics.{_text(proposal.name)}]"
+        yield from (f"# {_key(key, value)}" for key, value in keys.items())
+        yield ""
+
+
+def _without_samples(keys: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if key != "samples"}
 
 
 def _particle(particle: Particle) -> Iterator[str]:

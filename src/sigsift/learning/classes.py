@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sigsift.analysis.schema import CLASS_NAMES, Analysis
+from sigsift.analysis.samples import CLASS_NAMES
+from sigsift.analysis.schema import Analysis
 from sigsift.analysis.settings import Settings
 from sigsift.errors import InputError
 from sigsift.events import Events

@@ -65,4 +65,4 @@ def _converted(key: str, value: Any, kind: Any) -> Any:
     try:
         return pydantic.TypeAdapter(kind, config={"allow_inf_nan": False}).validate_python(value)
     except pydantic.ValidationError as error:
-        raise InputError(f"The parameter {key}: {describe(error)}") from None
+        raise InputError(f"The parameter {key}: {describe(error, value)}") from None

@@ -32,14 +32,27 @@ class Binder:
     `wanted` collects the columns that the table's one pass must read.
     """
 
-    def __init__(self, table: Table, analysis: Analysis) -> None:
+    def __init__(
+        self, table: Table, analysis: Analysis, wanted: dict[str, Kind] | None = None
+    ) -> None:
         self.table, self.analysis = table, analysis
         self.language = Language(table, analysis)
-        self.wanted: dict[str, Kind] = {}
+        self.wanted: dict[str, Kind] = {} if wanted is None else wanted
+        self._relatives: dict[Hashable, Binder] = {(table.era, None): self}
         self._formulas: dict[Hashable, Formula] = {}
         self.features = [self.like_feature(text) for text in analysis.features]
         self.matrix = apply(as_matrix, SIZE, *(feature.formula for feature in self.features)).once()
         self.marks = apply(fingerprints, self.matrix).once()
+
+    def serving(self, table: Table, inverted: str | None) -> "Binder":
+        """Return the binder for this table's rows as another era has them, or with a definition negated.
+
+        It shares the one pass, but not the values.
+        """
+        if (table.era, inverted) not in self._relatives:
+            analysis = self.analysis.inverting(inverted)
+            self._relatives[table.era, inverted] = Binder(table, analysis, self.wanted)
+        return self._relatives[table.era, inverted]
 
     def want(self, column: str, kind: Kind) -> str:
         """Read this column of the table too, and return its name."""

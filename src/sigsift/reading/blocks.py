@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from sigsift.analysis.physics import Cut
 from sigsift.analysis.plan import Plan, Side, SideKey
 from sigsift.analysis.schema import ENTRY
 from sigsift.errors import InputError
@@ -84,6 +85,7 @@ class _BoundSide:
     shifts: dict[str, Expression]  # by the column that each replaces
     weight: Number | None
     factor: Number | None
+    scale: float = 1.0
 
 
 class BlockReader:
@@ -115,7 +117,8 @@ class BlockReader:
         analysis, table = plan.analysis, item.table
         sample = analysis.samples[item.sample] if item.sample else None
         self.is_collisions = bool(sample and sample.role == "data")
-        self.binder = binder = binder or Binder(table, analysis)
+        self._inverted = sample.inverted if sample else None
+        self.binder = binder = (binder or Binder(table, analysis)).serving(table, self._inverted)
 
         self._features = binder.features
         self._values = self._bind_values()
@@ -129,7 +132,8 @@ class BlockReader:
             self.conditions = binder.language.bind_selection(analysis.select).conditions()
 
         self._is_weighted = weighted and not self.is_collisions
-        self._weight = self._like_weight((sample and sample.weight) or analysis.weight)
+        self._own_factor = sample.derived.factor if sample and sample.derived else None
+        self._weight = self._whole_weight((sample and sample.weight) or analysis.weight)
         self.sides = {
             side.key: self._bind_side(side)
             for side in plan.sides
@@ -210,6 +214,7 @@ class BlockReader:
             weights = np.where((nominal.weights == 0) & ~np.isfinite(weights), 0.0, weights)
         if factors is not None:
             factors = np.where((weights == 0) & ~np.isfinite(factors), 1.0, factors)
+            factors = factors * side.scale
         return replace(block, weights=weights, factors=factors)
 
     def check_blind(self, block: Block) -> None:
@@ -217,6 +222,12 @@ class BlockReader:
         if self._blind and block.is_blind.any():
             flags = self._regions.run(block.scope)
             if flags[block.is_blind & block.is_in_set].any():
+                if self._inverted:
+                    raise InputError(
+                        f"Some rows of {self.item.table.name} fail {self._inverted!r}, and so make "
+                        f"the background {self.item.sample!r}, but also pass the selection of the "
+                        f"blind signal region. That selection must require {self._inverted}."
+                    )
                 raise InputError(
                     f"{self.item.table.name} holds collision data, and the sample "
                     f"{self.item.sample!r} would take events of the blind signal region from it. "
@@ -275,10 +286,19 @@ class BlockReader:
     def _like_weight(self, text: str | None) -> Number | None:
         return self.binder.like_weight(text) if text and self._is_weighted else None
 
+    def _whole_weight(self, text: str | None) -> Number | None:
+        """Bind a weight, times the factor of a background from data."""
+        if self._own_factor:
+            text = f"({text or 1}) * ({self._own_factor})"
+        return self._like_weight(text)
+
     def _bind_regions(self) -> Formula:
         plan = self.plan
         controls = [self.binder.selection(t) for t in plan.control_regions.values()]
-        vetoes = [self.binder.passing(cut) for cut in plan.vetoes if controls]
+        vetoes = [
+            self.binder.passing(Cut(text, vocabulary.inverting(self._inverted)))
+            for text, vocabulary in (plan.vetoes if controls else ())
+        ]
 
         def flags(
             is_in_sample: np.ndarray,
@@ -305,7 +325,10 @@ class BlockReader:
                 self.binder.language.bind(text, undefined=True, guarded=True)
             )
         return _BoundSide(
-            shifts, self._like_weight(variation.weight), self._like_weight(variation.factor)
+            shifts=shifts,
+            weight=self._whole_weight(variation.weight) if variation.weight else None,
+            factor=self._like_weight(variation.factor),
+            scale=variation.scales.get(self.item.sample or "", 1.0),
         )
 
     def _shifted(self, side: _BoundSide, scope: Scope) -> dict[str, object]:

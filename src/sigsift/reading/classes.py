@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from sigsift.analysis.schema import CLASS_NAMES, Analysis
+from sigsift.analysis.samples import CLASS_NAMES
+from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError, listed
 from sigsift.events import Events
 from sigsift.higgsml import layout as higgsml
@@ -49,8 +50,8 @@ def trained_part(events: Events, source: Source) -> Events:
     return trained.scaled(_to_stated_yields(source.analysis, trained))
 
 
-def check_classes(events: Events, source: Source) -> None:
-    """Both classes, and every sample, must be there with a positive yield."""
+def check_classes(events: Events, source: Source, needs_signal: bool = True) -> None:
+    """Refuse events unless the background, and the signal if it is needed, have a positive yield."""
     analysis, name = source.analysis, source.name
     sets = {item.kaggle_set for item in source.inputs} - {None, "all"}
     within = (f" in the {listed(sets)} set" if sets else "") + (
@@ -60,7 +61,7 @@ def check_classes(events: Events, source: Source) -> None:
         raise InputError(
             f"{name} has no events{within}. Check the file, its suffix and the selection."
         )
-    for label, side in enumerate(CLASS_NAMES):
+    for label, side in enumerate(CLASS_NAMES if needs_signal else CLASS_NAMES[:1]):
         own = events.labels == label
         if not own.any():
             where = (

@@ -5,18 +5,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sigsift.analysis.limits import MAX_FEATURES
-from sigsift.analysis.schema import CLASS_NAMES, SIGNAL_REGION, Analysis
+from sigsift.analysis.samples import CLASS_NAMES, SIGNAL_REGION
+from sigsift.analysis.schema import Analysis
 from sigsift.errors import InputError, listed, suggest
 from sigsift.expressions.compiler import AbsentColumnError
 from sigsift.expressions.expression import Language
 from sigsift.expressions.particles import Particles
 from sigsift.higgsml import layout as higgsml
 from sigsift.reading.source import Source
+from sigsift.reading.written_out import written_out
 
 logger = logging.getLogger(__name__)
 
 
-def completed(source: Source) -> Source:
+def completed(source: Source, has_classifier: bool = True) -> Source:
     """Fill in what a training's analysis leaves to its first file: above all, the features."""
     analysis, table = source.analysis, source.inputs[0].table
     _check_names(source)
@@ -45,6 +47,8 @@ def completed(source: Source) -> Source:
                 "number of events. Give it a `weight`, a `scale` or a `cross_section`. If each "
                 "event does count as 1, write weight = 1."
             )
+    if not has_classifier:
+        return written_out(replace(source, analysis=analysis))
     particles = [text for slot in analysis.slots.values() for text in slot.features]
     needs_defaults = not (analysis.features or (particles and table.case_matters))
     listed_features = _default_features(source) if needs_defaults else analysis.features
@@ -57,7 +61,7 @@ def completed(source: Source) -> Source:
             f"{MAX_FEATURES:,}. List the ones to use with --feature."
         )
     check_plots(analysis := analysis.changed(features=features))
-    return replace(source, analysis=analysis)
+    return written_out(replace(source, analysis=analysis))
 
 
 def _check_names(source: Source) -> None:
@@ -108,15 +112,20 @@ def _without_variable(features: list[str], source: Source) -> list[str]:
 def check_plots(analysis: Analysis) -> None:
     """Refuse a name in `[plots]` that no figure has. The features must be complete."""
     drawn = [*analysis.model_inputs, *filter(None, [analysis.sculpt])]
+    drawn += analysis.fit.variables if analysis.fit else []
+    categories = (
+        analysis.fit.categories if analysis.fit and analysis.fit.categories != "class" else {}
+    )
     titled = [
         *drawn,
         *analysis.parameters,
         *analysis.slots,
         SIGNAL_REGION,
         *analysis.regions,
+        *categories,
         *analysis.groups.values(),
     ]
-    for key, known in (("log", drawn), ("titles", titled)):
+    for key, known in (("log", drawn), ("titles", titled), ("units", [*titled, "cross_section"])):
         if unknown := [name for name in getattr(analysis.plots, key) if name not in known]:
             raise InputError(
                 f"plots.{key} names {unknown[0]!r}, which no figure has. "
@@ -135,6 +144,9 @@ def _default_features(source: Source) -> list[str]:
     reasons = {table.need(name): "ignored" for name in analysis.ignore}
     for item in source.inputs:
         own = analysis.samples[item.sample] if item.sample else None
+        if own and own.derived and own.derived.factor:
+            used = Language(item.table, analysis).bind(own.derived.factor).columns
+            reasons |= dict.fromkeys(filter(None, map(table.find, used)), "in the weight")
         if (weight := (own and own.weight) or analysis.weight) and not (own and own.role == "data"):
             used = Language(item.table, analysis).bind(weight).columns
             reasons |= dict.fromkeys(filter(None, map(table.find, used)), "in the weight")
@@ -161,4 +173,5 @@ def _dividing_columns(source: Source) -> Iterator[str]:
         if item.sample and (select := analysis.samples[item.sample].select):
             expression = Language(item.table, analysis).bind(select)
             has_both = roles[item.table.name] >= set(CLASS_NAMES)
+            has_both |= analysis.samples[item.sample].is_from_data
             yield from expression.columns if has_both else (u.name for u in expression.uses("text"))

@@ -45,9 +45,22 @@ def scaled_sample(
     name: str, sample: Sample, analysis: Analysis, tables: list[Table], known: Counts
 ) -> Sample:
     """Return the sample with its cross-section folded into `scale`. `known` has `EventSum`s."""
-    if sample.cross_section is None or analysis.luminosity is None or sample.sum_of_weights is None:
+    luminosity = analysis.luminosity_of(sample)
+    if sample.cross_section is None or luminosity is None:
         return sample
-    total = sample.sum_of_weights
+    total = sum_of_weights(name, sample, analysis, tables, known)
+    scale = sample.scale * sample.cross_section * luminosity / total
+    logger.info(
+        "Sample %s: the generator weights add up to %.8g, so its scale is %.6g.", name, total, scale
+    )
+    return sample.changed(scale=scale, cross_section=None, sum_of_weights=None)
+
+
+def sum_of_weights(
+    name: str, sample: Sample, analysis: Analysis, tables: list[Table], known: Counts
+) -> float:
+    """Return the sum of a sample's generator weights, from wherever the sample says that it is."""
+    total = sample.sum_of_weights or 0.0
     if isinstance(total, WeightSum):
         weight = sample.weight or analysis.weight
         if not weight and total.branch and "sumw" in total.branch.casefold():
@@ -63,11 +76,7 @@ def scaled_sample(
         raise InputError(
             f"The sum of generator weights of {name!r} is {total:g}, but must be positive. Check sum_of_weights."
         )
-    scale = sample.scale * sample.cross_section * analysis.luminosity / total
-    logger.info(
-        "Sample %s: the generator weights add up to %.8g, so its scale is %.6g.", name, total, scale
-    )
-    return sample.changed(scale=scale, cross_section=None, sum_of_weights=None)
+    return total
 
 
 def _sums(
@@ -75,7 +84,7 @@ def _sums(
 ) -> Iterator[float]:
     if source.events is not None:
         for table in tables:
-            _check_is_no_skim(table)
+            check_is_no_skim(table)
             wanted = EventSum.of(table, source, weight)
             is_known = wanted in known
             yield known[wanted] if is_known else total(table, wanted.text, words, wanted.select)
@@ -98,7 +107,7 @@ def _sums(
             yield total(table, branch)
 
 
-def _check_is_no_skim(table: Table) -> None:
+def check_is_no_skim(table: Table) -> None:
     """Refuse a sum over the events of a file whose `Runs` tree says that more were generated."""
     from sigsift.tables.root_files import opened, trees_in
 

@@ -5,6 +5,7 @@ import os
 from dataclasses import replace
 from typing import Any
 
+from sigsift.analysis.eras import ERA, EraOfTable
 from sigsift.analysis.paths import FRAME, locate, split_suffix
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.toml_file import is_analysis_file, read_analysis
@@ -38,7 +39,10 @@ def open_source(data: Any, analysis: Analysis, own_select: bool = False) -> Sour
                 raise InputError(
                     f"{data} gives {name!r} the parameters {values}, but the run has others. Rename that sample."
                 )
-        own = {key: getattr(other, key) for key in ("files", "friends", "samples", "luminosity")}
+        own = {
+            key: getattr(other, key)
+            for key in ("files", "friends", "samples", "luminosity", "eras")
+        }
         own |= {key: getattr(other, key) or getattr(analysis, key) for key in ("label", "signal")}
         analysis = _with_names(str(data), other, analysis, own_select).changed(
             **own,
@@ -107,7 +111,15 @@ def open_inputs(analysis: Analysis, trained: Analysis | None = None) -> list[Inp
     inputs = [item for spec, sample in specs for item in _open(spec, sample)]
     _check_listed_once(inputs, analysis)
     source = Source(analysis, _with_empty_jobs(with_friends(inputs, analysis, trained)))
+    for item in source.inputs:
+        item.table.era = era_of(analysis, item.sample)
     return source.blinded_by(source).inputs
+
+
+def era_of(analysis: Analysis, sample: str | None) -> EraOfTable | None:
+    """Return the era of a sample's tables, if it has one."""
+    era = analysis.samples[sample].era if sample else None
+    return None if era is None else EraOfTable(era, tuple(analysis.eras))
 
 
 def _check_listed_once(inputs: list[Input], analysis: Analysis) -> None:
@@ -115,7 +127,14 @@ def _check_listed_once(inputs: list[Input], analysis: Analysis) -> None:
     seen: dict[object, Input] = {}
     for item in inputs:
         own, table = analysis.samples.get(item.sample or ""), item.table
-        use = own and (own.select, own.weight or analysis.weight, own.role == "data")
+        era = own.era if own and ERA in analysis.words_behind(own.select) else None
+        use = own and (
+            own.select,
+            own.weight or analysis.weight,
+            own.role == "data",
+            own.inverted,
+            era,
+        )
         place = (table.path and table.address, table.tree, item.kaggle_set, use)
         if (first := seen.setdefault(place, item)) is item:
             continue

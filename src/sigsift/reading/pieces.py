@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sigsift.analysis.plan import Plan, Side, SideKey
-from sigsift.analysis.schema import CLASS_NAMES
+from sigsift.analysis.samples import CLASS_NAMES
 from sigsift.expressions.operations import truth
 from sigsift.reading import parts as names
 from sigsift.reading.blocks import SCULPTED, Block, BlockReader, blocks_of, readers_of

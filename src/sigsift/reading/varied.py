@@ -7,8 +7,9 @@ from typing import Self
 
 from sigsift.analysis.paths import split_suffix
 from sigsift.analysis.plan import Side, SideKey
-from sigsift.analysis.samples import Variation, WeightSum
+from sigsift.analysis.samples import WeightSum
 from sigsift.analysis.schema import Analysis
+from sigsift.analysis.systematics import Variation
 from sigsift.errors import InputError, listed
 from sigsift.higgsml import layout as higgsml
 from sigsift.reading.normalisation import Counts
@@ -67,11 +68,12 @@ class Varied:
         return replace(self, source=self.source.changed(samples=samples))
 
     def _scale(self, name: str, nominal: Source, stated: Analysis | None, known: Counts) -> float:
-        analysis, total = nominal.analysis, self.variation.sum_of_weights
+        analysis = nominal.analysis
+        total = self.variation.in_era(analysis.samples[name].era).sum_of_weights
         scale = analysis.samples[name].scale
         if total is None and self.is_of_own_files(nominal):
             return scale
-        if stated is None and analysis.luminosity:
+        if stated is None and analysis.has_luminosity:
             raise InputError(
                 f"{self} needs the cross-section of {name!r}, which this run doesn't record. "
                 "Name its analysis.toml as DATA."
@@ -115,19 +117,17 @@ def open_varied(source: Source) -> Iterator[Varied]:
 def _with_inputs(varied: Varied, source: Source) -> Source:
     analysis = source.analysis
     own = {name: [i for i in source.inputs if i.sample == name] for name in varied.samples}
-    if varied.variation.files and len(set(map(_files, own.values()))) > 1:
-        raise InputError(
-            f"{varied} has `files`, which can't stand for each of {listed(map(repr, own))}. Name "
-            "the one sample that they replace in `samples`."
-        )
     specs = {name: _specs(varied, inputs) for name, inputs in own.items()}
+    has_files = bool(varied.variation.files or varied.variation.files_by_era)
+    if has_files:
+        _check_stand_for_one(varied, specs, own)
     samples = {name: analysis.samples[name].changed(files=specs[name]) for name in specs if name}
     try:
         opened = open_inputs(analysis.changed(files=specs.get(None, []), samples=samples))
     except InputError as error:
         every = " It names no `samples`, so it varies them all." if not varied.side.samples else ""
         raise InputError(f"{varied} can't be read: {error}{every if samples else ''}") from error
-    for name, inputs in own.items() if not varied.variation.files else ():
+    for name, inputs in own.items() if not has_files else ():
         _check_every_tree_varied(varied, inputs, [item for item in opened if item.sample == name])
     kaggle_set = source.inputs[0].kaggle_set if source.is_higgsml else None
     opened = [
@@ -142,8 +142,23 @@ def _with_inputs(varied: Varied, source: Source) -> Source:
     return replace(source, inputs=sorted(inputs, key=lambda item: order.index(item.sample)))
 
 
+def _check_stand_for_one(
+    varied: Varied, specs: dict[str | None, list[str]], nominal: dict[str | None, list[Input]]
+) -> None:
+    """Refuse files that would replace the different files of several samples or eras."""
+    replaced: dict[tuple[str, ...], frozenset[str]] = {}
+    for name, inputs in nominal.items():
+        if replaced.setdefault(tuple(specs[name]), _files(inputs)) != _files(inputs):
+            by_era = " Put {era} into them, or give a table by era." * bool(inputs[0].table.era)
+            raise InputError(
+                f"{varied} has `files`, which can't stand for each of {listed(map(repr, nominal))}. "
+                f"Name the one sample that they replace in `samples`.{by_era}"
+            )
+
+
 def _specs(varied: Varied, nominal: list[Input]) -> list[str]:
-    files, tree = varied.variation.files, varied.variation.tree
+    era = nominal[0].table.era
+    files, tree = varied.variation.in_era(era.name if era else None).files, varied.variation.tree
     if tree is None:
         return files
     if not files and (flat := [item.table.name for item in nominal if item.table.tree is None]):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from matplotlib.colors import to_rgba
@@ -12,12 +13,12 @@ from sigsift.assessment.fit_result import FitResult
 from sigsift.assessment.inspection import Inspection
 from sigsift.assessment.metrics import Metrics
 from sigsift.assessment.single_cut import Assessment
+from sigsift.report.fit_findings import FitFindings
 from sigsift.report.stacks import Series
-from sigsift.report.style import COLOURS, SIGNAL, plain, titled
+from sigsift.report.style import COLOURS, SIGNAL_COLOURS, plain, titled
 from sigsift.stats.significance import Significance
 
 SHOWN_INPUTS = 60
-_SIGNAL_COLOURS = (SIGNAL, "#1b7837", "#000080")  # each in four kinds of line
 
 
 @dataclass(frozen=True)
@@ -47,18 +48,13 @@ class Findings:
         return titled(name, self.analysis.plots.titles.get(name))
 
     def title(self, text: str) -> str:
-        """For an axis: an expression's title, or else its definition's label and unit."""
-        if text in self.analysis.plots.titles:
-            return self.named(text)
-        return titled(text, *self.analysis.title(text))
+        """For an axis or a legend: an expression or a group, with its label and unit."""
+        return titled(*self.fit.title(text))
 
-    def group_title(self, group: str) -> str:
-        """Its own title, or else the one label that its samples have."""
-        analysis = self.analysis
-        labels = {s.label for n, s in analysis.samples.items() if analysis.groups.get(n) == group}
-        if group in analysis.plots.titles or len(labels) != 1:
-            return self.named(group)
-        return titled(group, labels.pop())
+    @cached_property
+    def fit(self) -> FitFindings:
+        """What is known of the fit, which has no hypothesis if the run has none."""
+        return FitFindings.of_run(self.metrics, self.fits, self.analysis)
 
     def series(
         self, sums: np.ndarray, squares: np.ndarray | None = None
@@ -79,12 +75,14 @@ class Findings:
             for name, group in analysis.groups.items()
         }
         for group, own in values.items():
-            label, error = plain(self.group_title(group), 28), (errors or {}).get(group)
+            label, error = plain(self.title(group), 28), (errors or {}).get(group)
             place = [g for g, role in roles.items() if role == roles[group]].index(group)
             if roles[group] == "signal" and not own.any():  # as that of another hypothesis
                 continue
             if roles[group] == "signal":
-                colour = _SIGNAL_COLOURS[place // 4 % len(_SIGNAL_COLOURS)]
+                colour = SIGNAL_COLOURS[
+                    place // 4 % len(SIGNAL_COLOURS)
+                ]  # each in four kinds of line
                 signals.append(Series(label, own, colour, error))
             else:
                 shade = to_rgba(COLOURS[place % len(COLOURS)], 0.5 ** (place // len(COLOURS)))

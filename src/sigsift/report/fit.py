@@ -1,114 +1,175 @@
-"""The figures of a fit: its channels before and after, its nuisances, and its systematics."""
+"""Which figures a fit has, by the heading that they stand under."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
-from sigsift.analysis.fit import SCORE
-from sigsift.assessment.fit_result import FitResult, FittedChannel, Prediction
-from sigsift.histograms.workspace import SYSTEMATIC, parameter_name
-from sigsift.report.findings import Findings
-from sigsift.report.nuisances import RANKED, Changes, ranking_figure, variation_figure
-from sigsift.report.stacks import Stack, stack_figure
-from sigsift.report.style import Panel, plain
+from sigsift.assessment.fit_result import Entry, FitResult, FittedChannel
+from sigsift.assessment.result_tables import pulls_of
+from sigsift.assessment.scan import seen_in
+from sigsift.histograms.workspace import NOISE, SYSTEMATIC, parameter_name
+from sigsift.report import nuisances, strength
+from sigsift.report.channels import channel_panels, summary_panels
+from sigsift.report.fit_findings import FitFindings, file_stem
+from sigsift.report.nuisances import PULLS_IN_A_FIGURE, RANKED, Changes
+from sigsift.report.scan import scan_panels
+from sigsift.report.style import Panel, titled
 
 DRAWN_SYSTEMATICS = 20
-_SIGNAL_AFTER = {
-    "data": "The signal has its fitted strength.",
-    "control regions": "The signal isn't fitted.",
-    "Asimov data": "No yield moves, and the band shows how the fit would narrow it.",
-}
+_SIMULATION = "simulation statistics"
 
 
-def fit_panels(findings: Findings) -> Iterator[Panel]:
-    """Of each hypothesis; the systematics' shapes of the first only."""
-    for number, (name, fit) in enumerate(findings.fits.items(), 1):
-        ending, whose = (f"-of-{number}", f"For {name}: ") if len(findings.fits) > 1 else ("", "")
-        panels = [_channels(findings, fit), ranking_panels(findings.metrics.fit[name], fit)]
-        if number == 1:
-            panels.append(_variations(findings, fit, findings.metrics.fit[name]["impacts"]))
-        for own in panels:
-            yield from (Panel(stem + ending, whose + text, figure) for stem, text, figure in own)
+def fit_sections(findings: FitFindings) -> dict[str, Iterator[Panel]]:
+    """Return the figures of the drawn hypotheses. Only the first has those of its systematics."""
 
+    def of_each(*makers: object) -> Iterator[Panel]:
+        for name in findings.drawn:
+            ending, whose = findings.of_hypothesis(name)
+            numbered = f"-of-{list(findings.entries).index(name) + 1}" if ending else ""
+            for make in makers if name == findings.drawn[0] else makers[:1]:
+                for panel in make(findings, findings.results[name], findings.entries[name]):  # type: ignore[operator]
+                    number = panel.number and panel.number + numbered
+                    yield Panel(panel.name + ending, whose + panel.caption, panel.figure, number)
 
-def _channels(findings: Findings, fit: FitResult) -> Iterator[Panel]:
-    for number, (name, channel) in enumerate(fit.channels.items(), 1):
-        kind = "validation region, which isn't fitted," if channel.is_validation else "channel"
-        overflow = "" if channel.is_bounded else " The end bins hold any overflow."
-        stages = [("pre", channel.prefit, f"before the fit.{overflow}")]
-        if channel.postfit:
-            after = f"after the fit to the {fit.fitted_to}. {_SIGNAL_AFTER[fit.fitted_to]}"
-            stages.append(("post", channel.postfit, after))
-        for stage, prediction, when in stages:
-            stack = _stack(findings, fit, channel, prediction)
-            heading = f"{plain(findings.named(name))}, {stage}-fit"
-            figure = stack_figure(stack, heading, has_ratio=True)
-            yield Panel(f"{stage}fit-{number}", f"The {kind} {name} {when}", figure)
-
-
-def _stack(
-    findings: Findings, fit: FitResult, channel: FittedChannel, prediction: Prediction
-) -> Stack:
-    assert findings.analysis.fit
-    variable, template = findings.analysis.fit.variable, channel.template
-    present = {
-        name: own for name, own in zip(fit.templates, prediction.sums, strict=True) if own.any()
+    return {
+        "The scan": scan_panels(findings),
+        "The signal strength": of_each(_strength),
+        "Channels and yields": of_each(_channels),
+        "Nuisance parameters": of_each(_nuisances, _variations),
     }
-    title = "Score" if variable == SCORE else findings.title(variable)
-    backgrounds, signals = findings.group_series(present)
-    return Stack(
-        template.edges, backgrounds, signals, prediction.error, template.data, title, True, "even"
-    )
 
 
-def ranking_panels(figures: Mapping[str, Any], fit: FitResult) -> Iterator[Panel]:
-    """The ranking of the nuisances, if the fit has at least two."""
-    if len(impacts := figures["impacts"]) < 2:
-        return
-    seen = figures["observed"] or figures["control_fit"]
-    right = f"pulls in the fit to the {fit.fitted_to}" if seen else "expected constraints"
-    caption = (
-        f"The {min(RANKED, len(impacts))} nuisances with the largest expected impacts on the signal "
-        f"strength, and their {right}. A square is a free normalisation, whose nominal value is 1."
-    )
-    yield Panel("ranking", caption, ranking_figure(impacts, seen["pulls"] if seen else None))
+def _channels(findings: FitFindings, fit: FitResult, entry: Entry) -> Iterator[Panel]:
+    yield from summary_panels(findings, fit)
+    yield from channel_panels(findings, fit)
 
 
-def _variations(findings: Findings, fit: FitResult, impacts: Iterable[str]) -> Iterator[Panel]:
-    """Of the systematics with the largest `impacts`, numbered as the analysis lists them."""
-    channels = {findings.named(n): own for n, own in fit.channels.items()}
-    widths = {name: len(own.template.edges) - 1 for name, own in channels.items()}
-    systematics = list(findings.analysis.systematics) if sum(widths.values()) > 1 else []
-    ranks = {name: rank for rank, name in enumerate(impacts)}
-    ranked = sorted(
-        systematics, key=lambda name: ranks.get(parameter_name(SYSTEMATIC, name), len(ranks))
-    )
-    for number, name in enumerate(systematics, 1):
-        if name not in ranked[:DRAWN_SYSTEMATICS]:
-            continue
-        changes = [_changes(list(fit.channels.values()), name, label) for label in (False, True)]
+def _strength(findings: FitFindings, fit: FitResult, entry: Entry) -> Iterator[Panel]:
+    seen = seen_in(entry)
+    details, fitted_to = (seen, fit.fitted_to) if seen else (entry, "Asimov data")
+    kinds = {"Expected": entry, "Observed" if entry["observed"] else "Injected": seen}
+    if profiles := {kind: own["profile"] for kind, own in kinds.items() if own.get("profile")}:
+        caption = (
+            "The profile likelihood of the signal strength. For the dashed curve, every constrained "
+            "parameter is held at its fitted value."
+        )
+        yield Panel("profile", caption, strength.profile_figure(profiles))
+    if breakdown := details.get("breakdown"):
+        caption = f"The strength's uncertainty by category, in the fit to the {fitted_to}."
+        yield Panel("breakdown", caption, strength.breakdown_figure(breakdown))
+    if strengths := details.get("strengths"):
+        titles = [titled(*findings.title(name)) for name in strengths]
+        figure = strength.strengths_figure(dict(zip(titles, strengths.values(), strict=True)))
+        yield Panel(
+            "strengths", f"Each signal's strength, fitted together to the {fitted_to}.", figure
+        )
+        if details["contours"]:
+            caption = f"The 68% and 95% confidence regions, in the fit to the {fitted_to}."
+            yield Panel("contours", caption, strength.contour_figure(titles, details))
+    if apart := details.get("channel_strengths"):
+        interval = seen.get("mu_interval") or [1 - entry["mu_error"], 1 + entry["mu_error"]]
+        combined = {"Combined": {"value": seen.get("mu", 1.0), "interval": interval}}
+        caption = (
+            f"A strength for each part, with all else shared, in the fit to the {fitted_to}. They agree "
+            f"with a common one at p = {details['compatibility']:.2g}."
+        )
+        yield Panel("channel-strengths", caption, strength.strengths_figure(apart | combined))
+
+
+def _is_statistical(name: str, impact: Entry) -> bool:
+    return impact["prefit_up"] is not None and (name.endswith("]") or name.startswith(NOISE))
+
+
+def _label(fit: FitResult, name: str) -> str:
+    return titled(name, fit.parameters[name].label if name in fit.parameters else None)
+
+
+def _nuisances(findings: FitFindings, fit: FitResult, entry: Entry) -> Iterator[Panel]:
+    """The simulation's statistics stand in the ranking as one row, where the fit has a breakdown."""
+    impacts, pulls = dict(entry["impacts"]), pulls_of(entry)
+    what = f"pulls in the fit to the {fit.fitted_to}" if pulls else "expected constraints"
+    declared = {name: own for name, own in impacts.items() if not _is_statistical(name, own)}
+    if len(impacts) > 1:
+        if size := (entry.get("breakdown") or {}).get(_SIMULATION):
+            row = {"up": size, "down": -size, "prefit_up": 0, "prefit_down": 0, "constraint": None}
+            impacts = declared | {_SIMULATION: row}
+        names = sorted(impacts, key=lambda n: -max(abs(impacts[n][s] or 0) for s in ("up", "down")))
+        caption = (
+            f"The {min(RANKED, len(names))} nuisances with the largest expected impacts on the signal "
+            f"strength, and their {what}. A square is a free normalisation, whose nominal value is 1."
+        )
+        ranked = {name: impacts[name] for name in names[:RANKED]}
+        figure = nuisances.ranking_figure(ranked, pulls, [_label(fit, name) for name in ranked])
+        yield Panel("ranking", caption, figure, "ranking")
+
+    names = sorted(declared, key=lambda name: _order(fit, name))
+    for page, start in enumerate(range(0, len(names), PULLS_IN_A_FIGURE), 1):
+        shown = {name: declared[name] for name in names[start : start + PULLS_IN_A_FIGURE]}
+        figure = nuisances.pulls_figure(shown, pulls, [_label(fit, name) for name in shown])
+        yield Panel(
+            f"pulls-{page}", f"The systematics and free factors, with their {what}.", figure
+        )
+    if len(matrix := (seen_in(entry) or entry).get("correlations") or {}) > 1:
+        names = nuisances.most_correlated(matrix)
+        values = np.array([[matrix[one][other] for other in names] for one in names])
+        caption = (
+            f"The correlations, in percent, of the {len(names)} parameters that have the largest."
+        )
+        figure = nuisances.correlation_figure([_label(fit, name) for name in names], values)
+        yield Panel("parameter-correlations", caption, figure)
+
+
+def _order(fit: FitResult, name: str) -> tuple[str, int]:
+    """Sort by category, and within one as the analysis lists them."""
+    if name not in fit.parameters:
+        return "", 0
+    return fit.parameters[name].category, list(fit.parameters).index(name)
+
+
+def _variations(findings: FitFindings, fit: FitResult, entry: Entry) -> Iterator[Panel]:
+    """Yield the shapes of the systematics with the largest impacts."""
+    channels = list(fit.channels.values())
+    widths = {
+        titled(*findings.title(n)): len(own.template.edges) - 1 for n, own in fit.channels.items()
+    }
+    names = list(dict.fromkeys(name for channel in channels for name in channel.raw))
+    ranks = {name: rank for rank, name in enumerate(entry["impacts"])}
+    ranked = sorted(names, key=lambda name: ranks.get(parameter_name(SYSTEMATIC, name), len(ranks)))
+    for name in ranked[:DRAWN_SYSTEMATICS] if sum(widths.values()) > 1 else ():
+        changes = [_changes(channels, name, is_signal) for is_signal in (False, True)]
         caption = (
             f"The systematic {name} in each bin, as fitted (lines) and as simulated (points). "
             "The band is the nominal simulation's statistical error."
         )
-        yield Panel(f"systematic-{number}", caption, variation_figure(name, widths, changes))
+        parameter = fit.parameters.get(parameter_name(SYSTEMATIC, name))
+        figure = nuisances.variation_figure(
+            titled(name, parameter.label if parameter else None), widths, changes
+        )
+        stated = findings.systematics
+        number = f"systematic-{stated.index(name) + 1}" if name in stated else None
+        yield Panel(file_stem("variation", name), caption, figure, number)
 
 
 def _changes(channels: list[FittedChannel], systematic: str, is_signal: bool) -> Changes:
-    """Of one class, over the bins of all channels in a row."""
-    own, templates = channels[0].template.is_signal == is_signal, [c.template for c in channels]
-    nominal = np.hstack([template.sums[own].sum(0) for template in templates])
+    """Return the relative changes of one class, over the bins of all channels in a row."""
+    rows, templates = channels[0].template.is_signal == is_signal, [c.template for c in channels]
+    nominal = np.hstack([template.sums[rows].sum(0) for template in templates])
     scale = np.divide(1, nominal, out=np.zeros_like(nominal), where=nominal > 0)
 
-    def relative(found: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-        sums = {side: np.hstack([sides[side][own].sum(0) for sides in found]) for side in found[0]}
+    def relative(by_channel: list[dict[str, dict[str, np.ndarray]]]) -> dict[str, np.ndarray]:
+        found = [variations.get(systematic, {}) for variations in by_channel]
+        sums = {
+            side: np.hstack(
+                [
+                    own.get(side, t.sums)[rows].sum(0)
+                    for own, t in zip(found, templates, strict=True)
+                ]
+            )
+            for side in dict.fromkeys(side for sides in found for side in sides)
+        }
         return {side: (varied - nominal) * scale for side, varied in sums.items()}
 
-    fitted = relative([template.variations[systematic] for template in templates])
-    variances = np.hstack([template.variances[own].sum(0) for template in templates])
-    return Changes(
-        {"down": -fitted["up"]} | fitted,
-        relative([channel.raw[systematic] for channel in channels]),
-        np.sqrt(variances) * scale,
-    )
+    fitted = relative([template.variations for template in templates])
+    variances = np.hstack([template.variances[rows].sum(0) for template in templates])
+    raw = relative([channel.raw for channel in channels])
+    return Changes({"down": -fitted["up"]} | fitted, raw, np.sqrt(variances) * scale)

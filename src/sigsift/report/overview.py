@@ -1,12 +1,15 @@
 """What `check` finds: the yields by region and sample, the cut flow, and the warnings."""
 
+import html
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
+from sigsift.analysis.schema import Analysis
 from sigsift.assessment.metrics import SIMULATED
+from sigsift.errors import listed
 from sigsift.events import Events
 from sigsift.expressions.expression import Language
 from sigsift.reading.classes import untrained
@@ -44,6 +47,8 @@ class Overview:
     untrained: list[str]
     simulated: bool
     warnings: list[str]
+    patterns: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    """For each pattern or set of weights: the systematics that it gave, with what each reads."""
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
@@ -59,10 +64,22 @@ class Overview:
             roles=roles or {name: name for name in dataset.events.sample_names},
             regions=regions,
             cut_flow=_cut_flow(store, dataset.events.sample_names),
-            features=analysis.features,
+            features=analysis.features if store.plan.has_classifier else [],
             untrained=untrained(analysis),
             simulated=dataset.simulated,
             warnings=dataset.warnings,
+            patterns=_patterns(analysis),
+        )
+
+    def with_histograms(
+        self, roles: dict[str, str], channels: dict[str, dict[str, Yield]], warnings: list[str]
+    ) -> Self:
+        """Return the overview with channels that were filled elsewhere, and their samples' roles."""
+        return replace(
+            self,
+            roles=self.roles | roles,
+            regions=self.regions | channels,
+            warnings=self.warnings + warnings,
         )
 
     def as_dict(self) -> dict[str, Any]:
@@ -87,7 +104,8 @@ class Overview:
         for region, samples in self.regions.items():
             rows = [[region, "role", "events", "yield", "error"]]
             for name, role in self.roles.items():
-                own = samples.get(name)
+                if (own := samples.get(name)) is None and role != "data":
+                    continue
                 cells = (
                     [f"{own.events:,}", f"{own.total:.6g}", f"{own.error:.3g}"]
                     if own
@@ -97,11 +115,31 @@ class Overview:
             lines += [*_aligned(rows), ""]
         if len(self.cut_flow) > 1:
             lines += [*_cut_flow_lines(self.cut_flow), ""]
+        for stated, systematics in self.patterns.items():
+            lines.append(
+                f"{stated} gives {len(systematics)} systematic{'s' * (len(systematics) > 1)}:"
+            )
+            lines += [f"  {name}: {listed(texts, 6)}" for name, texts in systematics.items()]
         if self.untrained:
             lines.append(f"Kept out of training: {', '.join(self.untrained)}.")
         return "\n".join(
             [*lines, f"Features: {len(self.features)}. Warnings: {len(self.warnings)}."]
         )
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(chr(10).join([repr(self), *self.warnings]))}</pre>"
+
+
+def _patterns(analysis: Analysis) -> dict[str, dict[str, list[str]]]:
+    found: dict[str, dict[str, list[str]]] = {}
+    for name, systematic in analysis.systematics.items():
+        if systematic.stated_as or systematic.members:
+            sides = systematic.sides.values()
+            texts = [
+                t for s in sides for t in (s.tree, s.weight, s.factor, *s.columns.values()) if t
+            ]
+            found.setdefault(systematic.stated_as or name, {})[name] = texts
+    return found
 
 
 def _cut_flow_lines(steps: list[Step]) -> list[str]:

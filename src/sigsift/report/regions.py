@@ -5,33 +5,51 @@ from dataclasses import replace
 
 import numpy as np
 
-from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.analysis.samples import SIGNAL_REGION
 from sigsift.assessment.agreement import Agreement, Spectrum
 from sigsift.report.findings import Findings
+from sigsift.report.fit_findings import file_stem
 from sigsift.report.stacks import PANELS, Stack, stack_figure, stacks_figure
 from sigsift.report.style import Panel, amount
 
 
 def region_panels(findings: Findings) -> Iterator[Panel]:
     """For each region its score, and then its inputs if it has collision data."""
-    agreements, features = findings.assessment.agreements, findings.analysis.features
+    agreements = findings.assessment.agreements
     for number, name in enumerate([SIGNAL_REGION, *findings.analysis.control_regions]):
         if (found := agreements.get(name)) is None:
             continue
-        stem, heading, subject = _names(findings, number, name, found)
-        score = _stack(findings, found.score, None)
-        if found.below is not None and findings.is_ranked:
-            score = replace(score, title="Plain score")
-        observed = "" if score.data is None else f"{score.data.sum():,.0f} events observed, and "
-        caption = f"{subject}: {observed}a background of {amount(score.total.sum())} expected."
-        yield Panel(stem, f"{caption} {_band(findings)}", stack_figure(score, heading))
+        numbered, heading, subject = _names(findings, number, name, found)
+        stem = numbered if found.below is not None else file_stem("data-in", name)
+        yield from _panels(findings, found, (stem, numbered), heading, subject)
+        for era, of_era in found.eras.items():
+            in_era = type(heading)(f"{heading}, {era}")
+            yield from _panels(
+                findings, of_era, (file_stem(stem, era), None), in_era, f"{subject}, in {era}"
+            )
 
-        shown = findings.shown_inputs if found.inputs else []
-        for page, start in enumerate(range(0, len(shown), PANELS), 1):
-            own = shown[start : start + PANELS]
-            stacks = [_stack(findings, found.inputs[n], features[n]) for n in own]
-            caption = f"{subject}: {findings.which_inputs}, where defined. The end bins hold the overflow."
-            yield Panel(f"{stem}-inputs-{page}", caption, stacks_figure(stacks, heading))
+
+def _panels(
+    findings: Findings, found: Agreement, stems: tuple[str, str | None], heading: str, subject: str
+) -> Iterator[Panel]:
+    """`stems` are the name of the files, and any numbered one."""
+    score, features = _stack(findings, found.score, None), findings.analysis.features
+    if found.below is not None and findings.is_ranked:
+        score = replace(score, title="Plain score")
+    observed = "" if score.data is None else f"{score.data.sum():,.0f} events observed, and "
+    caption = f"{subject}: {observed}a background of {amount(score.total.sum())} expected."
+    yield Panel(stems[0], f"{caption} {_band(findings)}", stack_figure(score, heading), stems[1])
+
+    shown = findings.shown_inputs if found.inputs else []
+    for page, start in enumerate(range(0, len(shown), PANELS), 1):
+        stacks = [
+            _stack(findings, found.inputs[n], features[n]) for n in shown[start : start + PANELS]
+        ]
+        caption = (
+            f"{subject}: {findings.which_inputs}, where defined. The end bins hold the overflow."
+        )
+        numbered = stems[1] and f"{stems[1]}-inputs-{page}"
+        yield Panel(f"{stems[0]}-inputs-{page}", caption, stacks_figure(stacks, heading), numbered)
 
 
 def _names(findings: Findings, number: int, name: str, found: Agreement) -> tuple[str, str, str]:

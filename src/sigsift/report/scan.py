@@ -1,25 +1,31 @@
-"""The figures of a scan: the limit and the AUC against the parameter."""
+"""The figures of a scan: the limit, the p-value and the AUC against its parameters."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.tri import Triangulation
+from scipy import special
 
 from sigsift.analysis.hypotheses import described
 from sigsift.assessment.exclusion import is_logarithmic
-from sigsift.assessment.scan import band_of, lines_of
-from sigsift.report.findings import Findings
-from sigsift.report.style import NEUTRAL, SIGNAL, Panel, log_scale, plain, single
+from sigsift.assessment.scan import Figures, band_of, lines_of, seen_in
+from sigsift.report.fit_findings import FitFindings
+from sigsift.report.style import COLOURS, NEUTRAL, SIGNAL, Panel, log_scale, plain, single, titled
 
 _ONE_SIGMA, _TWO_SIGMA = "#607641", "#f5bb54"
+_MOST_SIGNIFICANCE = 8
 
 
-def scan_panels(findings: Findings) -> Iterator[Panel]:
-    """One limit for each value of any second parameter."""
-    if not (scan := findings.metrics.scan):
+def scan_panels(findings: FitFindings) -> Iterator[Panel]:
+    """Yield the exclusion in two parameters, and the limit for each value of the second."""
+    if not (scan := findings.scan):
         return
-    rows, fits = scan["hypotheses"], findings.metrics.fit
-    title, lines = findings.title(findings.analysis.parameters[0]), lines_of(rows)
+    rows, fits = scan["hypotheses"], findings.entries
+    titles = [titled(*findings.title(name)) for name in next(iter(rows.values()))["parameters"]]
+    title, lines, unit = titles[0], lines_of(rows), findings.title("cross_section")[2]
+    if fits and len(titles) == 2:
+        yield from _exclusion(titles, rows, fits)
     for number, (fixed, line) in enumerate(lines, 1):
         if not any(fits and band_of(fits[name])[2] for name in line):
             continue
@@ -29,15 +35,16 @@ def scan_panels(findings: Findings) -> Iterator[Panel]:
         bands = np.array([band_of(fits[name]) for name in names], float)
         values, theory = np.array(list(line.values())), np.array(sizes) if all(sizes) else None
         figure = limit_figure(
-            title, values, bands, np.array(observed), theory, plain(described(fixed))
+            title, values, bands, np.array(observed), theory, plain(described(fixed)), unit
         )
         ranges = scan["excluded"][number - 1]
         _mark_excluded(
             figure, ranges["expected" if ranges["observed"] is None else "observed"] or []
         )
-        unit = "cross-section, in the unit of the samples' own" if all(sizes) else "signal strength"
+        of_size = "cross-section" if unit else "cross-section, in the unit of the samples' own"
+        quantity = of_size if all(sizes) else "signal strength"
         caption = (
-            f"The 95% CLs limit on the {unit}{f', for {described(fixed)}' if fixed else ''}. "
+            f"The 95% CLs limit on the {quantity}{f', for {described(fixed)}' if fixed else ''}. "
             "A hypothesis is excluded if its limit lies below the red line. The lines between "
             "hypotheses only guide the eye: the grey marks at the foot show what is excluded."
         )
@@ -45,6 +52,10 @@ def scan_panels(findings: Findings) -> Iterator[Panel]:
             caption += " The expected limits are of the background as it is fitted to the data."
         yield Panel(f"limit-{number}" if fixed else "limit", caption, figure)
 
+    if fits:
+        yield _p_values(title, scan, fits)
+    if "auc" not in next(iter(rows.values())):
+        return
     figure, axes = single(title, "AUC")
     for fixed, line in lines:
         values, areas = (
@@ -63,6 +74,97 @@ def scan_panels(findings: Findings) -> Iterator[Panel]:
     )
 
 
+def _p_values(title: str, scan: Figures, fits: Mapping[str, Figures]) -> Panel:
+    figure, axes = single(title, "Local p-value")
+    lines, largest = lines_of(scan["hypotheses"]), 3.0
+    for number, (fixed, line) in enumerate(lines):
+        colour, values = (
+            "black" if len(lines) == 1 else COLOURS[number % len(COLOURS)],
+            list(line.values()),
+        )
+        kind = "Observed" if any(fits[name]["observed"] for name in line) else "Injected"
+        expected = np.array([fits[name]["significance"] for name in line], float)
+        seen = np.array([seen_in(fits[name]).get("significance") for name in line], float)
+        for significances, style, label in ((expected, ".--", "Expected"), (seen, "o-", kind)):
+            if not np.isnan(significances).all():
+                label = plain(", ".join(filter(None, [label, described(fixed)])))
+                p_values = special.ndtr(-significances.clip(max=_MOST_SIGNIFICANCE + 1))
+                axes.plot(values, p_values, style, color=colour, label=label)
+                largest = max(largest, np.nanmax(significances))
+    top = int(min(np.ceil(largest), _MOST_SIGNIFICANCE))
+    for sigma in range(1, top + 1):
+        axes.axhline(special.ndtr(-sigma), color=SIGNAL, lw=0.6, ls=":")
+        frame = axes.get_yaxis_transform()
+        axes.text(
+            1.005,
+            special.ndtr(-sigma),
+            f"{sigma}σ",
+            transform=frame,
+            color=SIGNAL,
+            size=8,
+            va="center",
+        )
+    log_scale(axes, special.ndtr(-top - 0.8), 1)
+    axes.set_xscale(_scale_of(np.concatenate([list(line.values()) for _, line in lines])))
+    axes.legend(loc="lower left", fontsize=9, ncols=2)
+    caption = (
+        "The chance that the background alone gives such an excess at each hypothesis. The expected "
+        "one is for that hypothesis's own signal."
+    )
+    return Panel("p-value", caption, figure)
+
+
+def _exclusion(
+    titles: Sequence[str], rows: Figures, fits: Mapping[str, Figures]
+) -> Iterator[Panel]:
+    """Yield the contours at which the limit on the strength is 1, between the hypotheses."""
+    names = [name for name in rows if band_of(fits[name])[2]]
+    points = np.array([list(rows[name]["parameters"].values()) for name in names]).reshape(-1, 2)
+    scales = [_scale_of(values) for values in points.T] if names else []
+    even = (
+        np.where(np.array(scales) == "log", np.log(np.abs(points) + 1e-300), points)
+        if names
+        else points
+    )
+    if len(names) < 3 or np.linalg.matrix_rank(even - even.mean(axis=0)) < 2:
+        return
+    triangles = Triangulation(*((even - even.mean(axis=0)) / even.std(axis=0)).T).triangles
+    bands = np.array([band_of(fits[name]) for name in names], float)
+    observed = np.array([(fits[name]["observed"] or {}).get("limit") for name in names], float)
+    curves = [
+        (bands[:, 2], "--", "Expected"),
+        (bands[:, 1], ":", "Expected ± 1σ"),
+        (bands[:, 3], ":", ""),
+    ]
+    curves += [] if np.isnan(observed).all() else [(observed, "-", "Observed")]
+    figure, axes = single(titles[0], titles[1])
+    for limits, style, label in curves:
+        heights, colour = (
+            np.log(np.nan_to_num(limits, nan=1e3)),
+            SIGNAL if style == "-" else "black",
+        )
+        if heights.min() < 0 < heights.max():
+            axes.tricontour(
+                *points.T, heights, [0], triangles=triangles, colors=colour, linestyles=style
+            )
+        axes.plot([], [], color=colour, ls=style, label=label)
+    is_excluded = (bands[:, 2] if np.isnan(observed).all() else observed) < 1
+    for chosen, face, label in (
+        (is_excluded, NEUTRAL, "Excluded"),
+        (~is_excluded, "white", "Not excluded"),
+    ):
+        axes.plot(*points[chosen].T, "o", color=NEUTRAL, mfc=face, ms=5, label=label)
+    axes.set(xscale=scales[0], yscale=scales[1])
+    axes.use_sticky_edges = False
+    axes.margins(0.04, 0.22)
+    axes.legend(loc="upper center", ncols=3, fontsize=9)
+    caption = (
+        "The hypotheses that are excluded at 95% CL. The contours interpolate the limit between them, "
+        "and only guide the eye."
+    )
+    yield Panel("exclusion", caption, figure)
+
+
 def limit_figure(
     title: str,
     values: np.ndarray,
@@ -70,10 +172,13 @@ def limit_figure(
     observed: np.ndarray,
     cross_sections: np.ndarray | None,
     heading: str,
+    unit: str | None = None,
 ) -> Figure:
     """`bands` has the shape (values, 5), from −2σ to +2σ. All limits are on the strength."""
     theory = np.ones(len(values)) if cross_sections is None else cross_sections
-    quantity = "signal strength" if cross_sections is None else "cross-section"
+    quantity = (
+        "signal strength" if cross_sections is None else plain(titled("cross-section", None, unit))
+    )
     figure, axes = single(title, f"95% CL limit on the {quantity}")
     bands, observed = bands * theory[:, None], observed * theory
     drawn = np.concatenate([bands.ravel(), theory, observed])

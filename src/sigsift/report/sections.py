@@ -9,9 +9,7 @@ from sigsift.report import checks, inputs, performance
 from sigsift.report.classes import confusion_caption, confusion_figure
 from sigsift.report.federation import map_figure
 from sigsift.report.findings import Findings
-from sigsift.report.fit import fit_panels
 from sigsift.report.regions import region_panels
-from sigsift.report.scan import scan_panels
 from sigsift.report.stacks import Stack, stack_figure
 from sigsift.report.style import BACKGROUND, CLASSES, SIGNAL, Panel
 from sigsift.stats.cuts import curve_of, passes
@@ -20,11 +18,9 @@ from sigsift.stats.weights import renormalise
 
 
 def sections(findings: Findings) -> dict[str, Iterator[Panel]]:
-    """All figures by heading, in the page's order. Each is drawn when asked for."""
+    """The figures of a classifier by heading, in the page's order. Each is drawn when asked for."""
     return {
-        "The scan": scan_panels(findings),
-        "The fit": fit_panels(findings),
-        "Performance": _performance(findings),
+        "The classifier": _performance(findings),
         "Regions": region_panels(findings),
         "Checks": _checks(findings),
         "Inputs": _inputs(findings),

@@ -26,7 +26,7 @@ from sigsift.report.style import (
 PANELS = 6  # in one figure of several stacks
 _BAND: dict[str, Any] = {"facecolor": "none", "edgecolor": NEUTRAL, "hatch": "////", "lw": 0}
 _DASHES = ("-", "--", ":", "-.")
-_RATIO_RANGE = 0, 2
+_RATIO_REACHES = (0.04, 0.1, 0.2, 0.4, 1.0)  # to each side of 1
 
 
 class Series(NamedTuple):
@@ -43,7 +43,9 @@ class Stack:
     """All that one panel shows. The first background is at the bottom.
 
     `error` is the half-width of the band around their sum. The x `axis` is "linear", or has
-    "even" bins labelled by their edges, or is a "score" on a scale that resolves both tails.
+    "even" bins labelled by their edges or by `names`, or is a "score" on a scale that resolves both
+    tails. With a `unit`, which may be empty, bins of different widths are drawn as a density. If it
+    `stacks_signals`, the band and the ratio are of signal and background together.
     """
 
     edges: np.ndarray
@@ -55,11 +57,35 @@ class Stack:
     log: bool = False
     axis: Literal["linear", "even", "score"] = "linear"
     error_label: str = "Uncertainty"
+    stacks_signals: bool = False
+    unit: str | None = None
+    names: Sequence[str] = ()
+    data_label: str = "Data"
+
+    @property
+    def stacked(self) -> list[Series]:
+        """The processes that stand on each other, from the bottom."""
+        return [*self.backgrounds, *(self.signals if self.stacks_signals else ())]
+
+    @property
+    def lines(self) -> Sequence[Series]:
+        """The signals that are drawn by themselves."""
+        return () if self.stacks_signals else self.signals
 
     @property
     def total(self) -> np.ndarray:
-        """Of the backgrounds."""
-        return sum((own.values for own in self.backgrounds), np.zeros(len(self.edges) - 1))
+        """The sum of the stacked processes."""
+        return sum((own.values for own in self.stacked), np.zeros(len(self.edges) - 1))
+
+    def widths(self) -> tuple[np.ndarray, str]:
+        """Return what each bin's yield is divided by, and the title of the y axis."""
+        widths = np.diff(self.edges)
+        if self.unit is None:
+            return np.ones(len(widths)), "Events" if self.names else "Events / bin"
+        if np.allclose(widths, widths[0], rtol=1e-3):
+            return np.ones(len(widths)), f"Events / {widths[0]:.3g} {self.unit}".rstrip()
+        usual = float(f"{np.median(widths):.1g}")
+        return widths / usual, f"Events / {usual:g} {self.unit}".rstrip()
 
 
 def draw_stack(stack: Stack, axes: Axes, ratio: Axes | None = None, free: float = 0.05) -> None:
@@ -73,24 +99,27 @@ def draw_stack(stack: Stack, axes: Axes, ratio: Axes | None = None, free: float 
     scale = axes.xaxis.get_transform()
     places = scale.transform(edges)
     centres = scale.inverted().transform((places[1:] + places[:-1]) / 2)
+    widths, title = stack.widths()
     _y_scale(axes, stack, centres, free)
 
     base = np.zeros(len(centres))
-    for label, values, colour, _ in stack.backgrounds:
-        _steps(axes, base + values, edges, base, facecolor=colour, lw=0, label=label)
-        base = base + values
-    if (error := stack.error) is not None:
+    for label, values, colour, _ in stack.stacked:
+        _steps(axes, base + values / widths, edges, base, facecolor=colour, lw=0, label=label)
+        base = base + values / widths
+    if stack.error is not None:
+        error = stack.error / widths
         _steps(axes, base + error, edges, base - error, label=stack.error_label, **_BAND)
-    for number, (label, values, colour, errors) in enumerate(stack.signals):
+    for number, (label, values, colour, errors) in enumerate(stack.lines):
+        values = values / widths
         line = {"edgecolor": colour, "lw": mpl.rcParams["lines.linewidth"], "label": label}
         _steps(axes, values, edges, None, fill=False, ls=_DASHES[number % len(_DASHES)], **line)
         if errors is not None:
             axes.vlines(centres, values - errors, values + errors, color=colour, lw=1)
     if (data := stack.data) is not None:
-        shown = (data > 0) | (base != 0)
-        _points(axes, centres[shown], data[shown], 1.0, label="Data")
+        shown = ((data > 0) | (base != 0)) & ~np.isnan(data)
+        _points(axes, centres[shown], data[shown], widths[shown], label=stack.data_label)
 
-    labelled(axes, plain(stack.title, 60) if ratio is None else "", "Events / bin")
+    labelled(axes, plain(stack.title, 60) if ratio is None else "", plain(title))
     if ratio is not None:
         axes.tick_params(labelbottom=False)
         _ratio(ratio, stack, edges, centres)
@@ -119,6 +148,14 @@ def _x_scale(axes: Axes, stack: Stack, edges: np.ndarray) -> None:
     if stack.axis == "linear":
         few_ticks(axes.xaxis, *edges[[0, -1]])
         return
+    if stack.names:
+        texts = [plain(name, 34) for name in stack.names]
+        size = min(fitting(texts, 9, 1.7), 260 / len(texts))
+        axes.set_xticks(
+            edges[1:] - 0.5, texts, size=size, rotation=55, ha="right", rotation_mode="anchor"
+        )
+        axes.tick_params("x", length=0)
+        return
     for digits in range(2, 10):
         texts = [f"{float(f'{edge:.{digits}g}'):.9g}" for edge in stack.edges]
         near = np.isclose(np.array(texts, float), stack.edges, rtol=0, atol=_slack(stack.edges))
@@ -139,11 +176,15 @@ def _slack(edges: np.ndarray) -> np.ndarray:
 
 def _y_scale(axes: Axes, stack: Stack, centres: np.ndarray, free: float) -> None:
     """A log scale can't show a negative yield, so a mark stands for it."""
-    total, signals = stack.total, [own.values for own in stack.signals]
-    counted = np.array([total] if stack.data is None else [total, stack.data])
+    widths, error = stack.widths()[0], 0 if stack.error is None else stack.error
+    data = np.zeros(len(widths)) if stack.data is None else np.nan_to_num(stack.data)
+    counted, signals = (
+        np.array([stack.total, data]) / widths,
+        [own.values / widths for own in stack.lines],
+    )
     shown = np.vstack([counted, *signals])
-    tops = [total + (0 if stack.error is None else stack.error), counted + np.sqrt(abs(counted))]
-    high = max(shown.max(), tops[0].max(), 0 if stack.data is None else tops[1].max())
+    tops = np.array([stack.total + error, data + np.sqrt(data) + (data > 0)]) / widths
+    high = max(shown.max(), tops.max())
     if not (stack.log and shown.max() > 0):
         low = min(0, 1.2 * shown.min())
         axes.set_ylim(low, low + (high - low or 1) / (1 - free))
@@ -160,19 +201,30 @@ def _y_scale(axes: Axes, stack: Stack, centres: np.ndarray, free: float) -> None
 
 def _ratio(axes: Axes, stack: Stack, edges: np.ndarray, centres: np.ndarray) -> None:
     total = np.where(stack.total > 0, stack.total, np.nan)
-    axes.set(ylim=_RATIO_RANGE, yticks=(0.5, 1, 1.5))
+    reach = _reach_of_ratio(stack, total)
+    axes.set(ylim=(1 - reach, 1 + reach), yticks=(1 - reach / 2, 1, 1 + reach / 2))
     axes.yaxis.set_major_formatter("{x:g}")
     if stack.error is not None:
         error = np.nan_to_num(stack.error / total)
         _steps(axes, 1 + error, edges, 1 - error, **_BAND)
     axes.axhline(1, color=NEUTRAL, lw=0.8)
-    for own in stack.signals:
+    for own in stack.lines:
         _steps(axes, 1 + own.values / total, edges, None, fill=False, edgecolor=own.colour, lw=1)
     if stack.data is not None:
         _points(axes, centres, stack.data, total)
-        beyond = stack.data > _RATIO_RANGE[1] * np.nan_to_num(total)
-        axes.plot(centres[beyond], np.full(beyond.sum(), 1.85), "k^", ms=4)
-    labelled(axes, plain(stack.title, 60), "Ratio" if stack.data is None else "Data / bkg.")
+        beyond = stack.data > (1 + reach) * np.nan_to_num(total)
+        axes.plot(centres[beyond], np.full(beyond.sum(), 1 + 0.85 * reach), "k^", ms=4)
+    of_data = "Data / pred." if stack.stacks_signals else "Data / bkg."
+    labelled(axes, plain(stack.title, 60), "Ratio" if stack.data is None else of_data)
+
+
+def _reach_of_ratio(stack: Stack, total: np.ndarray) -> float:
+    """Return the narrowest range that shows the band, the signal and the data with their errors."""
+    sizes = [np.abs(own.values) for own in stack.lines]
+    sizes += [] if stack.error is None else [stack.error]
+    sizes += [] if stack.data is None else [np.abs(stack.data - total) + np.sqrt(stack.data)]
+    largest = np.nan_to_num(np.array(sizes) / total).max() if sizes else np.inf
+    return next((reach for reach in _RATIO_REACHES if largest < reach), _RATIO_REACHES[-1])
 
 
 def stack_figure(
@@ -180,11 +232,12 @@ def stack_figure(
 ) -> Figure:
     """One stack under its legend, with a line at the `cut`. Data always bring their ratio."""
     has_ratio |= stack.data is not None
-    figure, axes = single("", "", height=4.8 if has_ratio else 4.2)
+    foot = 1.6 if stack.names else 0.6  # in inches, below the axes
+    figure, axes = single("", "", height=(height := 4.2 + foot * has_ratio))
     ratio = None
     if has_ratio:
-        axes.set_position((0.16, 0.33, 0.8, 0.607))
-        ratio = figure.add_axes((0.16, 0.125, 0.8, 0.185))
+        axes.set_position((0.16, (foot + 0.984) / height, 0.8, 2.914 / height))
+        ratio = figure.add_axes((0.16, foot / height, 0.8, 0.888 / height))
     entries = len(stack.backgrounds) + len(stack.signals) + 2
     columns, size = (2, 10) if entries <= 6 else (3, 9)
     points = 1.5 * size * (-(-entries // columns) + bool(heading)) + 22

@@ -20,6 +20,7 @@ from matplotlib.textpath import text_to_path
 from scipy.special import expit, logit
 
 SIGNAL, BACKGROUND, NEUTRAL = "#bd1f01", "#3f90da", "#555555"
+SIGNAL_COLOURS = (SIGNAL, "#1b7837", "#000080")
 CLASSES = (("Background", BACKGROUND), ("Signal", SIGNAL))
 # Petroff's ten colours, which stay apart for colour-blind readers, without the signal's red.
 COLOURS = (
@@ -65,11 +66,12 @@ def styled() -> Iterator[None]:
 
 
 class Panel(NamedTuple):
-    """A figure with its file's stem and its caption."""
+    """A figure with its file's stem and its caption. It is also saved under any `number`ed stem."""
 
     name: str
     caption: str
     figure: Figure
+    number: str | None = None
 
 
 class Header(NamedTuple):

@@ -36,7 +36,8 @@ def are_as_read(folder: RunFolder, run: Manifest) -> bool:
 
 
 def _matches(analysis: Analysis) -> set[str]:
-    variations = [side for own in analysis.systematics.values() for side in own.sides.values()]
+    sides = [side for own in analysis.systematics.values() for side in own.sides.values()]
+    variations = [side.in_era(era) for side in sides for era in analysis.eras or [None]]
     lists = [own.files for own in (analysis, *analysis.samples.values(), *variations)]  # type: ignore[attr-defined]
     found: set[str] = set()
     for spec in {spec for specs in lists for spec in specs} - {FRAME}:
@@ -71,8 +72,8 @@ def changed_inputs(folder: RunFolder, run: Manifest, dataset: Dataset) -> list[s
         f"These inputs aren't as the run {folder.name} read them: {listed(dict.fromkeys(changed), 3)}."
     ]
     said, old, new = said if changed else [], run.analysis, source.analysis
-    is_reweighted = (old.luminosity, old.weight) != (new.luminosity, new.weight)
-    if run.stated is None and old.luminosity and (changed or is_reweighted):
+    is_reweighted = (old.luminosity, old.eras, old.weight) != (new.luminosity, new.eras, new.weight)
+    if run.stated is None and old.has_luminosity and (changed or is_reweighted):
         cause = "The run doesn't record its cross-sections, so it can't normalise anew."
         raise InputError(" ".join([*said, cause, "Name its analysis.toml as DATA."]))
     return said

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sigsift.analysis.hypotheses import ONE_SIGNAL
-from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.analysis.samples import SIGNAL_REGION
 from sigsift.assessment import chains  # noqa: F401  (which makes the tag of every step known)
 from sigsift.assessment.fit_result import FitResult
 from sigsift.assessment.inspection import Inspection

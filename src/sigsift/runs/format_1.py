@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.analysis.samples import SIGNAL_REGION
 from sigsift.assessment.agreement import Agreement, Spectrum, systematic_variance
 from sigsift.assessment.inspection import ExpertSummary, FederationSummary, Inspection, Overtraining
 from sigsift.assessment.single_cut import Assessment, Sculpting

@@ -179,7 +179,7 @@ class Manifest(Section):
         sculpted = tuple(dict.fromkeys(filter(None, [analysis.sculpt, analysis.decorrelate])))
         return Criteria(
             merit, cut, settings.seed, fit, analysis.hypotheses, analysis.decorrelate, sculpted,
-            tuple(settings.robust_to), self.identity.classes.scores_apart,
+            tuple(settings.robust_to), self.identity.classes.scores_apart, analysis.samples, settings.inject,
         )  # fmt: skip
 
     @property
@@ -255,11 +255,15 @@ def differences(old: object, new: object, name: str = "") -> Iterator[str]:
     if isinstance(old, Mapping) and isinstance(new, Mapping):
         for key in {**old, **new}:
             yield from differences(old.get(key), new.get(key), f"{name}.{key}" if name else key)
-    elif isinstance(old, list) and isinstance(new, list) and set(old) != set(new):
-        for word, one, other in (("gains", new, old), ("loses", old, new)):
-            yield from (f"{name} {word} {item!r}" for item in one if item not in other)
     elif old != new:
-        yield f"{name} was {_shown(old)} and is now {_shown(new)}"
+        changes = list(_changed_items(old, new)) or [f"was {_shown(old)} and is now {_shown(new)}"]
+        yield from (f"{name} {change}" for change in changes)
+
+
+def _changed_items(old: object, new: object) -> Iterator[str]:
+    if isinstance(old, list) and isinstance(new, list):
+        yield from (f"gains {item!r}" for item in new if item not in old)
+        yield from (f"loses {item!r}" for item in old if item not in new)
 
 
 def _shown(value: object) -> str:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -9,14 +10,15 @@ from typing import Self
 import numpy as np
 
 from sigsift.analysis.paths import is_tree_of, split_suffix, stands_for
-from sigsift.analysis.samples import Sample
-from sigsift.analysis.schema import CLASS_NAMES, Analysis
+from sigsift.analysis.samples import CLASS_NAMES, Sample
+from sigsift.analysis.schema import Analysis
 from sigsift.analysis.toml_file import placed_in, read_analysis
 from sigsift.cleanup import scratch_folder
 from sigsift.errors import InputError, listed
 from sigsift.expressions.expression import Language
 from sigsift.higgsml import layout as higgsml
 from sigsift.reading.classes import check_classes, class_factors
+from sigsift.reading.opening import era_of
 from sigsift.reading.source import Input, Source
 from sigsift.runs.folder import RunFolder
 from sigsift.runs.normalisation import recorded_factors
@@ -54,6 +56,7 @@ class TrainedOn:
     keyed: bool
     located: Analysis  # with paths that hold from any folder, as a worker needs
     folder: RunFolder
+    stated: Analysis | None  # as its analysis.toml had it, before anything was written out
 
     @classmethod
     def of(cls, folder: RunFolder) -> Self:
@@ -67,7 +70,8 @@ class TrainedOn:
         files = [InputFile(name, place / name, digest) for name, digest in manifest.inputs.items()]
         located = placed_in(place.resolve(), analysis)
         digest, keyed = manifest.identity.events, manifest.split.routes
-        return cls(analysis, files, factors, digest, keyed, located, folder)
+        stated = manifest.stated.analysis if manifest.stated else None
+        return cls(analysis, files, factors, digest, keyed, located, folder, stated)
 
 
 def with_samples(source: Source, trained: TrainedOn) -> Source:
@@ -88,7 +92,10 @@ def with_samples(source: Source, trained: TrainedOn) -> Source:
                 "its sample and normalisation are unknown. List it under a sample in an "
                 "analysis.toml and give that, or do without --weights, --variations and {sample}."
             )
-        inputs += [replace(item, sample=name) for name in samples]
+        for name in samples:
+            table = copy(item.table)
+            table.era = era_of(trained.analysis, name)
+            inputs.append(replace(item, table=table, sample=name))
     return Source(source.analysis.changed(files=[], samples=trained.analysis.samples), inputs)
 
 

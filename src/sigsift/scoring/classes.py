@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from sigsift.analysis.schema import CLASS_NAMES
+from sigsift.analysis.samples import CLASS_NAMES
 from sigsift.learning.classes import Classes
 from sigsift.scoring.discriminants import Discriminant, SignalProbability, SignalShare
 from sigsift.stats.scored import Scored

@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from sigsift.analysis.plan import Plan, Side, sides_of
-from sigsift.analysis.schema import CLASS_NAMES, ENTRY, Analysis
+from sigsift.analysis.samples import CLASS_NAMES
+from sigsift.analysis.schema import ENTRY, Analysis
 from sigsift.errors import InputError, listed
 from sigsift.reading.blocks import Block, blocks_of, readers_of
 from sigsift.reading.input_files import Stamp

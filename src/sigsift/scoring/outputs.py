@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sigsift.analysis.schema import CLASS_NAMES
+from sigsift.analysis.samples import CLASS_NAMES
 
 
 @dataclass(frozen=True)

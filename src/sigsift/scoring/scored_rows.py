@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.analysis.samples import SIGNAL_REGION
 from sigsift.reading.blocks import DECORRELATED, FIT_CONDITION, FIT_VARIABLE, SCULPTED, in_any
 from sigsift.reading.parts import FACTORS, LABELS, REGIONS, ROWS, WEIGHTS
 from sigsift.scoring.tables import NOMINAL, Reading, ScoreTable, Scoring, Sideband
@@ -111,12 +111,12 @@ class StoredTables(Mapping[Reading, ScoreTable]):
             raise KeyError(reading)
         if reading.kind == NOMINAL:
             if reading.region not in self._nominal_tables:
-                self._nominal_tables[reading.region] = _table(reading, *self._nominal)
+                self._nominal_tables[reading.region] = table_of(reading, *self._nominal)
             return self._nominal_tables[reading.region]
         stored, arrays = self._recent(reading.kind)
         if stored.only_reweights:
             return self._reweighted(reading, stored, arrays)
-        return _table(reading, stored, arrays)
+        return table_of(reading, stored, arrays)
 
     def known_outputs(self, kind: Reading) -> tuple[np.ndarray, np.ndarray] | None:
         """Return the signature and the outputs of each scored row of a kind, if the run has that."""
@@ -181,7 +181,8 @@ def _positions(mask: np.ndarray) -> np.ndarray | slice:
     return slice(None) if mask.all() else np.flatnonzero(mask)
 
 
-def _table(reading: Reading, stored: ScoredRows, arrays: Arrays) -> ScoreTable:
+def table_of(reading: Reading, stored: ScoredRows, arrays: Arrays) -> ScoreTable:
+    """Return the rows of one region, given the unpacked `arrays` of its kind."""
     region = stored.regions.index(reading.region)
     rows = _positions(arrays[REGIONS][:, region])
 

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from sigsift.analysis.plan import SideKey
-from sigsift.analysis.schema import SIGNAL_REGION, Analysis
+from sigsift.analysis.samples import SIGNAL_REGION
+from sigsift.analysis.schema import Analysis
 from sigsift.events import Events
 from sigsift.reading.parts import FACTORS, REGIONS, Part
 from sigsift.reading.store import EventStore

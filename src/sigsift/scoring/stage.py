@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from sigsift.analysis.plan import Side, SideKey
-from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.analysis.samples import SIGNAL_REGION
 from sigsift.events import Events
 from sigsift.learning.folds_of_copies import FoldFinder
 from sigsift.learning.members import whole_bag
@@ -31,6 +31,7 @@ from sigsift.scoring.scored_rows import (
 from sigsift.scoring.scorer import Scorer
 from sigsift.scoring.spectra import InputFiller, SumsByRegion, sideband_of
 from sigsift.scoring.tables import COLLISIONS, NOMINAL, SIDEBAND, Reading, Scoring, Sideband
+from sigsift.scoring.unscored import describe_readings
 from sigsift.stats.candidates import as_groups
 from sigsift.stats.fingerprints import mixed
 from sigsift.stats.histograms import Histogram
@@ -41,18 +42,12 @@ from sigsift.tasks.workers import Workers
 
 def describe_tables(learned: Learned, dataset: Dataset) -> Scoring:
     """Return which tables `score` gives, and what holds for them all."""
-    plan, analysis, names = dataset.store.plan, dataset.source.analysis, dataset.events.sample_names
-    readings = [Reading(region=region) for region in plan.regions]
-    readings += [Reading(COLLISIONS, region) for region in plan.regions_with_data]
-    readings += [Reading.of(side, region) for side in plan.sides for region in plan.regions]
-    readings += map(Reading, dataset.others)
-    readings += [Reading(SIDEBAND)] if _has_sideband(dataset) else []
-    roles = [analysis.samples[name].role if analysis.samples else name for name in names]
-    return Scoring(
-        readings=readings,
-        sample_names=names,
-        is_signal=np.array(roles) == "signal",
-        simulated=dataset.simulated,
+    analysis = dataset.source.analysis
+    plain = describe_readings(dataset)
+    further = [*map(Reading, dataset.others), *[Reading(SIDEBAND)] * _has_sideband(dataset)]
+    return replace(
+        plain,
+        readings=plain.readings + further,
         warnings=dataset.warnings + learned.leak_warnings(dataset),
         classes=learned.classes.names,
         discriminant=plain_discriminant(learned.classes),

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from sigsift.analysis.plan import Side, sample_factors
-from sigsift.analysis.schema import CLASS_NAMES, SIGNAL_REGION
+from sigsift.analysis.samples import CLASS_NAMES, SIGNAL_REGION
 from sigsift.scoring.discriminants import Chain, Discriminant, PickOutputs, SignalProbability
 from sigsift.scoring.outputs import OutputLayout
 from sigsift.stats.histograms import Histogram
@@ -124,7 +124,7 @@ class ScoreTable:
 Tables = Mapping[Reading, ScoreTable]
 
 
-@storable("Scoring", upgrades=[lambda state: state | {"scan": ()}])
+@storable("Scoring", upgrades=[lambda state: state | {"scan": (), "sets": {}, "eras": {}}])
 @dataclass(frozen=True)
 class Scoring:
     """What holds for all of a run's tables."""
@@ -140,6 +140,9 @@ class Scoring:
     slopes_of_signal: tuple[bool, ...] = ()  # for each output that `robust_to` adds
     trained_points: list[tuple[float, ...]] = field(default_factory=list)  # of a scan
     scan: tuple[str, ...] = ()  # its hypotheses
+    sets: dict[str, str] = field(default_factory=dict)  # "envelope" or "replicas", by systematic
+    eras: dict[str, tuple[list[int], list[int]]] = field(default_factory=dict)
+    """By era, the positions of its samples among the simulated ones and among the collision data."""
 
     @property
     def layout(self) -> OutputLayout:

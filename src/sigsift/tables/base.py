@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from sigsift.analysis.columns import Kind
+from sigsift.analysis.eras import ERA, EraOfTable
 from sigsift.analysis.limits import MAX_COLUMNS
 from sigsift.errors import InputError, listed, suggest
 from sigsift.storage.remote import Location
@@ -39,6 +40,7 @@ class Table(ABC):
     case_matters = False
     remark = ""  # on why a column may be missing
     friends: Sequence["Table"] = ()
+    era: EraOfTable | None = None  # which expressions see as a column
 
     def __init__(self, name: str, path: Location | None, columns: list[str]) -> None:
         self.name, self.path, self.columns = name, path, columns
@@ -61,8 +63,9 @@ class Table(ABC):
 
     @property
     def addresses(self) -> tuple[tuple[str, str], ...]:
-        """Its own address and those of its friends, which together decide its columns' values."""
-        return tuple(table.address for table in (self, *self.friends))
+        """Its own address, those of its friends and its era, which together decide its values."""
+        addresses = tuple(table.address for table in (self, *self.friends))
+        return (*addresses, (ERA, self.era.name)) if self.era else addresses
 
     def origin(self, column: str) -> tuple["Table", str]:
         """The table that stores a column, which may be a friend, and its name there."""

@@ -13,7 +13,7 @@ from sigsift.analysis.samples import Sample
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.section import Stage
 from sigsift.analysis.toml_file import is_analysis_file
-from sigsift.checks.request import check_can_be_judged
+from sigsift.checks.request import check_can_be_judged, checked_search
 from sigsift.errors import InputError
 from sigsift.expressions.scores import stored_parts
 from sigsift.reading.completion import completed
@@ -92,8 +92,9 @@ def assess(
         else:
             new = _rescored(parent, old, revision, lineage, data, validation, workers, scratch)
         if revision.settings.unblind and lineage.approved_model:
+            written = replace(revision, analysis=new.manifest.unscaled)
             changes = changed_since_blind(
-                lineage.approved_model, revision, new.manifest.identity.events
+                lineage.approved_model, written, new.manifest.identity.events
             )
             lineage = lineage.changed(changed_since_blind=changes)
         folder.write_manifest(new.manifest.changed(lineage=lineage))
@@ -198,6 +199,7 @@ def _rescored(
     scratch: Path,
 ) -> _Scored:
     source = completed(_source(revision, data))
+    checked_search(source.analysis, revision.settings)
     check_needs_no_training(old.analysis, source.analysis, old.identity.classes.are_groups)
     if revision.settings.unblind and not source.analysis.data_samples:
         raise InputError('There is nothing to unblind: no sample has role = "data".')

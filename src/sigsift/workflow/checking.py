@@ -2,27 +2,32 @@
 
 import logging
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sigsift.analysis.plan import Plan
 from sigsift.analysis.samples import Sample
+from sigsift.analysis.toml_file import is_analysis_file
 from sigsift.checks import expressions, suite
 from sigsift.checks.collisions import blind_copies
 from sigsift.checks.duplicates import check_duplicates, without_duplicates
 from sigsift.checks.faults import settled
 from sigsift.cleanup import scratch_folder
 from sigsift.errors import InputError
+from sigsift.expressions.scores import uses_score
 from sigsift.higgsml import layout as higgsml
 from sigsift.reading.classes import class_factors
 from sigsift.reading.completion import completed
 from sigsift.reading.source import Source
 from sigsift.reading.store import read_store
-from sigsift.report.overview import Overview
+from sigsift.report.overview import Overview, Yield
+from sigsift.runs.manifest import Stated
 from sigsift.tasks import progress
 from sigsift.tasks.workers import Workers, started
-from sigsift.workflow.options import Options, describe
+from sigsift.workflow.options import Options, describe, read_stated
+from sigsift.workflow.reading import Past
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,13 +38,63 @@ _UNLABELLED = "events"
 
 
 def check(data: Any, validation: Any = None, jobs: int | None = -1, **options: Any) -> Overview:
-    """Do all that `train` does before it trains."""
+    """Do all that `train` does before it trains, or that `fit` does before it fits.
+
+    Parameters
+    ----------
+    data, validation, jobs, **options
+        As `train` takes them, but for `unblind`.
+
+    Returns
+    -------
+    Overview
+        The yields by region and sample, the cut flow, what each pattern matched, and the warnings.
+
+    Raises
+    ------
+    InputError
+        If `train` or `fit` would refuse the input.
+    """
     from sigsift.workflow.preparing import prepare
 
     _refuse_unblinding("check", options)
     with scratch_folder() as scratch, progress.visible(), started(jobs) as workers:
+        if is_analysis_file(data) and _is_a_fit_alone(stated := read_stated(data)[0], options):
+            return _check_fit_alone(stated, options.get("allow") or (), scratch, workers)
         prepared = prepare(data, options, validation, scratch, workers, command="check")
         return Overview.of(prepared.dataset)
+
+
+def _is_a_fit_alone(stated: Stated, options: Options) -> bool:
+    """Tell whether an analysis has histograms, or a fit of other variables and nothing to train on."""
+    analysis = stated.analysis
+    if analysis.histograms:
+        return True
+    if analysis.fit is None or uses_score(analysis.fit) or "model" in stated.keys:
+        return False
+    return not (analysis.features or analysis.slots or options.get("features"))
+
+
+def _check_fit_alone(stated: Stated, allow: Any, scratch: Path, workers: Workers) -> Overview:
+    from sigsift.histograms.filled_elsewhere import FilledElsewhere
+    from sigsift.workflow.fit_inputs import checked_for_fit, read_unscored
+
+    analysis = checked_for_fit(stated.analysis.allowing(allow), stated.path)
+    overview = Overview({}, {}, [], [], [], simulated=False, warnings=[])
+    if of_events := analysis.without_histograms():
+        dataset = read_unscored(
+            of_events, stated.settings, Past(stated), scratch, workers, cut_flow=True
+        )
+        overview = Overview.of(dataset)
+    if not analysis.histograms:
+        return overview
+    filled = FilledElsewhere(analysis, unblind=False)
+    channels = {
+        channel: {name: Yield(0, total, error) for name, (total, error) in yields.items()}
+        for channel, yields in filled.yields().items()
+    }
+    roles: dict[str, str] = {name: sample.role for name, sample in filled.analysis.samples.items()}
+    return overview.with_histograms(roles, channels, filled.warnings)
 
 
 def read(data: Any, **options: Any) -> "pd.DataFrame":

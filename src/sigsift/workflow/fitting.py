@@ -1,117 +1,59 @@
-"""`fit`: from a pyhf workspace to its results, without a classifier."""
+"""`fit`: from analyses, runs or workspaces to the results of one fit, without a classifier."""
 
 import logging
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field
-from threadpoolctl import threadpool_limits
+import pydantic
+from pydantic import BeforeValidator, Field, FiniteFloat
 
-from sigsift.analysis.fit import DEFAULT_TOYS, Method, ToyCount
-from sigsift.analysis.section import Section, not_boolean
+from sigsift.analysis.fit import Fit, Method, ToyCount
+from sigsift.analysis.section import Section, Texts, not_boolean
+from sigsift.analysis.settings import NO_INJECTION_UNBLINDED, as_values
 from sigsift.analysis.toml_file import is_analysis_file
-from sigsift.assessment.fit_result import FitResult
-from sigsift.assessment.workspace_fit import FitMetrics, fit_workspace
-from sigsift.errors import InputError, check_choice
-from sigsift.histograms.workspace import Document
+from sigsift.assessment.combination import combined
+from sigsift.assessment.event_fit import fit_events
+from sigsift.assessment.fit import Fitted, fit_input
+from sigsift.assessment.fit_input import FitInput
+from sigsift.assessment.fit_metrics import FitMetrics
+from sigsift.assessment.scan_fit import scan_of_fits
+from sigsift.checks.overlap import Counted, check_no_overlap, counted_events
+from sigsift.errors import InputError, listed
 from sigsift.inference.ensembles import Toys
 from sigsift.inference.fitter import Fitter
-from sigsift.inference.model import Model
-from sigsift.reading.workspace_files import WorkspaceFiles
+from sigsift.reading.opening import open_inputs
+from sigsift.reading.source import Source
 from sigsift.runs import fit_folder
-from sigsift.runs.folder import RunFolder, appearing_whole, check_not_of_a_run
-from sigsift.storage.atomic import check_target, checksum
+from sigsift.runs.folder import RunFolder, appearing_whole
 from sigsift.tasks import progress as meter
-from sigsift.tasks.runners import Runner
-from sigsift.tasks.workers import started
+from sigsift.tasks.resources import one_thread
+from sigsift.tasks.workers import Workers, started
+from sigsift.workflow import fit_inputs
+from sigsift.workflow.fit_inputs import Opened
+from sigsift.workflow.presenting import write_report
+from sigsift.workflow.saved_fit import WorkspaceFit
 
 logger = logging.getLogger(__name__)
 
 
 class _Options(Section):
-    """Those that decide a result."""
+    """Those that decide a result. Without `method` or `toys`, the first analysis's apply."""
 
-    method: Method = "auto"
-    toys: ToyCount = DEFAULT_TOYS
+    method: Method | None = None
+    toys: ToyCount | None = None
     seed: Annotated[int, Field(ge=0, le=2**31), BeforeValidator(not_boolean)] = 0
+    unblind: bool = False
+    inject: Annotated[dict[str, FiniteFloat], BeforeValidator(as_values)] = {}
+    allow: Texts = []
 
-
-@dataclass(frozen=True, repr=False)
-class WorkspaceFit:
-    """The fit of a workspace. `sigsift.fit` returns one, and so does `load` for its folder.
-
-    Attributes
-    ----------
-    metrics
-        `metrics.fit` has the results of each hypothesis, and `metrics.warnings` the warnings.
-    path
-        Its folder, or None if it wasn't written.
-    manifest
-        The options, each input's checksum, and the versions of the libraries.
-    """
-
-    metrics: FitMetrics
-    path: Path | None
-    manifest: dict[str, Any]
-    _fits: dict[str, FitResult]
-
-    @classmethod
-    def load(cls, folder: RunFolder) -> "WorkspaceFit":
-        """Open what `fit` wrote."""
-        manifest, metrics, fits = fit_folder.load(folder)
-        return cls(FitMetrics(**metrics), folder.path, manifest, fits)
-
-    def __repr__(self) -> str:
-        return repr(self.metrics)
-
-    def report(self) -> Path:
-        """Rebuild `report.html` in the fit's folder, and return its path."""
-        if self.path is None:
-            raise InputError("This fit has no folder for a report. Give `sigsift.fit` an output.")
-        return self._write_report(self.path, self.path.resolve().name)
-
-    def export(
-        self,
-        to: str,
-        output: Path | str,
-        *,
-        bins: int | None = None,
-        uncertainties: bool = True,
-        hypothesis: str | None = None,
-        name: str | None = None,
-    ) -> dict[str, Any]:
-        """Write one hypothesis's workspace as "pyhf", or as "histograms" with a datacard.
-
-        The arguments are those of a run's `export`, of which `bins` and `name` don't apply.
-        """
-        from sigsift.workflow import exporting
-        from sigsift.workflow.workspaces import fitted_workspace
-
-        check_choice("The format of a workspace's fit", to, ("pyhf", "histograms"))
-        if bins is not None or name is not None:
-            raise InputError("A workspace keeps its bins and has no C++ name. Drop that option.")
-        hypothesis = next(iter(self._fits)) if hypothesis is None else hypothesis
-        check_choice("The hypothesis", hypothesis, self._fits)
-        output = Path(output)
-        for path in exporting.histogram_paths(output) if to == "histograms" else [output]:
-            check_target(path if path.parent.is_dir() else output)
-            check_not_of_a_run(path)
-            if path.is_file() and (
-                is_analysis_file(path) or checksum(path) in self.manifest["inputs"].values()
-            ):
-                raise InputError(f"{path} is an input, and would be lost. Choose another name.")
-        entry = self.metrics.fit[hypothesis]
-        found = fitted_workspace(self._fits[hypothesis], entry, uncertainties, regions={})
-        write = exporting.export_pyhf if to == "pyhf" else exporting.export_histograms
-        return write(found, output, simulated=False)
-
-    def _write_report(self, folder: Path, title: str) -> Path:
-        from sigsift.report.workspace_page import write_workspace_page
-
-        return write_workspace_page(folder, title, self.metrics, self._fits, self.manifest)
+    @pydantic.model_validator(mode="after")
+    def _is_blind_if_injected(self) -> Self:
+        if self.inject and self.unblind:
+            raise ValueError(NO_INJECTION_UNBLINDED)
+        return self
 
 
 def fit(
@@ -119,75 +61,102 @@ def fit(
     output: Path | str | None = None,
     *,
     patch: Any = None,
-    unblind: bool = False,
     jobs: int | None = -1,
     scheduler: Any = None,
     progress: bool = True,
     **options: Any,
 ) -> WorkspaceFit:
-    """Fit a pyhf workspace as it stands, observations included.
+    """Fit an analysis, a run or a pyhf workspace, or several of them together.
 
     Parameters
     ----------
     inputs
-        The workspace: a path or a document, alone or as the one item of a list.
+        One input, or a list of them. Each is an analysis.toml whose fit doesn't use `score`, the
+        folder of a run or of a fit, or a workspace as a path or a document.
     output
         A new folder for the results and their report. Without it, nothing is drawn or written.
     patch
-        A JSON patch or a patch set, as a path, a glob or a document; or a list of them. Each
-        patch is a hypothesis.
-    unblind
-        It changes nothing for a workspace, whose observations are always fitted.
+        For the one workspace: a JSON patch or a patch set, as a path, a glob or a document; or a
+        list of them. Each patch is a hypothesis.
     jobs, scheduler
-        The number of cores, or a Dask scheduler or client, that toys and impacts run on.
+        The number of cores, or a Dask scheduler or client, that the work runs on.
     progress
         Whether to show the progress.
     **options
-        `method` is "auto", "asymptotic" or "toys". `toys` is the number of pseudo-experiments
-        for each result, and `seed` decides them.
+        `unblind=True` fits an analysis's collision data in the signal region. `inject` gives values
+        of parameters, such as `{"mu": 2}`, whose Asimov data are fitted instead. `method` is
+        "auto", "asymptotic" or "toys". `toys` is the number of pseudo-experiments for each result,
+        and `seed` decides them. `allow` overrules guards.
 
     Raises
     ------
     InputError
-        If an input isn't a valid workspace or patch, or `output` isn't free.
+        If an input can't be fitted, the inputs can't be combined, or `output` isn't free.
     """
     given = {key: value for key, value in options.items() if value is not None}
     settings = _Options.checked(given, "The options")
     folder = None if output is None else RunFolder(output)
     if folder:
         folder.check_free(may_continue=False)
-    files = WorkspaceFiles()
-    workspaces = files.hypotheses(_only_workspace(inputs), _as_patches(patch))
-    with meter.visible(progress), started(jobs, scheduler) as workers:
-        metrics, fits = _fit_each(workspaces, settings, workers.threads)
+    named = _named(inputs)
+    with (
+        meter.visible(progress),
+        started(jobs, scheduler) as workers,
+        workers.scratch_folder(beside=Path(output or "fit")) as scratch,
+    ):
+        opened = _open(named, _as_patches(patch), settings, scratch, workers)
+        analyses = [analysis for own in opened.values() for analysis in own.analyses]
+        stated = (analyses[0].fit if analyses else None) or Fit()
+        settings = settings.changed(
+            method=settings.method or stated.method, toys=settings.toys or stated.toys
+        )
+        metrics = FitMetrics(simulated=any(own.simulated for own in opened.values()))
+        metrics.warnings += _warnings(opened, settings)
+        toys = Toys(settings.toys or stated.toys, settings.seed, workers.threads)
+        fitted = _fit_each(opened, metrics, settings, toys)
+        if len(opened) == 1 and (binned := next(iter(opened.values())).binned):
+            metrics.scan = scan_of_fits(analyses[0].hypotheses, binned, fitted, toys)
+    metrics.add(fitted)
     for warning in metrics.warnings:
         logger.warning("%s", warning)
 
-    manifest = fit_folder.manifest_of(files.checksums, settings.model_dump())
+    manifest = fit_folder.manifest_of(
+        inputs={name: own for part in opened.values() for name, own in part.checksums.items()},
+        options=settings.model_dump(),
+        analyses=analyses,
+        histograms=[place for part in opened.values() for place in part.histograms],
+        folder=folder,
+    )
+    fits = {name: own.result for name, own in fitted.items()}
     result = WorkspaceFit(metrics, folder.path if folder else None, manifest, fits)
     if folder:
         with appearing_whole(folder) as partial:
             fit_folder.save(partial, manifest, metrics.as_dict(), fits)
-            result._write_report(partial.path, folder.name)
+            write_report(partial, folder.name)
     return result
 
 
-def _only_workspace(inputs: Any) -> Any:
+def _named(inputs: Any) -> dict[str, Any]:
+    """Name each input for its file or folder, or by as much of its path as tells it from the others."""
     given = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
-    if len(given) != 1:
-        raise InputError(
-            f"`fit` takes one workspace, but got {len(given)} inputs. Give each patch with its own "
-            "--patch, or quote their glob. `pyhf combine` joins several workspaces into one."
-        )
-    [workspace] = given
-    if is_analysis_file(workspace) or (
-        isinstance(workspace, str | os.PathLike) and Path(workspace).is_dir()
-    ):
-        raise InputError(
-            f"`fit` takes a pyhf workspace in JSON, and {workspace} isn't one. Fit an analysis with "
-            "`sigsift train --fit`, and a run with `sigsift assess --fit`."
-        )
-    return workspace
+    if not given:
+        raise InputError("`fit` needs an analysis.toml, a run or a pyhf workspace.")
+    given = [getattr(item, "path", None) or item for item in given]  # a `Run` stands for its folder
+    paths = [
+        Path(item).resolve() if isinstance(item, str | os.PathLike) else None for item in given
+    ]
+    if twice := [path for path, count in Counter(filter(None, paths)).items() if count > 1]:
+        raise InputError(f"{twice[0]} is given twice, so its events would count twice.")
+    for depth in range(1, 5):
+        names = [
+            "/".join(path.with_suffix("" if path.is_file() else path.suffix).parts[-depth:])
+            if path
+            else f"workspace {number}"
+            for number, path in enumerate(paths, 1)
+        ]
+        if len(set(names)) == len(names):
+            return dict(zip(names, given, strict=True))
+    return {f"input {number}": item for number, item in enumerate(given, 1)}
 
 
 def _as_patches(patch: Any) -> Sequence[Any]:
@@ -199,25 +168,106 @@ def _as_patches(patch: Any) -> Sequence[Any]:
     return [patch] if is_one else patch
 
 
-def _fit_each(
-    workspaces: dict[str, Document], settings: _Options, runner: Runner
-) -> tuple[FitMetrics, dict[str, FitResult]]:
-    def titled(name: str, text: object) -> str:
-        return f"For {name}: {text}" if len(workspaces) > 1 else str(text)
+def _open(
+    named: Mapping[str, Any],
+    patches: Sequence[Any],
+    settings: _Options,
+    scratch: Path,
+    workers: Workers,
+) -> dict[str, Opened]:
+    if patches and (count := sum(map(fit_inputs.is_workspace, named.values()))) != 1:
+        raise InputError(
+            f"--patch needs one workspace among the inputs, but there are {count}. Give each patch "
+            "with its own --patch, or quote their glob."
+        )
 
-    models = {}
-    for name, workspace in workspaces.items():  # all of them first, so that a fault shows at once
+    def opened(given: Any) -> Opened:
+        if fit_inputs.is_workspace(given):
+            return fit_inputs.open_workspace(given, patches)
+        if is_analysis_file(given):
+            return fit_inputs.open_analysis(
+                given, settings.unblind, settings.allow, scratch, workers
+            )
+        return fit_inputs.open_folder(given)
+
+    with one_thread():
+        return {name: opened(given) for name, given in named.items()}
+
+
+def _warnings(opened: Mapping[str, Opened], settings: _Options) -> list[str]:
+    """Return what the inputs warn of. Inputs that count the same collision events are refused."""
+    warnings = [
+        f"In {name}: {text}" if len(opened) > 1 else text
+        for name, own in opened.items()
+        for text in own.warnings
+    ]
+    blind = [
+        name for name, own in opened.items() if any(h.is_blind for h in own.hypotheses.values())
+    ]
+    if settings.unblind and blind:
+        warnings.append(
+            f"{listed(blind)} is blind or has no collision data, so there is no observed result. "
+            "Unblind a run with `sigsift assess --unblind`."
+        )
+    histograms = Counter(place for own in opened.values() for place in own.histograms)
+    if twice := [name for (_, name), count in histograms.items() if count > 1]:
+        raise InputError(f"The collision data in the histogram {twice[0]!r} would count twice.")
+    with_data = {
+        name: analyses
+        for name, own in opened.items()
+        if (analyses := [a for a in own.analyses if any(s.files for s in a.data_samples.values())])
+    }
+    if len(with_data) > 1:
+        check_no_overlap({name: _counted(name, analyses) for name, analyses in with_data.items()})
+    return warnings
+
+
+def _counted(name: str, analyses: Sequence[Any]) -> list[Counted]:
+    found = []
+    for analysis in analyses:
+        only_data = analysis.changed(samples=analysis.data_samples)
         try:
-            models[name] = Model(workspace)
+            found += counted_events(Source(only_data, open_inputs(only_data)))
         except InputError as error:
-            raise InputError(titled(name, error)) from error
+            raise InputError(
+                f"A combination reads the collision data of {name}, to check that no event counts "
+                f"twice. {error} If they are gone, export its workspace, and combine that."
+            ) from error
+    return found
 
-    metrics, fits = FitMetrics(), {}
-    toys = Toys(settings.toys, settings.seed, runner)
-    with meter.bar("Fitting"), threadpool_limits(1):  # whose sums would differ by the cores
-        for number, (name, model) in enumerate(models.items()):
-            with meter.portion(number / len(models), (number + 1) / len(models)):
-                fitted = fit_workspace(workspaces[name], model, Fitter(settings.method, toys))
-            metrics.fit[name], fits[name] = fitted.entry, fitted.result
-            metrics.warnings += dict.fromkeys(titled(name, item.text) for item in fitted.findings)
-    return metrics, fits
+
+def _fit_each(
+    opened: Mapping[str, Opened], metrics: FitMetrics, settings: _Options, toys: Toys
+) -> dict[str, Fitted]:
+    given = _by_hypothesis(opened, metrics)
+    binned = next(iter(opened.values())).binned if len(opened) == 1 else {}
+    fitted = {}
+    with meter.bar("Fitting"), one_thread():  # whose sums would differ by the cores
+        for number, (name, own) in enumerate(given.items()):
+            fitter = Fitter(settings.method or "auto", toys)
+            with meter.step(number, len(given)):
+                if name in binned:
+                    fitted[name] = fit_events(binned[name], own, fitter, settings.inject)
+                else:
+                    fitted[name] = fit_input(own, fitter, settings.inject)
+    return fitted
+
+
+def _by_hypothesis(opened: Mapping[str, Opened], metrics: FitMetrics) -> dict[str, FitInput]:
+    """Combine the inputs for each hypothesis that they all have."""
+    every = list(dict.fromkeys(name for own in opened.values() for name in own.hypotheses))
+    common = [name for name in every if all(name in own.hypotheses for own in opened.values())]
+    if not common:
+        found = "; ".join(f"{name} has {listed(own.hypotheses)}" for name, own in opened.items())
+        raise InputError(
+            f"The inputs have no hypothesis in common: {found}. Give them equal names."
+        )
+    if len(common) < len(every):
+        lacking = listed(name for name in every if name not in common)
+        metrics.warnings.append(
+            f"Not every input has {lacking}, so the combination leaves that out."
+        )
+    return {
+        hypothesis: combined({name: own.hypotheses[hypothesis] for name, own in opened.items()})
+        for hypothesis in common
+    }

@@ -31,7 +31,7 @@ class Request:
 def sorted_options(command: str, options: Options) -> tuple[dict[str, Any], dict[str, Any]]:
     """Those that were given: the settings, and the keys of the analysis."""
     given = {key: value for key, value in options.items() if value is not None}
-    keys = [key for key in USER_KEYS if key not in ("files", "samples")]
+    keys = [key for key in USER_KEYS if key not in ("files", "samples", "eras", "histograms")]
     known = [*Settings.model_fields, *keys]
     if unknown := [key for key in given if key not in known]:
         raise InputError(f"{command} has no option {unknown[0]!r}. {suggest(unknown[0], known)}")

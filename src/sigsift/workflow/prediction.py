@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from sigsift.analysis.eras import ERA
 from sigsift.analysis.hypotheses import Point, described, is_within
 from sigsift.analysis.paths import is_relative
 from sigsift.analysis.samples import MAX_PARAMETER
@@ -80,10 +81,11 @@ def open_for(request: Request, data: Data, trained: provenance.TrainedOn) -> Ope
         raise InputError("predict takes one data frame at a time. Give it each sample's by itself.")
     source = open_source(data, trained.located.allowing(request.allow))
     stamps = stamps_of(source.inputs)
-    if not is_described and (request.weights or varies or request.names_samples):
+    needs_era = bool(own.eras) and ERA in own.words_behind(*own.model_inputs, own.select)
+    if not is_described and (request.weights or varies or request.names_samples or needs_era):
         source = provenance.with_samples(source, trained)
     if is_described and request.variations:
-        provenance.warn_of_unused(str(data), "systematics", own)
+        provenance.warn_of_unused(str(data), "systematics", trained.stated or own)
         source = provenance.with_named_samples(source, own)
     if not request.weights:
         return Opened(source, None, stamps)

@@ -56,7 +56,7 @@ def read_dataset(
 
     source = blinded(source)
     varied = [replace(own, source=blinded(own.source)) for own in varied]
-    warnings = suite.before_reading(source, varied, plan.keyed)
+    warnings = suite.before_reading(source, varied, plan)
     plan = replace(plan, vetoes=source.vetoes)
     store = read_store(plan, source, scratch, workers, varied, suite.WATCHERS)
     store, varied = _normalised(store, varied, past)
@@ -69,8 +69,8 @@ def read_dataset(
     trained = trained_part(events, source) if untrained(source.analysis) else None
     store, events = store.with_class_factors(factors), events.scaled(factors)
     warnings += suite.after_reading(store, varied, events, trained or events)
-    count, width = events.features.shape
-    logger.info("Read %s events with %d features from %s.", f"{count:,}", width, source.name)
+    features = f" with {events.features.shape[1]} features" * plan.has_classifier
+    logger.info("Read %s events%s from %s.", f"{len(events):,}", features, source.name)
 
     judged = {name: source.of_set(name) for name in kaggle_sets}
     if other is not None:

@@ -23,7 +23,15 @@ _MODELLING_KEYS = Analysis.keys_of(Stage.SELECT, Stage.ASSESS) - {
     *("select", "files", "samples"),
     *("sculpt", "sideband"),
 }
-_OWN_TO_A_FILE = {"files", "samples", "luminosity", "regions", "systematics"}  # never options
+_OWN_TO_A_FILE = {
+    "files",
+    "samples",
+    "luminosity",
+    "eras",
+    "histograms",
+    "regions",
+    "systematics",
+}  # never options
 _WHERE_IT_RAN = {"device", "stream"}
 
 
@@ -40,7 +48,7 @@ def revised(parent: Manifest, data: Any, options: Options) -> Revision:
     """The parent's values, then the edits in an analysis.toml, then the options."""
     own, keys = sorted_options("assess", options)
     analysis, stated = parent.unscaled.model_dump(), parent.stated
-    settings = parent.settings.model_dump() | {"unblind": False}
+    settings = parent.settings.model_dump() | {"unblind": False, "inject": {}}
     if is_analysis_file(data):
         before, stated = stated, read_stated(data)[0]
         added = set(stated.keys) - set(before.keys if before else ())
@@ -161,7 +169,8 @@ def _separate_signals(analysis: Analysis) -> list[str]:
 def _modelled(analysis: Analysis, settings: Settings) -> dict[str, Any]:
     """What decides the expectation that the data are set against."""
     simulated = {name: own for name, own in analysis.samples.items() if own.role != "data"}
-    return analysis.model_dump(mode="json", include=_MODELLING_KEYS) | {
+    presentation = {"systematics": {"__all__": {"label", "category"}}}
+    return analysis.model_dump(mode="json", include=_MODELLING_KEYS, exclude=presentation) | {
         "background_uncertainty": settings.background_uncertainty,
         "the simulation": sorted(simulated),
         "samples": {

@@ -16,8 +16,9 @@ from sigsift.reading.blinding import kept_blind
 from sigsift.reading.input_files import InputFiles
 from sigsift.reading.opening import open_source
 from sigsift.reading.source import Source
+from sigsift.report.fit_findings import FitFindings
 from sigsift.report.log import announce
-from sigsift.runs import contents
+from sigsift.runs import contents, fit_folder
 from sigsift.runs import folder as files
 from sigsift.runs.provenance import TrainedOn
 from sigsift.scoring.bag import Bag
@@ -31,18 +32,20 @@ from sigsift.storage.remote import Location
 from sigsift.tasks.progress import visible
 from sigsift.tasks.workers import Workers, started
 from sigsift.workflow import exporting, prediction
-from sigsift.workflow.presenting import write_report
+from sigsift.workflow.presenting import contents_of, write_report
+from sigsift.workflow.viewing import Viewing
 
 if TYPE_CHECKING:
     import pandas as pd
     from distributed import Client
 
-    from sigsift.workflow.fitting import WorkspaceFit
+    from sigsift.report.contents import Contents
+    from sigsift.workflow.saved_fit import WorkspaceFit
 
 logger = logging.getLogger(__name__)
 
 
-class Run:
+class Run(Viewing):
     """A trained model with its frozen cut. `train`, `load` and `assess` return one."""
 
     def __init__(self, path: Path | str) -> None:
@@ -234,14 +237,22 @@ class Run:
         hypothesis: str | None = None,
         name: str | None = None,
     ) -> dict[str, Any]:
-        """Write the model as "onnx" or "cpp", or its templates as "pyhf" or "histograms".
+        """Write the model as "onnx" or "cpp", its templates as "pyhf" or "histograms", or its
+        fit's results as "hepdata".
 
         `name` is the C++ namespace. The result says what was checked.
         """
-        check_choice("The format", to, ("onnx", "cpp", "pyhf", "histograms"))
+        check_choice("The format", to, ("onnx", "cpp", "pyhf", "histograms", "hepdata"))
         if name is not None and to != "cpp":
             raise InputError("--name is the namespace of a C++ header. Drop it, or use --to cpp.")
         output = Path(output)
+        if to == "hepdata":
+            from sigsift.workflow.hepdata import export_hepdata
+
+            if bins is not None or not uncertainties:
+                raise InputError("HEPData takes the fit as it was made. Drop that option.")
+            caveats = contents.caveats(self.folder)
+            return export_hepdata(self._fit_findings(), output, hypothesis, caveats)
         for path in exporting.histogram_paths(output) if to == "histograms" else [output]:
             check_target(path if path.parent.is_dir() else output)
             self.check_output(path)
@@ -266,6 +277,12 @@ class Run:
         """Refuse to write over a run's file, one of this run's inputs, or any of `inputs`."""
         files.check_output(self.folder, path, inputs)
 
+    def _contents(self) -> "Contents":
+        return contents_of(self.folder, self.folder.name)
+
+    def _fit_findings(self) -> FitFindings:
+        return FitFindings.of_run(self.metrics, contents.fits(self.folder), self.analysis)
+
     def _open(
         self,
         data: "prediction.Data",
@@ -286,8 +303,8 @@ class Run:
 def load(path: Path | str) -> "Run | WorkspaceFit":
     """Open the folder of a run, or one that `fit` wrote. Nothing in it is executed."""
     folder = files.RunFolder(path)
-    if not folder.is_started and (folder / files.FIT_MANIFEST).exists():
-        from sigsift.workflow.fitting import WorkspaceFit
+    if fit_folder.holds_a_fit(folder):
+        from sigsift.workflow.saved_fit import WorkspaceFit
 
         return WorkspaceFit.load(folder)
     return Run(path)

@@ -104,7 +104,7 @@ def save(folder: RunFolder, scoring: Scoring, rows: Iterable[tuple[Reading, Scor
 def assess(folder: RunFolder, workers: Workers, approved: Result | None = None) -> Result:
     """Make each hypothesis's score, cut, histograms and fit from the saved tables, and save them.
 
-    `assessment.fit.fit_hypothesis` has the steps from a table to a limit. When a run is unblinded,
+    `assessment.event_fit` has the steps from a table to a limit. When a run is unblinded,
     the `approved` result of its blind parent keeps its scores, cuts and bins.
     """
     tables, manifest = load_tables(folder), folder.manifest()

@@ -1,12 +1,12 @@
 """The workspace that an export writes: the one that was fitted, or one made in the same way."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from sigsift.analysis.fit import MAX_BINS, SCORE
-from sigsift.analysis.schema import SIGNAL_REGION
+from sigsift.analysis.samples import SIGNAL_REGION
 from sigsift.assessment.binned import Binned, Expectation
 from sigsift.assessment.fit import about_declared, largest_strength
 from sigsift.assessment.fit_result import Entry, FitResult
@@ -21,6 +21,7 @@ from sigsift.histograms.workspace import NOISE, Document, WorkspaceBuilder, with
 from sigsift.inference.fitter import Fitter, constraint_findings, constraints
 from sigsift.inference.model import Model
 from sigsift.inference.profile import Profile
+from sigsift.inference.results import Estimate
 from sigsift.reading.dataset import VALIDATION
 from sigsift.runs import contents
 from sigsift.runs.folder import RunFolder
@@ -70,7 +71,7 @@ def workspace_of_run(
         found = replace(found, warnings=contents.caveats(folder) + found.warnings)
     else:
         draft = _draft(folder, name, bins)
-        if set(draft.edges) <= set(regions):
+        if all(_is_in(channel, regions) for channel in draft.edges):
             raise InputError(
                 _NO_BACKGROUND if bins == 1 else "The signal region has no channel to fit."
             )
@@ -78,7 +79,9 @@ def workspace_of_run(
             draft.warnings.append(_OWN_EVENTS)
         found = _fitted(draft, uncertainties, regions)
 
-    count = sum(len(edges) - 1 for channel, edges in found.edges.items() if channel not in regions)
+    count = sum(
+        len(edges) - 1 for channel, edges in found.edges.items() if not _is_in(channel, regions)
+    )
     description = (
         f"It has {count} bin{'' if count == 1 else 's'} in the signal region"
         f"{f' for {name}' if len(metrics.fit) > 1 else ''}. {found.description}"
@@ -88,14 +91,15 @@ def workspace_of_run(
 
 
 def fitted_workspace(
-    fit: FitResult, entry: Entry, uncertainties: bool, regions: Mapping[str, str]
+    fit: FitResult, entry: Entry, uncertainties: bool, regions: Collection[str] = ()
 ) -> Workspace:
     """Return the workspace of a stored fit. `regions` are the analysis's control regions."""
     if fit.workspace is None:
         raise InputError("The signal region has no channel to fit.")
     if not uncertainties:
         blind = [name for name in entry["edges"] if fit.channels[name].template.data is None]
-        return _fitted(_Draft(fit.workspace, entry["edges"], blind), False, regions)
+        controls = [name for name, channel in fit.channels.items() if channel.is_control]
+        return _fitted(_Draft(fit.workspace, entry["edges"], blind), False, [*regions, *controls])
     if entry["significance"] is None and entry["limit"] is None:
         raise FitError("This workspace can't be fitted. The fit's warnings give the cause.")
     model = Model(fit.workspace)
@@ -106,11 +110,16 @@ def fitted_workspace(
     return _described(fit.workspace, entry["edges"], entry["significance"], how, found, [])
 
 
-def _fitted(draft: _Draft, uncertainties: bool, regions: Mapping[str, str]) -> Workspace:
+def _is_in(channel: str, regions: Collection[str]) -> bool:
+    """Tell whether a channel is one of these regions, or a part that `split` made of one."""
+    return any(channel == region or channel.startswith(f"{region}, ") for region in regions)
+
+
+def _fitted(draft: _Draft, uncertainties: bool, regions: Collection[str]) -> Workspace:
     """Fit a draft by the asymptotic formulae, to check it and to set its blind data and bounds."""
     document = draft.document if uncertainties else without_uncertainties(draft.document)
     seen = [name for name in draft.edges if name not in draft.blind]
-    controls = [name for name in seen if name in regions]
+    controls = [name for name in seen if _is_in(name, regions)]
     fitter = Fitter("asymptotic")
     expectation = Expectation.of(document, controls, fitter)
     expected = fitter.expected(expectation.model, expectation.truth, with_impacts=False)
@@ -119,7 +128,9 @@ def _fitted(draft: _Draft, uncertainties: bool, regions: Mapping[str, str]) -> W
         raise FitError(f"This workspace can't be fitted. {next(causes)}")
     observed, estimate = None, None
     if seen != controls:
-        observed, estimate = fitter.observed(expectation.model) or (None, None)
+        model = expectation.model
+        observed, profile = fitter.observed(model, model.observed) or (None, None)
+        estimate = Estimate.of(profile)
     document = expectation.exported(draft.blind, largest_strength(expected, observed), estimate)
     found = constraints(Profile.of_asimov(expectation.model, expectation.truth))
     return _described(document, draft.edges, expected.significance, "", found, draft.warnings)
@@ -168,9 +179,19 @@ def _modelling(folder: RunFolder, metrics: Metrics, name: str, bins: int | None)
     if bins == 1:
         cut = cut if name == next(iter(metrics.cuts)) else metrics.cuts[name]
         return modelling.with_fit(
-            variable=SCORE, categories={}, bins=1, edges={SIGNAL_REGION: [cut, 1.0]}
+            variable=SCORE,
+            categories={},
+            split=[],
+            channels={},
+            bins=1,
+            edges={SIGNAL_REGION: [cut, 1.0]},
         )
-    return modelling.with_fit(bins=min(bins, MAX_BINS), edges=None) if bins else modelling
+    if bins is None:
+        return modelling
+    variables = {
+        name: own.changed(bins=None, edges=None) for name, own in modelling.fit.channels.items()
+    }
+    return modelling.with_fit(bins=min(bins, MAX_BINS), edges=None, channels=variables)
 
 
 def _from_tables(
@@ -216,7 +237,7 @@ def _from_histograms(folder: RunFolder, modelling: Modelling) -> _Draft:
     starts = optimal_bins.choose(
         fine_bins, dict.fromkeys(fine_bins, modelling.fit.bins), precisions
     )
-    if stated := modelling.fit.edges_of(SIGNAL_REGION):
+    if stated := modelling.fit.of_channel(SIGNAL_REGION)[2]:
         starts[SIGNAL_REGION] = [int(np.searchsorted(regions[SIGNAL_REGION].edges, stated[0]))]
     return _Draft(
         WorkspaceBuilder(fine.merged(starts), modelling).workspace(starts),

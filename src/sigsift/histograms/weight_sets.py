@@ -1,0 +1,69 @@
+"""Combine the members of an envelope, or replicas, into one variation, bin by bin.
+
+A template is combined as a whole, so that filing its events into eras or samples changes nothing.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sigsift.histograms.histogram_set import ChannelHistograms, Processes, Varied
+
+
+def with_sets_combined(
+    channel: ChannelHistograms, processes: Processes, kinds: Mapping[str, str]
+) -> ChannelHistograms:
+    """Return the channel with an up, and perhaps a down, in place of each set's members.
+
+    `kinds` says of each set whether it is an "envelope" or "replicas".
+    """
+    by_systematic: dict[str, dict[str, Varied]] = {}
+    for (name, side), varied in channel.variations.items():
+        by_systematic.setdefault(name, {})[side] = varied
+    for name in by_systematic.keys() & kinds.keys():
+        members = list(by_systematic[name].values())
+        by_systematic[name] = combined(kinds[name], members, processes.membership)
+    variations = {
+        (name, side): varied
+        for name, sides in by_systematic.items()
+        for side, varied in sides.items()
+    }
+    return replace(channel, variations=variations)
+
+
+def combined(kind: str, members: Sequence[Varied], membership: np.ndarray) -> dict[str, Varied]:
+    """Return the sides of a set. `membership` adds the samples up to templates."""
+    changes = np.array([member.change for member in members])  # (members, samples, bins)
+    of_templates = membership.T @ membership @ changes  # in each sample's row, its template's
+    if kind == "replicas":
+        return {"up": Varied.exact(_standard_deviation(changes, of_templates))}
+    # An envelope always holds the nominal yield.
+    members = [*members, Varied.exact(np.zeros_like(changes[0]))]
+    of_templates = np.append(of_templates, [members[-1].change], axis=0)
+    return {
+        "up": _picked(members, of_templates.argmax(axis=0)),
+        "down": _picked(members, of_templates.argmin(axis=0)),
+    }
+
+
+def _standard_deviation(changes: np.ndarray, of_templates: np.ndarray) -> np.ndarray:
+    """Return each sample's part of its template's standard deviation, which is cov(x, Σx) / σ."""
+    deviations = of_templates - of_templates.mean(axis=0)
+    covariances = np.sum(changes * deviations, axis=0) / (len(changes) - 1)
+    spread = of_templates.std(axis=0, ddof=1)
+    return np.divide(covariances, spread, out=np.zeros_like(spread), where=spread > 0)
+
+
+def _picked(members: Sequence[Varied], numbers: np.ndarray) -> Varied:
+    """Return in each sample and bin the values of the member with this number."""
+
+    def pick(arrays: list[np.ndarray]) -> np.ndarray:
+        stacked = np.array(arrays)
+        return np.take_along_axis(stacked, np.broadcast_to(numbers, stacked[:1].shape), 0)[0]
+
+    return Varied(
+        change=pick([member.change for member in members]),
+        migrating=pick([member.migrating for member in members]),
+        moments=pick([member.moments for member in members]),
+    )
