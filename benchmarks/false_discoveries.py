@@ -98,9 +98,9 @@ def shape(name, up, down):
 
 
 def floating(binned):
-    return [{"name": "norm", "type": "normfactor", "data": None}] * bool(
-        binned.channels.modelling.floating
-    )
+    modelling = binned.channels.modelling
+    kind = "shapefactor" if modelling.floating_by_bin else "normfactor"
+    return [{"name": "norm", "type": kind, "data": None}] * bool(modelling.floating)
 
 
 def exact_model(binned, true_yields, systematics):

@@ -1,51 +1,51 @@
-"""ttH in the generated search, with classes, a floating background and two systematics.
+"""ttH with two eras, 20 channels and about 200 nuisance parameters, from jagged files.
 
     python benchmarks/fit_tth.py SEARCH_FOLDER OUTPUT_FOLDER
 
-It trains blind, and then unblinds pseudo-data that hold a signal of a known strength.
+It trains blind with an injected signal, and then unblinds pseudo-data that hold one. All runs
+in one process, so that each stage's time and the peak memory up to its end can be told.
 """
 
+import resource
 import sys
-import tomllib
+import time
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
-import awkward as ak
-import numpy as np
-import uproot
+from tth_files import TRUE_FACTORS, write_analysis
 
 import sigsift
-
-LUMINOSITY, STRENGTH, TOP = 1000, 60, 1.1  # of the pseudo-data; /pb
-DATA = '[samples.data]\nfiles = "pseudo_data.parquet"\nrole = "data"\n'
+from sigsift.report import page
 
 
-def pseudo_data(samples: dict, rng: np.random.Generator) -> ak.Array:
-    """Each simulated event, a Poisson number of times. It keeps its id, and so its fold."""
-    parts = []
-    for name, sample in samples.items():
-        pattern = Path(sample["files"])
-        files = [uproot.open(path) for path in sorted(pattern.parent.glob(pattern.name))]
-        events = ak.concatenate([file["Events"].arrays() for file in files])
-        generated = sum(file["Runs/genEventSumw"].array(library="np").sum() for file in files)
-        scale = sample["cross_section"] * LUMINOSITY / generated
-        factor = {"tth": STRENGTH, "ttbar": TOP}.get(name, 1)
-        counts = rng.poisson(factor * scale * events.genWeight.to_numpy())
-        parts.append(events[np.repeat(np.arange(len(events)), counts)])
-    events = ak.without_field(ak.concatenate(parts), "genWeight")
-    return ak.with_field(events, np.arange(len(events)), "draw")
+@contextmanager
+def measured(stage):
+    start = time.process_time()
+    yield
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(f"| {stage} | {time.process_time() - start:.0f} s | {peak:.0f} MB |", flush=True)
 
 
 def main(search: Path, output: Path) -> None:
-    text = Path(__file__).with_name("tth.toml").read_text().replace("{folder}", str(search))
-    text = text.replace("140000", str(LUMINOSITY))
-    output.mkdir()
-    events = pseudo_data(tomllib.loads(text)["samples"], np.random.default_rng(0))
-    ak.to_parquet(events, output / "pseudo_data.parquet")
-    (analysis := output / "analysis.toml").write_text(text + DATA)
-    blind = sigsift.train(analysis, output / "blind")
-    seen = blind.assess(output / "unblinded", unblind=True).metrics.fit["signal"]["observed"]
-    print(f"Strength {STRENGTH} injected, {seen['mu']:.1f} fitted, 68% in {seen['mu_interval']}")
-    print(f"Top pairs' factor {TOP} injected, fitted {seen['pulls']['norm_ttbar']}")
+    analysis, strength = write_analysis(search, output), TRUE_FACTORS["tth"]
+    drawing = measured("Drawing")(page.write_page)
+    with (
+        mock.patch("sigsift.tasks.progress.bar", measured),
+        mock.patch.object(page, "write_page", drawing),
+    ):
+        with measured("All of `train`"):
+            blind = sigsift.train(analysis, output / "blind", inject={"mu": strength}, jobs=1)
+        with measured("All of `assess --unblind`"):
+            unblinded = blind.assess(output / "unblinded", unblind=True, jobs=1)
+
+    injected = blind.metrics.fit["signal"]["injected"]
+    seen = unblinded.metrics.fit["signal"]["observed"]
+    nuisances = sum(name.startswith("alpha_") for name in seen["pulls"])
+    print(f"{nuisances} nuisances of systematics, among {len(seen['pulls'])} parameters")
+    print(f"Asimov data of strength {strength:g} give {injected['mu']:.1f}")
+    print(f"Pseudo-data give {seen['mu']:.1f}, 68% in {seen['mu_interval']}")
+    print(f"Top pairs' factor is {TRUE_FACTORS['ttbar']}, fitted {seen['pulls']['norm_ttbar']}")
 
 
 if __name__ == "__main__":

@@ -23,6 +23,8 @@ from sigsift.histograms.modelling import Modelling
 from sigsift.runs.tables import load_tables
 from sigsift.scoring.discriminants import Chain, SignalProbability
 from sigsift.scoring.tables import COLLISIONS, SIMULATION, Reading, ScoreTable, Scoring
+from sigsift.tasks.workers import started
+from sigsift.workflow.fit_inputs import open_analysis
 
 CONTROL = "control"
 FOLDS = 5
@@ -186,6 +188,110 @@ class TrainedWorld:
         return channels, true_yields
 
 
+class FileWorld:
+    """A world whose analysis is read from files, as `sigsift fit` reads it."""
+
+    systematics = {}  # noqa: RUF012
+    signal = Sample(5000, 30, ((1.0, 2.1, 1.0),))
+    analysis = ""
+
+    def frames(self, rng):
+        """Return the events of each file."""
+        raise NotImplementedError
+
+    def simulate(self, seed):
+        with tempfile.TemporaryDirectory() as name, started(1, None) as workers:
+            folder = Path(name)
+            for stem, frame in self.frames(np.random.default_rng(seed)).items():
+                frame.to_parquet(folder / f"{stem}.parquet", index=False)
+            (path := folder / "analysis.toml").write_text(self.analysis)
+            channels = open_analysis(path, False, [], folder, workers).binned["signal"].channels
+            return replace(channels, tables=dict(channels.tables)), self.true_yields
+
+
+def _frame(rng, sample, **columns):
+    x, weights = sample.draw(rng)
+    return pd.DataFrame({"x": x, "w": weights, **columns})
+
+
+def _open_ended(edges):
+    return np.array([-np.inf, *edges[1:-1], np.inf])
+
+
+@dataclass(frozen=True)
+class FromDataWorld(FileWorld):
+    """Fakes come from the data that fail a condition, less the prompt events among those."""
+
+    factor: float
+    fakes = Sample(0, 2000)
+    prompt = Sample(10_000, 1000, ((1.0, 0.3, 1.0),))
+
+    @property
+    def analysis(self):
+        return f"""
+        weight = "w"
+        select = "isolated"
+        define.isolated = "iso == 0"
+        fit.variable = "x"
+        [samples]
+        signal = {{ role = "signal", files = "signal.parquet" }}
+        prompt = {{ role = "background", files = "prompt.parquet" }}
+        data = {{ role = "data", files = "data.parquet" }}
+        fakes.role = "background"
+        fakes.from_data = {{ invert = "isolated", factor = "{self.factor}", subtract = "prompt" }}
+        """
+
+    def frames(self, rng):
+        failing_prompt = replace(
+            self.prompt, events=2000, total=0.3 * self.prompt.total / self.factor
+        )
+        failing_fakes = replace(self.fakes, total=self.fakes.total / self.factor)
+        failing = [replace(s, events=rng.poisson(s.total)) for s in (failing_prompt, failing_fakes)]
+        return {
+            "signal": _frame(rng, self.signal, iso=0),
+            "prompt": pd.concat(
+                [_frame(rng, self.prompt, iso=0), _frame(rng, failing_prompt, iso=1)]
+            ),
+            "data": pd.concat([_frame(rng, sample, iso=1) for sample in failing]).drop(columns="w"),
+        }
+
+    def true_yields(self, channel, edges, alphas):
+        edges = _open_ended(edges)
+        return self.fakes.yields(edges) + self.prompt.yields(edges), self.signal.yields(edges)
+
+
+class BumpHunt(FileWorld):
+    """A failing category gives the shape. The true one has a bump that the simulation lacks."""
+
+    signal = Sample(5000, 40, ((1.0, 1.2, 0.2),))
+    simulated = Sample(60_000, 15_000)
+    true = Sample(0, 18_000, ((0.97, -0.1, 1.1), (0.03, 1.2, 0.2)))
+    passing = {"background": 0.1, "signal": 0.7}  # noqa: RUF012
+    analysis = """
+    weight = "w"
+    fit.variable = "x"
+    fit.categories = { passing = "tag == 1", failing = "tag == 0" }
+    [samples]
+    signal = { role = "signal", files = "signal.parquet" }
+    background = { role = "background", files = "background.parquet", floating = "bins" }
+    """
+
+    def frames(self, rng):
+        samples = {"signal": self.signal, "background": self.simulated}
+        return {
+            name: _frame(rng, sample, tag=rng.binomial(1, self.passing[name], sample.events))
+            for name, sample in samples.items()
+        }
+
+    def true_yields(self, channel, edges, alphas):
+        shares = np.array(list(self.passing.values()))
+        shares = shares if channel == "passing" else 1 - shares
+        return [
+            s * own.yields(_open_ended(edges))
+            for s, own in zip(shares, (self.true, self.signal), strict=True)
+        ]
+
+
 def _signal(total, mean=2.1):
     return Sample(5000, total, ((1.0, mean, 1.0),))
 
@@ -263,4 +369,7 @@ WORLDS = {
     "a floating background": World({"background": _PLAIN}, _signal(30), is_floating=True),
     "under one expected event": World({"background": Sample(20_000, 0.8)}, _signal(3)),
     "a trained classifier": TrainedWorld(),
+    "from data, a factor of 0.2": FromDataWorld(0.2),
+    "from data, a factor of 2": FromDataWorld(2.0),
+    "a bump hunt": BumpHunt(),
 }

@@ -424,3 +424,17 @@ def test_topcptoolkit_gives_its_nominal_branches_only(rng):
     assert new["collections"]["jets"]["pt"] == "jet_pt_NOSYS"
     assert not [name for name in new.values.get("features", []) if "__1up" in name]
     assert new.yields() == {"sig": 6 * N, "bkg": 6 * N}
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"label": [1, 0, 0] * N, "isData": [0, 0, 1] * N},
+        {"label": ["signal", "ttbar", "Data"] * N},
+    ],
+)
+def test_collision_data_inside_a_labelled_table_stay_blind(columns, rng):
+    pd.DataFrame({"a": rng.normal(size=3 * N)} | columns).to_parquet("all.parquet")
+    written = Written("all.parquet")
+    assert written.roles == {"signal": "signal", "background": "background", "data": "data"}
+    assert written.yields() == {"signal": N, "background": N}

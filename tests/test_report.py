@@ -1,5 +1,6 @@
 """The report's files, its statistics, and what it may read."""
 
+import re
 import shutil
 from dataclasses import replace
 from unittest import mock
@@ -42,12 +43,16 @@ def saved(run):
     for name in pictures:
         assert (run.path / "figures" / f"{name}.png").read_bytes().startswith(b"\x89PNG")
         assert (run.path / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
-        assert f'<figure id="{name}">' in (run.path / "report.html").read_text()
+    # A figure that has a numbered name too stands in the page under its telling one.
+    shown = set(re.findall(r'<figure id="(.*?)">', (run.path / "report.html").read_text()))
+    contents = {name: (run.path / "figures" / f"{name}.png").read_bytes() for name in pictures}
+    assert set(contents.values()) == {contents[name] for name in shown}
     return pictures
 
 
 def test_every_figure_is_shown_and_saved(run):
-    assert saved(run) == FIGURES | {f"region-{n}{end}" for n in (1, 2) for end in ("", "-inputs-1")}
+    regions = ["region-1", "region-2", "data-in-loose", "data-in-undefined"]
+    assert saved(run) == FIGURES | {name + end for name in regions for end in ("", "-inputs-1")}
 
 
 def test_the_result_comes_first_and_what_reproduces_it_last(run):

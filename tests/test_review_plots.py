@@ -69,7 +69,7 @@ def test_every_figure_bears_the_labels(run):
     names = {path.stem for path in run.path.glob("figures/*.png")}
     assert {"prefit-2", "postfit-2", "ranking", "systematic-1", "sideband-inputs-1"} < names
     figures = [call.args[0] for call in render.call_args_list]
-    assert len(figures) == len(names)
+    assert len(figures) == len({path.read_bytes() for path in run.path.glob("figures/*.png")})
     for figure in figures:
         texts = " ".join(text.get_text() for text in figure.findobj(Text))
         assert "ATLAS" in texts and "140 fb$^{-1}$" in texts

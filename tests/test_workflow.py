@@ -123,7 +123,8 @@ def test_other_events_in_kaggles_layout_are_not_marked(toy_frame, tmp_path):
 def test_the_folder_has_a_version_and_no_pickle(run):
     assert json.loads((run.path / "run.json").read_text())["format_version"] == 3
     for path in (p for p in run.path.rglob("*") if p.is_file() and p.stat().st_size):
-        assert path.suffix in (".json", ".safetensors", ".parquet", ".html", ".svg", ".pdf", ".png")
+        is_table = path.parent.name == "results" and path.suffix in (".csv", ".tex")
+        assert is_table or path.suffix in (".json", ".safetensors", ".parquet", ".html", ".pdf", ".png")
         if path.suffix == ".safetensors":
             assert b"skops" not in safetensors.numpy.load_file(path)["tree"].tobytes()
 

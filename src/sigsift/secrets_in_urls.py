@@ -9,7 +9,10 @@ HIDDEN = "***"
 _URL = re.compile(r"""[A-Za-z][A-Za-z0-9+]+://[^\s'"<>]+""")
 _USER = re.compile(r"(?<=://)[^/?@]+@")
 # A value ends where its message goes on: at a tree's name, or at the punctuation of a sentence.
-_PARAMETER = re.compile(r"(?<=[?&])(?P<name>[^=&]*=)?(?P<value>[^&]*?)(?=&|(:[\w*/;]+)?[.,;:)]*$)")
+# The tokens of CERN's EOS have a colon of their own.
+_PARAMETER = re.compile(
+    r"(?<=[?&])(?P<name>[^=&]*=)?(?P<value>[^&]*?)(?=&|((?<!zteos64):[\w*/;]{1,60})?[.,;:)]*$)"
+)
 _SECRET_NAME = re.compile(r"(?i)token|auth|sig|key|cred|pass|secret|jwt|bearer|ticket|code")
 _LONGEST_PLAIN = 15  # characters; a longer value is taken for a token, unless it names a file
 _FILE_NAME = re.compile(r"(?i)\.(root|parquet|csv|txt|gz|h5|hdf5|lhe)$")

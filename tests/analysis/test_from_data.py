@@ -22,7 +22,11 @@ select = "isolated && met > 1"
 regions = { control = "isolated && met <= 0.5", check = "isolated && met > 0.5" }
 define.isolated = "iso < 0.2"
 """
-FAKES = f'[samples.fakes]\nrole = "background"\nfrom_data = {{ invert = "isolated", factor = {FACTOR}, subtract = "top" }}\n'
+FAKES = f"""
+[samples.fakes]
+role = "background"
+from_data = {{ invert = "isolated", factor = {FACTOR}, subtract = "top" }}
+"""
 VALIDATED = FIT + 'validation = "check"\n'
 
 

@@ -8,7 +8,9 @@ import toy_analysis
 from events_in_files import describe, toy, train, warned, write, write_trees
 
 import sigsift
+from sigsift.analysis.paths import split_suffix
 from sigsift.errors import InputError
+from sigsift.secrets_in_urls import without_secrets
 from sigsift.workflow.checking import check
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -107,7 +109,7 @@ def test_a_ratio_of_zero_weights_weighs_nothing():
 def test_a_total_that_each_event_repeats_is_not_added_up():
     write(sig=toy(500, 1, SumWeights=np.full(500, 1e4)), bkg=toy(500, 0))
     normalised = 'cross_section = 1\nsum_of_weights = "Events:SumWeights"'
-    with pytest.raises(InputError, match="write sum_of_weights = 10000,"):
+    with pytest.raises(InputError, match="write sum_of_weights = 10000;"):
         check(describe('id = "event"\nluminosity = 1', signal=normalised))
 
 
@@ -194,3 +196,48 @@ def test_shifted_copies_of_training_events_are_refused(rng):
         run.evaluate(shifted)
     assert len(run.predict(shifted, allow="training_events")) == 2000
     assert len(run.predict(shifted.assign(event=frame.event))) == 2000
+
+
+def test_an_equal_run_and_event_number_is_one_collision_whatever_its_features(rng):
+    data = wide(40, 0, rng, run=np.ones(40, int))
+    write(
+        sig=wide(500, 1, rng, run=np.ones(500, int)), bkg=wide(500, 0, rng, run=np.ones(500, int))
+    )
+    write(data_mu=data, data_el=rows(data | {"b": data["b"] * 1.01}, slice(30, None)))
+    top, more = 'id = ["run", "event"]\nselect = "a > 2"', '[regions]\nrest = "true"\n' + DATA
+    with pytest.raises(InputError, match="Duplicate event"):
+        check(describe(top, more=more))
+    describe(top, more=more + 'duplicates = "drop"')
+    assert yields(region="rest")["data"] == np.sum(data["a"] <= 2)
+
+
+def test_backgrounds_whose_selections_overlap_are_refused():
+    write(sig=toy(500, 1), bkg=toy(500, 0))
+    other = '[samples.c]\nrole = "background"\nfiles = "bkg.root"\nselect = "a > -0.02"'
+    with pytest.raises(InputError, match="'b' and 'c' both take"):
+        check(describe(background='files = "bkg.root"\nselect = "a < 0.02"', more=other))
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("Events:sw", "a value for each event"),
+        ("Meta:sw", "a value for each event"),
+        ("events", "sumWeights:totalEventsWeighted"),
+    ],
+)
+def test_a_sum_of_weights_that_would_be_wrong_is_refused(source, message):
+    totals = {"sw": np.repeat([900.0, 1100.0], 250)}  # of two merged files
+    kept = {"totalEvents": np.array([2000]), "totalEventsWeighted": np.array([2000.0])}
+    write(sig=toy(500, 1))
+    write_trees("bkg.root", Events=toy(500, 0) | totals, Meta=totals, sumWeights=kept)
+    sample = f'files = "bkg.root:Events"\ncross_section = 1\nsum_of_weights = "{source}"'
+    with pytest.raises(InputError, match=message):
+        check(describe('id = "event"\nluminosity = 1', background=sample))
+
+
+@pytest.mark.parametrize("tree", ["", ":Events"])
+def test_a_token_with_a_colon_is_hidden_whole_and_names_no_tree(tree):
+    url = "root://host//a.root?authz=zteos64:abcdef"
+    assert without_secrets(url + tree) == f"root://host//a.root?authz=***{tree}"
+    assert split_suffix(url + tree) == (url, tree[1:] or None)

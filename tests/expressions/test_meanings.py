@@ -46,6 +46,8 @@ def passes(tmp_path):
         ("eta < 0", [1, 0, 0], [1, 0, 0]),
         ("abs(eta) > 2 || eta == -999", [1, 1, 0], [1, 1, 0]),
         ("wide > 6", [1, 0, 1], [0, 0, 0]),
+        ("(wide & (1 << 63)) > 0", [1, 0, 1], [0, 0, 0]),
+        ("wide - 6 > 0", [1, 0, 1], [1, 0, 0]),
         ("wide > -1", [1, 1, 1], [0, 1, 0]),
         ("wide % 2 == 1", [1, 1, 1], [1, 1, 1]),
         ("sum(pt[(pt > 30) * (pt < 55)]) == 50", [1, 0, 0], [0, 1, 0]),
@@ -76,6 +78,13 @@ def test_a_list_that_could_be_a_mask_or_positions_is_refused_with_both_spellings
     masked, picked = jets["pt"][jets["good"] != 0], jets["pt"][jets["good"]]
     np.testing.assert_allclose(events.iloc[:, 0], ak.sum(masked, axis=1), rtol=1e-6)
     np.testing.assert_allclose(events.iloc[:, 1], ak.sum(picked, axis=1), rtol=1e-6)
+
+
+@pytest.mark.parametrize("inside", ["4 * good", "(pt > 30) * (good + 2)"])
+def test_a_mask_may_hold_other_numbers_than_1(here, rng, inside):
+    write_jets(rng)
+    with pytest.raises(InputError, match="could be a mask or positions"):
+        check(describe(f'id = "event"\nfeatures = ["a", "sum(pt[{inside}])"]'))
 
 
 def test_one_event_can_show_that_a_list_holds_positions(here, rng):

@@ -207,7 +207,7 @@ def test_each_patch_is_a_hypothesis(background):
     [
         ("background.json", {}, "add a signal with --patch"),
         ("missing.json", {}, "There is no file"),
-        (["background.json"] * 2, {}, "takes one workspace"),
+        (["background.json"] * 2, {}, "is given twice"),
         ({"patches": []}, {}, "this file as --patch"),
         (
             counting([1], [2], [3], modifier("a", "normsys", {"hi": 1})),

@@ -98,3 +98,28 @@ def test_a_les_houches_file_that_is_cut_short_is_refused():
 def test_no_name_heads_a_csv_output_as_a_formula():
     write_table(Path("out.csv"), [{"=cmd|1": A, "score": B}])
     assert Path("out.csv").read_text().startswith("'=cmd|1,score\n")
+
+
+@pytest.mark.parametrize("kind", ["link", "virtual"])
+def test_hdf5_values_that_stand_in_another_file_are_refused(kind):
+    with h5py.File("part.h5", "w") as file:
+        file["b"] = B
+    with h5py.File("events.h5", "w") as file:
+        file["a"] = A
+        if kind == "link":
+            file["b"] = h5py.ExternalLink("part.h5", "/b")
+        else:
+            layout = h5py.VirtualLayout((3,), "f8")
+            layout[:] = h5py.VirtualSource("part.h5", "b", (3,))
+            file.create_virtual_dataset("b", layout)
+    with pytest.raises(InputError, match="only points to other files"):
+        sigsift.read("events.h5")
+
+
+def test_an_hdf5_enumeration_is_read_by_its_names():
+    kinds = h5py.enum_dtype({"signal": 0, "background": 1}, basetype="i1")
+    with h5py.File("events.h5", "w") as file:
+        file["a"] = A
+        file.create_dataset("label", data=[0, 1, 1], dtype=kinds)
+    events = sigsift.read("events.h5", label="label")
+    assert events["sample"].tolist() == ["signal", "background", "background"]

@@ -55,6 +55,8 @@ def split_suffix(spec: str) -> tuple[str, str | None]:
         return spec, None
     if match := re.fullmatch(f"(?i)(?P<stem>.*{_ANY_ENDING}):(?P<suffix>.*)", spec):
         return match["stem"], match["suffix"]
+    if host and stem.endswith("=zteos64"):  # the colon in a token of CERN's EOS
+        return spec, None
     if host or stem == "higgsml":
         return host + stem, suffix
     is_suffix = not _found(spec) and (Path(stem).suffix or _found(stem))

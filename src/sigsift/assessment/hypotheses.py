@@ -10,7 +10,7 @@ import numpy as np
 from sigsift.assessment.agreement import agreements
 from sigsift.assessment.chains import ChainBuilder, Gain, robustness_of
 from sigsift.assessment.inspection import Inspection
-from sigsift.assessment.metrics import Metrics, by_stated_name, sample_table, without_nan
+from sigsift.assessment.metrics import Metrics, sample_table, without_nan
 from sigsift.assessment.scan import Figures, scan_of, scan_warnings, with_classifier
 from sigsift.assessment.single_cut import Criteria, Result, assess
 from sigsift.histograms.channels import Channels
@@ -168,7 +168,7 @@ def assess_hypotheses(
             metrics.scan, figures, scoring.trained_points, inspection.interpolation
         )
         metrics.warnings += scan_warnings(metrics.scan)
-    metrics.samples = by_stated_name(metrics.samples, criteria.samples)
+    metrics.use_stated_names(criteria.samples)
     fits = {name: fit.result for name, fit in fitted.items()}
     return replace(first, discriminants=discriminants, fits=fits)
 

@@ -66,6 +66,14 @@ class Metrics:
         rows = self.fit or self.scan.get("hypotheses", {})
         return {name: row["cut"] for name, row in rows.items()} or {ONE_SIGNAL: self.cut}
 
+    def use_stated_names(self, samples: Mapping[str, Sample]) -> None:
+        """Speak of each sample as the user stated it, and not of its eras or other parts."""
+        of_parts = thin_sample_warnings(self.samples)
+        self.samples = by_stated_name(self.samples, samples)
+        of_wholes = thin_sample_warnings(self.samples)
+        kept = [text for text in self.warnings if text in of_wholes or text not in of_parts]
+        self.warnings = [*(text for text in of_wholes if text not in of_parts), *kept]
+
     def drop_samples(self, names: Collection[str]) -> None:
         """Forget the signals of other hypotheses, which weren't among the events."""
         thin = thin_sample_warnings({n: self.samples.pop(n) for n in names if n in self.samples})

@@ -3,7 +3,8 @@
 A duplicate equals another row in every column of its file, and not only in the features.
 Without an id that isn't proof, since a few small integers often coincide. Its values must
 then be too rare for chance, or its whole file must repeat another. In collision data, an equal
-id and equal features in another file are enough, since trigger streams may differ in other columns.
+id in another file is enough, since trigger streams may differ in other columns. An id of one column
+needs equal features too.
 """
 
 import hashlib
@@ -16,6 +17,7 @@ from typing import Self
 
 import numpy as np
 
+from sigsift.checks.faults import Fault
 from sigsift.errors import InputError, listed
 from sigsift.events import Events
 from sigsift.expressions import operations
@@ -78,6 +80,24 @@ def check_duplicates(source: Source, events: Events) -> None:
         raise InputError(
             f"Duplicate event: {origins.place(originals[0])} and {origins.place(copies[0])} are "
             f"one event, which would count twice. Remove the repeated rows or file{drop}."
+        )
+
+
+def overlapping_samples(source: Source, events: Events) -> Iterator[Fault]:
+    """Yield a fault if the selections of two backgrounds take the same row of a file."""
+    analysis, origins = source.analysis, Origins.of(source, events)
+    rows = np.flatnonzero(events.labels == 0)
+    if len({item.table.name for item in source.inputs}) == len(source.inputs):
+        return
+    places = mixed(_marks(source, events)[rows], origins.tables(rows), events.entries[rows])
+    first, second = (rows[own] for own in _pairs(places))
+    if len(first):
+        one, other = (source.inputs[events.inputs[own[0]]].sample or "" for own in (first, second))
+        yield Fault(
+            "copies",
+            f"The samples {analysis.stated_names[one]!r} and {analysis.stated_names[other]!r} both "
+            f"take {origins.place(first[0])}, which would count twice. Make their selections "
+            "exclude each other.",
         )
 
 
@@ -159,15 +179,17 @@ def _duplicates(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return originals and their copies, as found among at `most` rows with equal `marks`."""
     origins, tied = Origins.of(source, events), np.flatnonzero(_tied(marks))
-    if not len(tied):
-        return tied, tied
-    is_collisions = source.is_collisions(source.inputs[events.inputs[0]])
+    is_collisions = bool(len(events)) and source.is_collisions(source.inputs[events.inputs[0]])
     across = np.zeros((2, 0), np.intp)
     if is_collisions and events.identified:
-        across = tied[np.array(_pairs(marks[tied]))]
+        # An event's number alone recurs in other runs. With the run's, it needs no features.
+        has_whole_id = len(source.analysis.id_columns) > 1
+        across = np.array(_pairs(events.ids if has_whole_id else marks))
         across = across[:, origins.tables(across[0]) != origins.tables(across[1])]
         tied = np.setdiff1d(tied, across[1])
         tied = tied[_tied(marks[tied])]
+    if not len(tied):
+        return across[0], across[1]
     suspects = tied[np.argsort(marks[tied], kind="stable")[:most]]
     equal = _equal_rows(marks, origins, suspects, events.identified, is_collisions)
     originals, copies = np.hstack([across, equal])
@@ -178,8 +200,8 @@ def _equal_rows(
     marks: np.ndarray, origins: Origins, suspects: np.ndarray, identified: bool, is_collisions: bool
 ) -> np.ndarray:
     """Return pairs of rows that are equal in all columns and not by chance, of shape (2, pairs)."""
-    others = np.random.default_rng(0).permutation(len(marks))[:_BYSTANDERS]
-    rows = np.union1d(suspects, others)
+    beside_suspects = np.flatnonzero(np.isin(origins.numbers, origins.numbers[suspects]))
+    rows = np.union1d(suspects, np.random.default_rng(0).permutation(beside_suspects)[:_BYSTANDERS])
     whole_rows, tables, evidence = marks[rows], origins.tables(rows), np.zeros(len(rows))
     distinct = np.unique(whole_rows, return_index=True)[1]
     for column in _columns(origins, rows, marks[rows]) if len(suspects) else ():

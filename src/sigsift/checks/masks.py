@@ -1,11 +1,14 @@
 """Lists of whole numbers in brackets, which could be positions or a mask.
 
-sigsift always takes them for positions. RDataFrame takes them for a mask, and stores its masks so.
+sigsift takes them for positions. RDataFrame takes them for a mask, in which all but 0 passes.
+A list is plainly one of positions if in some event it has another length or a negative item. One
+that always has a number for each item is refused if those are only 0 and 1, or if any is too large
+for a position.
 """
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -17,11 +20,11 @@ from sigsift.reading.pieces import Tally
 
 
 class _Seen(NamedTuple):
-    """Some event's list in `base[inside]`, and whether it could be a mask."""
+    """What some event's list in `base[inside]` is like."""
 
     base: str
     inside: str
-    is_like_mask: bool
+    likeness: Literal["no mask", "no positions", "0 and 1", "above 1"]
 
 
 def mask_likeness(readers: Sequence[BlockReader]) -> Tally:
@@ -39,13 +42,9 @@ def mask_likeness(readers: Sequence[BlockReader]) -> Tally:
             with np.errstate(all="ignore"):
                 values, index = (own.run(block.scope) for own in indexing.formulas)
             if values.ndim == index.ndim == 2 and ops.kind_of(index) != "b":
-                is_like = ops.reduced("num", index) == ops.reduced("num", values)
-                is_like &= ops.reduced("all", (index == 0) | (index == 1))
-                is_filled = ops.reduced("num", index) > 0
-                for state, rows in ((True, is_like & is_filled), (False, ~is_like)):
-                    counts[_Seen(indexing.base, indexing.inside, state)] += int(
-                        np.sum(rows & ~block.is_blind)
-                    )
+                for likeness, rows in _likenesses(values, index):
+                    seen = _Seen(indexing.base, indexing.inside, likeness)
+                    counts[seen] += int(np.sum(rows & ~block.is_blind))
         return counts
 
     return tally
@@ -55,11 +54,23 @@ def check_no_masks(counts: Counter[Any]) -> None:
     """Refuse a list in brackets that no event of any input tells from a mask."""
     for seen in _ambiguous(counts):
         raise InputError(
-            f"In {seen.base}[{seen.inside}], the list in brackets has a 0 or a 1 for each item in "
+            f"In {seen.base}[{seen.inside}], the list in brackets has a number for each item in "
             f"every event, so it could be a mask or positions. Write {seen.base}[({seen.inside}) != 0] "
             f"for a mask, as RDataFrame takes it, or {seen.base}[int({seen.inside})] for positions."
         )
 
 
+def _likenesses(values: Any, index: Any) -> Iterator[tuple[Any, np.ndarray]]:
+    lengths, largest = ops.reduced("num", index), ops.reduced("max", index)
+    could_be_mask = (lengths == ops.reduced("num", values)) & ops.reduced("all", index >= 0)
+    yield "no mask", ~could_be_mask
+    yield "no positions", could_be_mask & (largest >= lengths)
+    yield "0 and 1", could_be_mask & (largest <= 1)
+    yield "above 1", could_be_mask & (largest > 1)
+
+
 def _ambiguous(counts: Counter[Any]) -> Iterator[_Seen]:
-    return (s for s in +counts if s.is_like_mask and not counts[s._replace(is_like_mask=False)])
+    for seen in +counts:
+        found = {other.likeness for other in +counts if other[:2] == seen[:2]}
+        if "no mask" not in found and ("no positions" in found or "above 1" not in found):
+            yield seen

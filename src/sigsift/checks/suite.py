@@ -6,7 +6,7 @@ from sigsift.analysis.hypotheses import parameter_warnings
 from sigsift.analysis.plan import Plan
 from sigsift.analysis.schema import Analysis
 from sigsift.checks import collisions, expressions
-from sigsift.checks.duplicates import check_duplicates
+from sigsift.checks.duplicates import check_duplicates, overlapping_samples
 from sigsift.checks.faults import Finding, settled
 from sigsift.checks.features import leak_warnings, outlier_warnings
 from sigsift.checks.ids import crowding_warnings, id_warnings
@@ -84,6 +84,7 @@ def after_reading(
         *collisions.blind_copies(store, events),
         *of_variations,
         *id_warnings(source, events),
+        *overlapping_samples(source, events),
     ]
     if store.plan.keyed and not analysis.id:
         findings += crowding_warnings(trained)
@@ -91,7 +92,9 @@ def after_reading(
     if store.plan.has_classifier:
         warnings += leak_warnings(trained, analysis)
         warnings += outlier_warnings(events, analysis.features)
-    empty = (name for name, total in events.yields.items() if not total)
+    stated = {name: analysis.stated_names.get(name, name) for name in events.yields}
+    filled = {stated[name] for name, total in events.yields.items() if total}
+    empty = (name for name in dict.fromkeys(stated.values()) if name not in filled)
     return warnings + [f"The sample {name!r} has no events." for name in empty]
 
 

@@ -103,8 +103,10 @@ def _of_one_sign(values: Sequence[Any], keeps_unsigned: bool) -> Sequence[Any]:
     kinds = {kind_of(own) for own in values}
     if "u" not in kinds or "f" in kinds:
         return values
-    is_unsigned = keeps_unsigned and not any(np.any(own < 0) for own in values)
-    return [cast(own, np.uint64 if is_unsigned else np.int64) for own in values]
+    if keeps_unsigned and not any(np.any(own < 0) for own in values):
+        return [cast(own, np.uint64) for own in values]
+    would_wrap = any(kind_of(own) == "u" and np.any(own >= 2**63) for own in values)
+    return [cast(own, np.float64 if would_wrap else np.int64) for own in values]
 
 
 def product(a: Any, b: Any) -> Any:
@@ -120,7 +122,13 @@ def _bits(function: Function) -> Function:
             else values
         )
 
-    return lambda a, b: function(*_of_one_sign([whole(a), whole(b)], keeps_unsigned=True))
+    def run(a: Any, b: Any) -> Any:
+        a, b = whole(a), whole(b)
+        if "u" in (kind_of(a), kind_of(b)):  # a negative mask, such as ~2, keeps its bits
+            a, b = cast(a, np.uint64), cast(b, np.uint64)
+        return function(a, b)
+
+    return run
 
 
 def chained(functions: Sequence[Function]) -> Function:

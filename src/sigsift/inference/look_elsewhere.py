@@ -75,17 +75,21 @@ def global_probability(
 def largest_statistics(scan: _Scan, first: int) -> np.ndarray:
     """Return the largest q₀ among the hypotheses, for each toy of one batch."""
     rng = np.random.default_rng([scan.seed, first])
-    normals = rng.normal(size=(_TOYS_IN_A_TASK, len(scan.root))) @ scan.root.T
+    normals = rng.normal(size=(2, _TOYS_IN_A_TASK, len(scan.root))) @ scan.root.T
     ends = np.cumsum([model.arrays.bins for model in scan.models])
-    quantiles = np.split(special.ndtr(normals).clip(1e-12, 1 - 1e-12), ends[:-1], axis=1)
+    quantiles = np.split(special.ndtr(normals).clip(1e-12, 1 - 1e-12), ends[:-1], axis=2)
     measured: dict[str, np.ndarray] = {}  # A systematic is measured once for all hypotheses.
     statistics = []
-    for model, values, shares in zip(scan.models, scan.backgrounds, quantiles, strict=True):
+    for model, values, drawn in zip(scan.models, scan.backgrounds, quantiles, strict=True):
+        of_data, of_simulation = drawn
         auxiliary = model.pseudo_data(values, _TOYS_IN_A_TASK, rng).auxiliary
+        # The simulated events are shared as the data are, so their draws are put in that order.
+        for number, place in _parameter_of_each_bin(model, values).items():
+            auxiliary[of_simulation[:, number].argsort(), place] = np.sort(auxiliary[:, place])
         for place in np.flatnonzero(model.arrays.is_interpolated & ~is_of_simulation(model)):
             shifts = measured.setdefault(model.names[place], auxiliary[:, place] - values[place])
             auxiliary[:, place] = values[place] + shifts
-        counts = stats.poisson.ppf(shares, model.yields(values).clip(1e-12))
+        counts = stats.poisson.ppf(of_data, model.yields(values).clip(1e-12))
         problems = problem_of(model, Data(counts, auxiliary))
         problems.lower[model.strength] = 0.0
         ratios, _ = likelihood_ratios(
@@ -93,3 +97,14 @@ def largest_statistics(scan: _Scan, first: int) -> np.ndarray:
         )
         statistics.append(ratios[:, 0])
     return np.max(statistics, axis=0)
+
+
+def _parameter_of_each_bin(model: Model, values: np.ndarray) -> dict[int, int]:
+    """Return one parameter for the simulation's statistics, for each bin that has any."""
+    nominal, found = model.yields(values), {}
+    for place in np.flatnonzero(is_of_simulation(model) & ~model.arrays.is_interpolated).tolist():
+        shifted = values.copy()
+        shifted[place] += 1
+        if (change := np.abs(model.yields(shifted) - nominal)).any():
+            found[int(change.argmax())] = place
+    return found

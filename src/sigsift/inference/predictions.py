@@ -1,6 +1,10 @@
-"""The yields that a model predicts before and after a fit, with their correlated errors."""
+"""The yields that a model predicts before and after a fit, with their correlated errors.
 
-from collections.abc import Sequence
+Errors are propagated as TRExFitter and cabinetry do it: each parameter is moved up and down by its
+own error, and half of the difference in the yields stands for its effect.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,7 +13,6 @@ from sigsift.inference.model import Model
 from sigsift.inference.results import Estimate
 
 BACKGROUND, EVERYTHING = "total background", "total"  # the sums among a channel's yields
-_STEP = 1e-4  # of a parameter's error, for the derivatives of a template's yield
 
 
 def values_from(estimate: Estimate | None, model: Model) -> np.ndarray:
@@ -55,27 +58,32 @@ class Forecast(NamedTuple):
         return found
 
     def slopes(self, with_signals: bool) -> dict[str, np.ndarray]:
-        """Return the derivatives of each channel's bins, of shape (bins, parameters)."""
+        """Return the slopes of each channel's bins, of shape (bins, parameters)."""
         model = self.model
-        slopes = model.jacobian(self.values if with_signals else model.without_signals(self.values))
-        slopes[:, model.strengths] *= with_signals
+
+        def yields(values: np.ndarray) -> np.ndarray:
+            return model.yields(values if with_signals else model.without_signals(values))
+
+        slopes = self._slopes_of(yields)
         return {channel: slopes[bins] for channel, bins in model.channels.items()}
 
+    def _slopes_of(self, predict: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        slopes = np.zeros((len(predict(self.values)), len(self.values)))
+        for place in np.flatnonzero(np.diag(self.covariance)):
+            step = np.zeros(len(self.values))
+            step[place] = np.sqrt(self.covariance[place, place])
+            rise = predict(self.values + step) - predict(self.values - step)
+            slopes[:, place] = rise / (2 * step[place])
+        return slopes
+
     def errors(self, slopes: np.ndarray) -> np.ndarray:
-        """Return the errors of some sums, given their derivatives of shape (sums, parameters)."""
+        """Return the errors of some sums, given their slopes of shape (sums, parameters)."""
         return np.sqrt(np.sum(slopes @ self.covariance * slopes, axis=1).clip(0))
 
     def totals(self, signals: Sequence[str]) -> dict[str, dict[str, tuple[float, float]]]:
         """Return by channel the yield and the error of each template, and of their two sums."""
         model, sums = self.model, self.model.template_totals(self.values)
-        slopes = np.zeros((len(sums), len(self.values)))
-        for place in np.flatnonzero(np.diag(self.covariance)):
-            step = np.zeros(len(self.values))
-            step[place] = _STEP * np.sqrt(self.covariance[place, place])
-            rise = model.template_totals(self.values + step) - model.template_totals(
-                self.values - step
-            )
-            slopes[:, place] = rise / (2 * step[place])
+        slopes = self._slopes_of(model.template_totals)
         channels, names = np.array(model.templates).T
         found = {}
         for channel in model.channels:

@@ -29,6 +29,7 @@ from sigsift.stats.fingerprints import mixed
 from sigsift.tables.base import Table
 
 _MOST_CLASSES = 20
+_DATA_FLAG = "isData"
 
 
 @dataclass
@@ -64,6 +65,7 @@ class Label:
     selects: tuple[str, str]  # signal's first
     signal: str | None = None  # its value, where that isn't a usual one
     is_whole: bool = False  # whether the key `label` would take every row
+    of_collisions: str | None = None  # selects the rows of these files that are collision data
 
 
 def open_samples(specs: Sequence[str]) -> list[Guess]:
@@ -125,6 +127,9 @@ def with_roles(files: list[Guess], framework: Framework) -> tuple[list[Guess], L
         Guess(_unused(role, [own.name for own in others]), specs, tables, role, select)
         for role, select in zip(("signal", "background"), label.selects, strict=True)
     ]
+    if label.of_collisions:
+        name = _unused("data", [own.name for own in others])
+        classes.append(Guess(name, specs, tables, "data", label.of_collisions))
     for own in others:
         if not own.role:
             own.role, own.notes["role"] = "data", f"its events have no {label.column}"
@@ -199,7 +204,8 @@ def _label(files: list[Guess], framework: Framework) -> tuple[Label | None, list
         values = sum((values for _, values in labelled), Counter[str]())
         if not 1 < len(set(values) - {""}) <= _MOST_CLASSES:
             continue
-        label = _classes(column, values, labelled[0][0].tables[0], framework)
+        tables = [table for own, _ in labelled for table in own.tables]
+        label = _without_collisions(column, values, tables, framework)
         # Unless its values are the usual ones, files that make classes are the better guess.
         is_lacking = any(not values for own, values in simulated if not own.is_empty)
         if label.signal and (is_lacking or {own.role for own in files} >= set(CLASS_NAMES)):
@@ -221,6 +227,23 @@ def _label_values(tables: list[Table], column: str) -> Counter[str]:
                 return Counter()
         return counts
     return Counter()
+
+
+def _without_collisions(
+    column: str, counts: Counter[str], tables: list[Table], framework: Framework
+) -> Label:
+    """Return the classes of the rows that neither their label nor a flag calls collision data."""
+    named = [value for value in counts if roles.is_named_like_data(value)]
+    named = named if len(set(counts) - {"", *named}) > 1 else []
+    tests = [f'{quoted(column)} == "{value}"' for value in named]
+    if (flag := column_in(tables, _DATA_FLAG)) and len(_label_values(tables, flag)) > 1:
+        tests.append(f"{quoted(flag)} != 0")
+    simulated = Counter({value: count for value, count in counts.items() if value not in named})
+    label = _classes(column, simulated, tables[0], framework)
+    if not (collisions := " || ".join(tests)):
+        return label
+    signal, background = (f"({select}) && !({collisions})" for select in label.selects)
+    return Label(column, (signal, background), label.signal, False, collisions)
 
 
 def _classes(column: str, counts: Counter[str], table: Table, framework: Framework) -> Label:

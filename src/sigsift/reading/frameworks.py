@@ -149,7 +149,7 @@ ID_NAMES = (
     r"|__(experiment|run|event|production|candidate|ncandidates)__)$"
 )
 TRUTH_NAMES = (
-    r"^[nN]?(MC|mc[A-Z_]|(Sub)?Gen|gen[A-Z_]|LHE|HTXS|Pileup_)|_(n?[gG]en|mc|MC(?!\d+Tune))"
+    r"^[nN]?(MC(?!T\d*$|T_|ut)|mc[A-Z_]|(Sub)?Gen(?!eric)|gen[A-Z_]|LHE|HTXS|Pileup_)|_(n?[gG]en|mc|MC(?!\d+Tune))"
     r"|(?i:truth|(^|_)n?true|parton|hadronFlav|_n[BC]Hadrons|pdg_?id)"
     r"|_BKGCAT$|(^|_)isSignal"
 )

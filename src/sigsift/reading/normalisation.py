@@ -20,7 +20,12 @@ from sigsift.tables.formats import format_of, open_table
 logger = logging.getLogger(__name__)
 
 
-_OF_RUNS = ("genEventCount", "genEventSumw")  # older NanoAOD ends both in an underscore
+# The generated events' count and sum of weights, by tree. Older NanoAOD ends both in an underscore.
+_BOOKKEEPING = {
+    "Runs": ("genEventCount", "genEventSumw"),
+    "sumWeights": ("totalEvents", "totalEventsWeighted"),
+}
+_LEAST_STRETCH = 50
 _ROUNDING = 1e-4  # of a sum of float32 weights
 _TOTAL_NAME = re.compile(r"(?i)sum|n_?events")
 
@@ -102,22 +107,23 @@ def _sums(
         else:
             tree, _, branch = (source.branch or "").partition(":")
             table = open_table(path, tree)
-            if table.address in {own.address for own in tables}:
-                _check_is_no_total(table, branch)
+            if table.rows in {own.rows for own in tables if own.path == path}:
+                _check_is_no_total(table, branch, table.address in {t.address for t in tables})
             yield total(table, branch)
 
 
 def check_is_no_skim(table: Table) -> None:
-    """Refuse a sum over the events of a file whose `Runs` tree says that more were generated."""
+    """Refuse a sum over the events of a file whose bookkeeping says that more were generated."""
     from sigsift.tables.root_files import opened, trees_in
 
     if not (table.path and table.tree and table.rows is not None):
         return
     with opened(table.path) as file:
-        if "Runs" not in trees_in(file):
-            return
-    runs = open_table(table.path, "Runs")
-    count, weights = (runs.find(name) or runs.find(f"{name}_") for name in _OF_RUNS)
+        tree = next((name for name in _BOOKKEEPING if name in trees_in(file)), None)
+    if tree is None:
+        return
+    runs = open_table(table.path, tree)
+    count, weights = (runs.find(name) or runs.find(f"{name}_") for name in _BOOKKEEPING[tree])
     if count:
         stated, found = total(runs, count), float(table.rows)
     elif weights and table.find("genWeight"):
@@ -126,22 +132,24 @@ def check_is_no_skim(table: Table) -> None:
         return
     if abs(found - stated) > _ROUNDING * abs(stated):
         raise InputError(
-            f"{table.name} is a skim: its tree Runs gives {stated:.8g} for {count or weights}, but "
+            f"{table.name} is a skim: its tree {tree} gives {stated:.8g} for {count or weights}, but "
             f"its events give {found:.8g}. A sum over them would leave out what was dropped, so "
-            f'write sum_of_weights = "Runs:{weights or count}", or a number.'
+            f'write sum_of_weights = "{tree}:{weights or count}", or a number.'
         )
 
 
-def _check_is_no_total(table: Table, branch: str) -> None:
+def _check_is_no_total(table: Table, branch: str, is_events: bool) -> None:
     """Refuse a branch of the events that repeats the whole sample's sum in each of them."""
     if not (column := table.find(branch)) or not table.is_numeric(column) or (table.rows or 0) < 2:
         return
     values = table.read({column: "number"})[column]
-    if np.ptp(values) == 0 and abs(values[0]) != 1 or _TOTAL_NAME.search(column):
+    # Merged files repeat each one's total for a stretch of rows.
+    is_repeated = np.count_nonzero(np.diff(values)) <= len(values) // _LEAST_STRETCH
+    if (is_repeated and np.any(np.abs(values) != 1)) or (is_events and _TOTAL_NAME.search(column)):
         raise InputError(
-            f"{table.name}: {branch!r} stands in the tree of events, and its first value is "
-            f"{values[0]:.8g}. If each event repeats the sample's sum, write sum_of_weights = "
-            f"{values[0]:.8g}, or divide the `weight` by {branch}. If it is each event's own "
+            f"{table.name}: {branch!r} has a value for each event, and the first is "
+            f"{values[0]:.8g}. If each event repeats the whole sample's sum, write sum_of_weights = "
+            f"{values[0]:.8g}; if it repeats its own file's, add those up. If it is each event's own "
             f'weight, write sum_of_weights = {{ events = "{branch}" }}.'
         )
 

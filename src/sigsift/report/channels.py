@@ -12,6 +12,7 @@ from sigsift.report.stacks import Series, Stack, stack_figure
 from sigsift.report.style import COLOURS, NEUTRAL, SIGNAL_COLOURS, Label, Panel, plain, titled
 
 _LOGARITHMIC_FROM = 30  # the ratio of the fullest bin to the emptiest
+_SUBTRACTED = "_minus_"
 _SIGNAL_AFTER = {
     "data": "The signal has its fitted strength.",
     "injected data": "The signal has its fitted strength.",
@@ -134,8 +135,14 @@ def _series(
     def label(number: int) -> str:
         return plain(titled(*findings.title(fit.templates[number])), 28)
 
+    # What is subtracted from a background has its title, and is drawn as part of it.
+    titles, sums, owners = [findings.title(name) for name in fit.templates], sums.copy(), {}
+    for number in np.flatnonzero(~is_signal).tolist():
+        name, title, _ = titles[number]
+        owner = owners.setdefault(title or name.partition(_SUBTRACTED)[0], number)
+        sums[owner] += sums[number] * (owner != number)
     sizes = sum(np.abs(channel.prefit.sums).sum(axis=1) for channel in fit.channels.values())
-    ranked = [number for number in np.argsort(-sizes).tolist() if not is_signal[number]]
+    ranked = [number for number in np.argsort(-sizes).tolist() if number in owners.values()]
     coloured, others = sorted(ranked[: len(COLOURS)]), ranked[len(COLOURS) :]
     backgrounds = [
         Series(label(number), sums[number], colour)

@@ -110,7 +110,8 @@ def _nuisances(findings: FitFindings, fit: FitResult, entry: Entry) -> Iterator[
             f"pulls-{page}", f"The systematics and free factors, with their {what}.", figure
         )
     if len(matrix := (seen_in(entry) or entry).get("correlations") or {}) > 1:
-        names = nuisances.most_correlated(matrix)
+        telling = [name for name in matrix if name in declared or name not in entry["impacts"]]
+        names = nuisances.most_correlated(matrix, telling if len(telling) > 1 else list(matrix))
         values = np.array([[matrix[one][other] for other in names] for one in names])
         caption = (
             f"The correlations, in percent, of the {len(names)} parameters that have the largest."

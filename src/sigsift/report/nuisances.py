@@ -97,12 +97,12 @@ def pulls_figure(impacts: Impacts, pulls: Pulls, labels: Sequence[str]) -> Figur
     return figure
 
 
-def most_correlated(matrix: Mapping[str, Mapping[str, float]]) -> list[str]:
-    """Return the strength, and the parameters with the largest correlation to any other."""
-    first, *others = matrix
+def most_correlated(matrix: Mapping[str, Mapping[str, float]], names: list[str]) -> list[str]:
+    """Return the first of these parameters, and those with the largest correlation to another."""
+    first, *others = names
 
     def largest(name: str) -> float:
-        return max(abs(value) for other, value in matrix[name].items() if other != name)
+        return max(abs(matrix[name][other]) for other in names if other != name)
 
     kept = set(sorted(others, key=largest)[1 - _CORRELATED :])
     return [first, *(name for name in others if name in kept)]

@@ -119,7 +119,10 @@ class Overview:
             lines.append(
                 f"{stated} gives {len(systematics)} systematic{'s' * (len(systematics) > 1)}:"
             )
-            lines += [f"  {name}: {listed(texts, 6)}" for name, texts in systematics.items()]
+            shown = list(systematics.items())
+            if "{" not in stated and len(shown) > 2:  # a set's members differ only by their number
+                shown = [shown[0], ("...", []), shown[-1]]
+            lines += [f"  {name}: {listed(texts, 6)}".rstrip(": ") for name, texts in shown]
         if self.untrained:
             lines.append(f"Kept out of training: {', '.join(self.untrained)}.")
         return "\n".join(

@@ -53,7 +53,7 @@ def _checksum_now(name: str, recorded: str) -> str | None:
     try:
         return identify_among(file, [recorded])
     except (InputError, TransferError) as error:
-        logger.info("The run's own tables apply. %s", error)
+        logger.warning("An input is out of reach, so the run's own tables apply. %s", error)
         return None
 
 

@@ -24,6 +24,7 @@ class _Stored:
     depth: int | None
     field: str | None = None
     place: int | None = None
+    names: dict[int, str] | None = None  # of an enumeration's values
 
 
 class Hdf5Table(Table):
@@ -37,6 +38,10 @@ class Hdf5Table(Table):
         name = f"{path}:{group}" if group else str(path)
         self._path = path
         with _opened(path) as file:
+            if group and isinstance(
+                file.get(group, getlink=True), require("h5py", "hdf5").ExternalLink
+            ):
+                raise _is_elsewhere(group)
             if group and group not in file:
                 raise InputError(
                     f"{path} has no group or dataset {group!r}. {suggest(group, file)}"
@@ -103,8 +108,19 @@ def _items(node: Any) -> dict[str, Any] | None:
     h5py = require("h5py", "hdf5")
     if not isinstance(node, h5py.Group):
         return None
-    names = (name for name in node if isinstance(node.get(name, getlink=True), h5py.HardLink))
+    links = {name: node.get(name, getlink=True) for name in node}
+    for name, link in links.items():
+        if isinstance(link, h5py.ExternalLink):
+            raise _is_elsewhere(name)
+    names = (name for name, link in links.items() if isinstance(link, h5py.HardLink))
     return {name: node[name] for name in names if getattr(node[name], "ndim", 1)}
+
+
+def _is_elsewhere(name: str) -> InputError:
+    return InputError(
+        f"The HDF5 item {name!r} only points to other files, which sigsift doesn't follow. Name "
+        "those files as the input, or copy their values into this one."
+    )
 
 
 def _named(name: str, node: Any) -> Iterator[tuple[str, _Stored]]:
@@ -140,7 +156,12 @@ def _of_pandas_frame(group: Any, kind: str, table: str) -> Iterator[tuple[str, _
 
 
 def _stored(dataset: Any, field: str | None = None, place: int | None = None) -> _Stored:
+    if dataset.is_virtual or dataset.external:
+        raise _is_elsewhere(dataset.name)
     dtype = dataset.dtype[field] if field else dataset.dtype
+    if (numbers := require("h5py", "hdf5").check_enum_dtype(dtype)) and dataset.ndim == 1:
+        names = {number: name for name, number in numbers.items()}
+        return _Stored(dataset.name, len(dataset), dtype, None, field, place, names)
     depth = dataset.ndim - 1 + dtype.ndim - (place is not None)
     if isinstance(items := require("h5py", "hdf5").check_vlen_dtype(dtype), np.dtype):
         dtype, depth = items, depth + 1
@@ -153,7 +174,10 @@ def _values(stored: _Stored, blocks: Mapping[str, np.ndarray]) -> Any:
     values = values[stored.field] if stored.field else values
     values = values if stored.place is None else values[:, stored.place]
     if stored.depth is None:
-        return np.array([_text(value) for value in values], object)
+        names = stored.names or {}
+        return np.array(
+            [_text(names.get(value, value) if names else value) for value in values], object
+        )
     native = stored.dtype.base.newbyteorder("=")
     if not stored.depth:
         return values.astype(native)

@@ -44,7 +44,7 @@ _DEPTHS = {
 class LesHouchesTable(Table):
     """Each event's header, all its particles, and its final state by kind.
 
-    `weights` lists an event's further weights in the file's order, and `MET` is the sum of its
+    `weights` lists an event's further weights in the order of the file's first event, and `MET` is the sum of its
     invisible particles.
     """
 
@@ -65,9 +65,10 @@ class LesHouchesTable(Table):
         return f"{self.name}, event {row + 1}"
 
     def chunks(self, wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
-        start = 0
+        start, weight_ids = 0, None
         for events in self._batches():
-            columns = _Columns(events)
+            weight_ids = weight_ids or list(events[0].weights)
+            columns = _Columns(events, weight_ids)
             values = {
                 name: self.convert(columns[name], name, k, start) for name, k in wanted.items()
             }
@@ -91,8 +92,8 @@ class LesHouchesTable(Table):
 class _Columns:
     """Makes each column of some events when it is asked for."""
 
-    def __init__(self, events: Sequence[Any]) -> None:
-        self._events = events
+    def __init__(self, events: Sequence[Any], weight_ids: Sequence[str]) -> None:
+        self._events, self._weight_ids = events, weight_ids
         self._particles = [particle for event in events for particle in event.particles]
         self._counts = [len(event.particles) for event in events]
 
@@ -100,7 +101,9 @@ class _Columns:
         if name in _OF_EVENTS:
             return _array([event.eventinfo for event in self._events], _OF_EVENTS[name])
         if name == "weights":
-            weights = [list(event.weights.values()) for event in self._events]
+            weights = [
+                [e.weights.get(key, np.nan) for key in self._weight_ids] for e in self._events
+            ]
             items = np.array([weight for own in weights for weight in own], float)
             return ak.unflatten(items, list(map(len, weights)))
         kind, _, field = name.partition("_")
