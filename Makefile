@@ -3,7 +3,7 @@ BIN := .venv/bin
 RUNTIMES := 1.14 1.18 1.19 1.20 1.21
 LOWEST_TESTS := cli csv root layouts remote tables tasks onnx pyhf
 
-.PHONY: setup demo runtimes test test-slow test-lowest lint
+.PHONY: setup demo docs runtimes test test-slow test-lowest lint
 
 setup: .venv/installed
 
@@ -19,6 +19,10 @@ $(BIN)/sigsift:
 
 demo: $(BIN)/sigsift
 	$(BIN)/sigsift demo
+
+docs: setup
+	$(BIN)/python tools/reference.py
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 runtimes: $(RUNTIMES:%=.venv/runtimes/%/installed)
 
@@ -44,7 +48,7 @@ test-slow: setup
 # Old libraries warn of what their own, newer dependencies have deprecated.
 test-lowest: .venv/lowest/installed
 	.venv/lowest/bin/pytest -m 'not slow' --numprocesses 2 -W ignore::DeprecationWarning \
-		$(LOWEST_TESTS:%=tests/test_%.py)
+		$(LOWEST_TESTS:%=tests/*/test_%.py)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import reference
 
+import sigsift
 from sigsift.assessment.metrics import Metrics
 from sigsift.folds import hashed_folds, keys_of, reduce_ids
 
@@ -60,6 +62,15 @@ def test_the_examples_run(page, tmp_path):
 def test_every_field_of_the_metrics_is_documented():
     page = (ROOT / "docs" / "commands.md").read_text()
     assert [field.name for field in fields(Metrics) if f"`{field.name}`" not in page] == []
+
+
+def test_the_generated_pages_are_up_to_date():
+    assert [path.name for path, text in reference.pages().items() if path.read_text() != text] == []
+
+
+def test_every_public_name_is_in_the_python_reference():
+    names = re.findall(r"^::: .*\.(\w+)$", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE)
+    assert sorted(names) == sorted(sigsift.__all__)
 
 
 def test_the_documented_hash_is_the_real_one(rng):

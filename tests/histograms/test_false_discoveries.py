@@ -1,4 +1,4 @@
-"""A seeded part of `benchmarks/false_discoveries.py`, with room for its fewer trials."""
+"""A seeded part of `benchmarks/fit/false_discoveries.py`, with room for its fewer trials."""
 
 import pytest
 from false_discoveries import rates
@@ -13,6 +13,8 @@ WORLDS = [
     pytest.param("a generator with a bump", marks=pytest.mark.slow),
     pytest.param("a smearing", marks=pytest.mark.slow),
     pytest.param("16 categories, a smearing", marks=pytest.mark.slow),
+    pytest.param("a bump hunt", marks=pytest.mark.slow),
+    pytest.param("from data, a factor of 2", marks=pytest.mark.slow),
 ]
 
 

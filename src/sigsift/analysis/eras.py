@@ -17,7 +17,7 @@ class Era(Section):
     """One period of data taking."""
 
     luminosity: Positive | None = None
-    """In the inverse of the cross-sections' unit."""
+    """The era's integrated luminosity, in the inverse of the cross-sections' unit."""
 
 
 class EraOfTable(NamedTuple):

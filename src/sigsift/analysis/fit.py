@@ -33,22 +33,28 @@ class ChannelSettings(Section):
     variable: str | None = Field(default=None, min_length=1)
     """The expression to bin. The fit's own `edges` then don't apply."""
     bins: _BinCount | None = None
-    """At most so many. The fit's own `edges` then don't apply."""
+    """The most bins that it may have. The fit's own `edges` then don't apply."""
     edges: Edges | None = None
-    """In place of chosen ones."""
+    """Its bin edges, the outer two included."""
 
 
 class Fit(Section):
     """A binned profile-likelihood fit over the signal region and the control regions."""
 
     variable: str = Field(default=SCORE, min_length=1)
-    """The expression to bin."""
+    """The expression to bin, which may use `score`."""
     bins: _BinCount = 10
-    """At most so many in each channel."""
+    """The most bins that a channel may have, up to 100."""
     edges: Edges | dict[str, Edges] | None = None
-    """In place of chosen ones: for every channel, or by channel."""
+    """Your own bin edges, the outer two included: one list, or a table of lists by channel. Events
+    beyond them are left out. Unlike in ROOT, the last edge belongs to the last bin, so bin a
+    count at half-integers.
+    """
     categories: dict[str, str] | Literal["class"] = {}
-    """Selections that divide the signal region into channels, or the likeliest output."""
+    """A table of selections that divide the signal region into channels, and may use `score`. An
+    event goes to the first that it passes. `"class"` divides it by the largest of several
+    outputs.
+    """
     split: Texts = []
     """Expressions, such as `era`, whose values divide every region into channels."""
     channels: dict[str, ChannelSettings] = {}
@@ -56,14 +62,18 @@ class Fit(Section):
     validation: Texts = []
     """Regions that the fit predicts, but doesn't use."""
     signals: Literal["summed", "separate", "joint"] = "summed"
-    """Whether the signals are one hypothesis, or each is its own, or each has a strength in one fit."""
+    """`summed` makes all signals one. `separate` makes each group of signals a hypothesis with its
+    own cut, bins and fit. `joint` gives each group a strength in one fit.
+    """
     smooth: bool = True
-    """Whether to take the simulation's noise out of the systematics' templates."""
+    """Whether to estimate each variation through the simulation's noise. `false` takes each as it
+    was simulated, as other tools do.
+    """
 
     method: Method = "auto"
-    """Asymptotic formulae or toys; by default toys wherever there are too few events."""
+    """`asymptotic`, `toys`, or `auto`, which uses toys wherever there are too few events."""
     toys: ToyCount = DEFAULT_TOYS
-    """How many pseudo-experiments each result draws."""
+    """The number of toys for each result, from 200 to a million. `--seed` decides them."""
 
     @property
     def variables(self) -> list[str]:

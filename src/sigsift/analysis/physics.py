@@ -33,7 +33,7 @@ class Definition(Section):
     value: Text
     """Numbers, a list or particles."""
     label: str | None = None
-    """Its name in figures; Matplotlib's mathematics may stand between two $."""
+    """Its name in figures. Matplotlib's mathematics may stand between two `$`."""
     unit: str | None = None
     """Shown beside the label."""
 
@@ -49,7 +49,7 @@ class FourVector(Section):
     pt: Text | None = None
     """Transverse momentum."""
     eta: Text | None = None
-    """Pseudorapidity; missing energy has none."""
+    """Pseudorapidity. Leave it out for missing energy, whose p_z is then 0."""
     phi: Text | None = None
     """Azimuth, in radians."""
     px: Text | None = None
@@ -63,7 +63,7 @@ class FourVector(Section):
     energy: Text | None = None
     """In place of `mass`."""
     fields: dict[str, Text] = {}
-    """Further values of each particle, by name."""
+    """Further values, as in `{ btag = "Jet_btag" }`. They see the components by bare name."""
 
     @property
     def components(self) -> dict[str, str]:
@@ -120,9 +120,9 @@ class Collection(FourVector):
     select: str | None = None
     """The particles to keep. Components and fields go by their bare names."""
     away_from: dict[str, Positive] = {}
-    """Drops a particle within this ΔR of any of another collection, or of an object."""
+    """`{ leptons = 0.4 }` drops a particle that is nearer than that in ΔR to any lepton."""
     sort: str | None = None
-    """The list is in falling order of this; by default `pt`."""
+    """The list is in falling order of this: by default `pt`. `"0"` keeps the file's order."""
     keep: Annotated[int, Field(ge=0, le=MAX_FEATURES), BeforeValidator(not_boolean)] = 0
     """So many leading particles are inputs of the model."""
 
@@ -150,13 +150,13 @@ class Vocabulary(Section):
     """All of an analysis that decides what its expressions mean."""
 
     define: Annotated[dict[str, Definition], Stage.SCORE] = {}
-    """Names for expressions, usable in any other. Those behind a feature or a cut have its stage."""
+    """Names for expressions, each of which is usable in any other expression."""
     collections: Annotated[dict[str, Collection], Stage.SCORE] = {}
     """Lists of particles, each a table."""
     objects: dict[str, PhysicsObject] = {}
     """Single particles, each a table."""
     missing: FiniteFloat | None = None
-    """The value that stands for undefined in the features' columns, such as -999."""
+    """The stored value that stands for undefined, such as -999. `weight` sees it as stored."""
     language: Literal[1, 2, 3] = 3
     """Only a saved run states this, so that its expressions keep their meaning; `Compiler` has how."""
 

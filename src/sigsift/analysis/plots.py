@@ -9,7 +9,7 @@ class Plots(Section):
     experiment: str | None = None
     """Such as "ATLAS Internal", above every figure. Its first word is bold."""
     luminosity: str | None = None
-    """A text with its unit, such as "13 TeV, 140 fb$^{-1}$", above every figure."""
+    """A text such as `'13 TeV, 140 fb$^{-1}$'`, above every figure."""
     titles: dict[str, str] = {}
     """What stands in figures for a feature, an object, a region or a group, with any unit."""
     units: dict[str, str] = {}

@@ -19,11 +19,11 @@ class WeightSum(Section):
     """Where a sample's sum of generator weights is, in each of its files."""
 
     branch: str | None = Field(None, pattern=".+:.+")
-    """`tree:branch`, such as `Runs:genEventSumw`."""
+    """`tree:branch`, such as `Runs:genEventSumw`, whose entries are added up."""
     histogram: str | None = None
-    """A histogram's name; it needs `bin`."""
+    """The name of a one-dimensional histogram. It needs `bin`."""
     bin: int | None = None
-    """Numbered from 1, as in ROOT."""
+    """That histogram's bin, numbered from 1 as in ROOT."""
     events: Literal[True] | str | None = None
     """An expression summed over all events, or true for their weight. Wrong for skimmed files."""
     select: str | None = None
@@ -104,11 +104,13 @@ class Sample(Section):
     }
 
     files: Texts = []
-    """Names or globs, with `:tree` where a ROOT file has several."""
+    """Names, globs or URLs, with `:tree` where a ROOT file has several. By default the sample
+    takes its rows from the analysis's `files`.
+    """
     friends: Texts = []
     """Further columns for each file's rows; by default the analysis's `friends`."""
     role: Annotated[Literal["signal", "background", "data"], BeforeValidator(_role)]
-    """Collision data are scored but never trained on."""
+    """`signal`, `background` or `data`. Collision data are never trained on."""
     weight: Text | None = None
     """An expression; by default the analysis's `weight`. Collision data have none."""
     select: str | None = None
@@ -116,25 +118,29 @@ class Sample(Section):
     scale: Positive = 1.0
     """A factor on every weight."""
     cross_section: Positive | None = None
-    """Multiplies `scale` by cross_section × luminosity / sum_of_weights."""
+    """Multiplies every weight by cross_section × luminosity / sum_of_weights."""
     sum_of_weights: SumOfWeights = None
     """The sum of generator weights before any skim: a number, or where to find it."""
     label: Annotated[str | None, Stage.PRESENT] = None
-    """Its name in figures; Matplotlib's mathematics may stand between two $."""
+    """Its name in figures. Matplotlib's mathematics may stand between two `$`."""
     train: bool = True
     """If false, the sample is scored and counted, but no member learns from it."""
     group: Annotated[str | None, Stage.ASSESS] = Field(default=None, min_length=1)
-    """Samples of a group are one class, one template and one colour. By default its own name."""
+    """Samples of one group need the same role, and are one class, one template and one colour. By
+    default the group has the sample's name.
+    """
     floating: Annotated[bool | Literal["bins"], Stage.ASSESS] = False
-    """Whether the fit frees the normalisation of its group, or the yield in each of its bins."""
+    """`true` frees the normalisation of its group in the fit, and `"bins"` each of its bins."""
     era: Text | None = None
     """The one era that it is of. By default it has files in every era."""
     from_data: FromData | None = None
     """In place of `files`: the collision data that fail a condition, times a factor."""
     duplicates: Literal["refuse", "drop"] = "refuse"
-    """What to do with an event that stands twice, as in two trigger streams."""
+    """`"drop"` counts an event once if it stands twice, as in two trigger streams."""
     parameters: dict[str, Annotated[_Parameter, BeforeValidator(not_boolean)]] = {}
-    """A signal's one or two, such as its mass. Each distinct set of values is a hypothesis."""
+    """A signal's one or two parameters, such as `{ mass = 500 }`. Each distinct set of values is a
+    hypothesis of a scan.
+    """
 
     derived: Derivation | None = None
 

@@ -46,17 +46,24 @@ class Analysis(Vocabulary):
     internal_keys = frozenset({"language"})
 
     files: Annotated[Texts, Stage.SELECT] = []
-    """Files that hold both classes, told apart by `label`."""
+    """Names or globs of files that hold both classes, which `label` tells apart. Samples without
+    files of their own divide these.
+    """
     friends: Annotated[Texts, Stage.SELECT] = []
     """Further columns for each file's rows: other files or trees."""
     label: str | None = None
     """The column with the class."""
     signal: Text | None = None
-    """The label's value for signal; by default 1, true, `s` or `signal`."""
+    """The label's value for signal; all others are then background. By default it is 1, true, `s`
+    or `signal`.
+    """
     samples: Annotated[dict[str, Sample], Stage.SELECT] = {}
     """A table for each process, under its name."""
     features: Texts = []
-    """Expressions; for CSV and Parquet, by default every numeric column not otherwise used."""
+    """The classifier's inputs, as expressions. A ROOT file needs this list, or declared particles.
+    Other files default to every numeric column but the label, the id, those in the weight and
+    those that tell the samples apart.
+    """
     ignore: Texts = []
     """Columns to leave out of the default features."""
     select: Annotated[str | None, Stage.SELECT] = None
@@ -66,9 +73,11 @@ class Analysis(Vocabulary):
     id: Texts = []
     """The column or columns that identify an event within its sample, or `Entry$`."""
     yields: Annotated[tuple[Positive, Positive] | None, Stage.SELECT] = None
-    """The expected signal and background after `select`; by default the sums of the weights."""
+    """`[S, B]`, the expected signal and background after `select`. By default they are the sums of
+    the weights.
+    """
     luminosity: Annotated[Positive | None, Stage.SELECT] = None
-    """In the inverse of the cross-sections' unit."""
+    """The integrated luminosity, in the inverse of the cross-sections' unit."""
     eras: Annotated[dict[str, Era], Stage.SELECT] = {}
     """The periods of data taking, each with its luminosity. `era` is then a column."""
     histograms: Annotated[dict[str, dict[str, Texts]], Stage.ASSESS] = {}
@@ -78,17 +87,21 @@ class Analysis(Vocabulary):
     systematics: Annotated[dict[str, Systematic], Stage.SCORE] = {}
     """A table for each uncertainty, under its name."""
     sideband: Annotated[Annotated[Positive, Field(le=0.5)] | None, Stage.SCORE] = None
-    """Shows the signal region's collision data at the lowest scores, up to this share of signal."""
+    """A share of the signal, at most 0.5. The report shows the signal region's collision data at
+    the lowest scores, as far as they hold this share.
+    """
     plots: Annotated[Plots, Stage.PRESENT] = Plots()
-    """How figures are labelled."""
+    """A table of labels, units and logarithmic axes."""
     sculpt: Annotated[str | None, Stage.SCORE] = None
-    """An expression, such as a mass, whose shape the report shows before and after the cut."""
+    """An expression, such as a mass, whose shape the report compares before and after the cut."""
     decorrelate: str | None = Field(default=None, min_length=1)
-    """An expression whose shape in the background survives any cut on the score."""
+    """An expression whose shape in the background must survive any cut on the score. It may stand
+    in `[model]` instead.
+    """
     fit: Annotated[Fit | None, BeforeValidator(asked_for), Stage.ASSESS] = None
-    """A binned fit and a limit, beside the single cut."""
+    """A table, or `true`, that asks for a binned fit and a limit."""
     allow: Annotated[list[Allowance], BeforeValidator(one_or_more), Stage.PRESENT] = []
-    """Guards that are mistaken about these inputs, and that only warn in place of refusing."""
+    """The codes of guards that are mistaken about these inputs. They then only warn."""
 
     @property
     def groups(self) -> dict[str, str]:

@@ -36,27 +36,31 @@ class Settings(Section):
     """The `[model]` table of an analysis.toml, where `model` is called `name`."""
 
     model: str = "auto"
-    """The preset to train."""
+    """The model to train."""
     parameters: dict[str, Any] = {}
-    """The model's own parameters, as `--set` gives them."""
+    """The model's own parameters, as in `{ epochs = 30 }`. They are dropped if `--model` names
+    another model.
+    """
     classes: Literal["binary", "groups"] = "binary"
-    """Signal against background, or one output for each group of samples."""
+    """`binary` is signal against background. `groups` gives each group of samples an output."""
     robust_to: Texts = []
-    """Systematics, given which the score should measure the signal best."""
+    """The systematics that the score should resist."""
     folds: int | None = Field(None, ge=1, le=100)
-    """By default 5, and 2 for `melis`. A single fold needs validation events."""
+    """The number of folds: by default 5, and 2 for `melis`. One fold needs validation events."""
     repeats: int | None = Field(None, ge=1, le=100)
-    """By default 1, and 10 for `melis`."""
+    """How often the events are split into folds: by default once, and 10 times for `melis`."""
     split: Literal["stratified", "event-id"] | None = None
-    """By default `stratified` for HiggsML, else `event-id`."""
+    """How folds are drawn: by default `event-id`, and `stratified` for HiggsML without
+    `decorrelate`.
+    """
     seed: int = Field(0, ge=0, lt=2**32)
     """Decides the folds and all of training."""
     device: Literal["cpu", "gpu"] = "cpu"
-    """Where networks train."""
+    """`cpu` or `gpu`."""
     stream: bool = False
-    """Keep the features on disk, for a Federation on more events than fit in memory."""
+    """Keeps the features on disk. It is for `federation` and `per-category`."""
     cut: Annotated[CutRule | float, BeforeValidator(_rule_or_number), Stage.ASSESS] = "smoothed"
-    """A rule, or the threshold. `peak` is the papers' rule, and is biased upward."""
+    """`smoothed`, a number, or `peak`, which is the papers' rule and is biased upward."""
     background_uncertainty: Annotated[FiniteFloat, Stage.ASSESS] = Field(0.0, ge=0, le=1)
     """The background's relative uncertainty: 0.1 for 10%."""
     unblind: Annotated[bool, Stage.SCORE] = False

@@ -128,7 +128,7 @@ class Systematic(Section):
     category: str | None = Field(default=None, min_length=1)
     """Its row in the breakdown of the strength's uncertainty; by default its own name."""
     label: str | None = None
-    """Its name in figures; Matplotlib's mathematics may stand between two $."""
+    """Its name in figures. Matplotlib's mathematics may stand between two `$`."""
 
     members: list[Variation] = []  # of an envelope or of replicas, once the files have been seen
     stated_as: str | None = None  # the pattern or the set that it was written out of

@@ -124,9 +124,15 @@ def of_events(binned: Binned) -> FitInput:
 
 
 def of_histograms(builder: WorkspaceBuilder, channel: str, edges: np.ndarray) -> FitInput:
-    """Return the input of one channel that was filled elsewhere. Its variable has no known name."""
-    plain = of_builder(builder, {channel: edges})
-    return replace(plain, channels={channel: replace(plain.channels[channel], variable="")})
+    """Return the input of one channel that was filled elsewhere.
+
+    Its variable is taken to be the fit's if it has the fit's edges. Otherwise that has no name.
+    """
+    plain, fit = of_builder(builder, {channel: edges}), builder.modelling.fit
+    stated = fit.edges if isinstance(fit.edges, list) else []
+    is_alike = len(stated) == len(edges) and np.allclose(stated, edges, rtol=1e-4)
+    named = replace(plain.channels[channel], variable=fit.variable if is_alike else "")
+    return replace(plain, channels={channel: named})
 
 
 def of_workspace(workspace: Document) -> FitInput:

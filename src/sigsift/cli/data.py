@@ -50,7 +50,9 @@ def init(
         list[str],
         typer.Argument(metavar="FILE...", help="A file or a quoted glob for each sample."),
     ],
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="OUT")] = Path("analysis.toml"),
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="OUT", help="The file to write.")
+    ] = Path("analysis.toml"),
     as_json: Json = False,
 ) -> None:
     """Look at some files, and write an analysis.toml to edit."""

@@ -123,7 +123,9 @@ def export(
             help="The model, the fit's templates, or its results.",
         ),
     ],
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="OUT")],
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="OUT", help="The file or folder to write.")
+    ],
     bins: Annotated[
         int | None,
         typer.Option(
@@ -143,7 +145,7 @@ def export(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Write the model as ONNX or C++, or the templates as a pyhf workspace or for CMS Combine."""
+    """Write the model as ONNX or C++, the templates for pyhf or Combine, or the results for HEPData."""
     result = sigsift.load(run).export(
         to, output, bins=bins, uncertainties=uncertainties, hypothesis=hypothesis, name=name
     )

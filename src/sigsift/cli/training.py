@@ -166,7 +166,7 @@ def demo(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Simulate toy events, train and report: offline, in about a minute."""
+    """Run a small search on toy events, up to its limit and report: offline, in about a minute."""
     from sigsift.workflow.demo import demo as run_demo
 
     show_run(run_demo(output), as_json)
@@ -203,7 +203,7 @@ def study(
         str | None,
         typer.Option(metavar="PATH", help="federation: digits for the paper's Figure 2."),
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**31)] = 0,
+    seed: Annotated[int, typer.Option(min=0, max=2**31, help="Decides all of training.")] = 0,
     device: Annotated[str, typer.Option(metavar="NAME", help="cpu or gpu.")] = "cpu",
     jobs: Jobs = -1,
     dry_run: Annotated[

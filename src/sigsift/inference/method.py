@@ -8,7 +8,7 @@ from sigsift.inference.model import Model
 from sigsift.inference.profile import Profile
 
 # Below these counts of effective events the formulae are off by more than about 3%, as
-# docs/statistics.md measures. An observed limit needs more than an expected one. Without
+# docs/measured-fit.md measures. An observed limit needs more than an expected one. Without
 # nuisances, nothing smooths the steps between whole numbers of events.
 _ENOUGH_EXPECTED, _ENOUGH_OBSERVED, _ENOUGH_WITHOUT_NUISANCES = 10, 15, 60
 _FEW_SIMULATED_EVENTS = 5  # a Poisson constraint with fewer is as far from Gaussian as a bin is

@@ -1,4 +1,4 @@
-"""Settings that follow the number of training events. docs/auto.md has the measurements."""
+"""Settings that follow the number of training events. docs/measured-classifiers.md tests them."""
 
 from dataclasses import dataclass
 from math import log2

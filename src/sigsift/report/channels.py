@@ -11,7 +11,7 @@ from sigsift.report.fit_findings import FitFindings, file_stem
 from sigsift.report.stacks import Series, Stack, stack_figure
 from sigsift.report.style import COLOURS, NEUTRAL, SIGNAL_COLOURS, Label, Panel, plain, titled
 
-_LOGARITHMIC_FROM = 30  # the ratio of the fullest bin to the emptiest
+_LOGARITHMIC_FROM = 30  # the fullest bin's events, and their ratio to the emptiest bin's
 _SUBTRACTED = "_minus_"
 _SIGNAL_AFTER = {
     "data": "The signal has its fitted strength.",
@@ -110,6 +110,8 @@ def _stack(
     totals = np.abs(prediction.sums[~template.is_signal].sum(axis=0))
     is_physical = variable not in (None, SCORE) and np.isfinite(template.edges).all()
     heights = totals / np.diff(template.edges) if is_physical else totals
+    is_steep = heights.max() > _LOGARITHMIC_FROM * heights.min() > 0
+    is_steep &= totals.max() > _LOGARITHMIC_FROM
     name, label, unit = findings.title(variable or "")
     error = prediction.error_with_signal if is_stacked else None
     return Stack(
@@ -119,7 +121,7 @@ def _stack(
         error=prediction.error if error is None else error,
         data=_data_of(channel),
         title="Bin" if variable is None else titled(name, label, unit),
-        log=variable in findings.plots.log or heights.max() > _LOGARITHMIC_FROM * heights.min() > 0,
+        log=variable in findings.plots.log or is_steep,
         axis="linear" if is_physical else "even",
         stacks_signals=is_stacked,
         unit=(unit or "") if is_physical else None,
