@@ -91,7 +91,7 @@ def on_termination(whole_program: bool = False) -> Iterator[None]:
 
 @contextmanager
 def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
-    """A new folder in `parent` or `TMPDIR`, for the length of the block. Close its files by then.
+    """Make a new folder in `parent` or `TMPDIR`, for the length of the block. Close its files by then.
 
     What can't be removed stays without an error: on NFS, another machine may still hold a file.
     """

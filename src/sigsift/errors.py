@@ -39,7 +39,7 @@ def suggest(name: str, known: Iterable[object]) -> str:
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:
-    """Names separated by commas, cut short after `most`."""
+    """Return the names separated by commas, cut short after `most`."""
     texts = [str(name) for name in names]
     more = f" and {len(texts) - most} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + more

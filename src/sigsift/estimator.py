@@ -74,7 +74,7 @@ class Classifier(Estimator):
         return codes
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The most probable class of each event."""
+        """Return the most probable class of each event."""
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
 
@@ -107,13 +107,13 @@ class Derivation(Transformer):
         return np.where(np.isinf(outputs), np.nan, outputs).T
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
-        """The names of the output columns."""
+        """Return the names of the output columns."""
         check_is_fitted(self)
         return np.array(list(self.derive(list(np.ones((self.n_features_in_, 1))))), object)
 
 
 def is_count(value: object) -> bool:
-    """Whether `value` is a positive integer."""
+    """Tell whether `value` is a positive integer."""
     return isinstance(value, int | np.integer) and bool(value > 0)
 
 
@@ -130,12 +130,12 @@ def in_chunks(
 
 
 def take(X: Matrix | DiskRows, rows: np.ndarray) -> Matrix:
-    """Rows of an array, a data frame or a matrix on disk, in memory."""
+    """Return rows of an array, a data frame or a matrix on disk, in memory."""
     return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
 
 
 def child_seed(seed: int, *path: int | str) -> int:
-    """An independent seed for the part that `path` names or numbers."""
+    """Return an independent seed for the part that `path` names or numbers."""
     numbers = [zlib.crc32(step.encode()) if isinstance(step, str) else step for step in path]
     return int(np.random.SeedSequence([seed, *numbers]).generate_state(1)[0] >> 1)
 
@@ -150,7 +150,7 @@ def resolve_seed(random_state: Seed) -> int:
 
 
 def fresh(estimator: BaseEstimator, seed: int) -> BaseEstimator:
-    """An unfitted copy whose every part has its own seed and works on one thread.
+    """Return an unfitted copy whose every part has its own seed and works on one thread.
 
     A seed follows from the part's name, so a new setting or step moves no other part's.
     """
@@ -213,7 +213,7 @@ def fit_weighted(
 
 
 def last_step(estimator: BaseEstimator) -> BaseEstimator:
-    """The estimator at the end of a pipeline, or the estimator itself."""
+    """Return the estimator at the end of a pipeline, or the estimator itself."""
     return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
 
 

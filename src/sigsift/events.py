@@ -47,14 +47,14 @@ class Events:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """The parts, one after another."""
+        """Return the parts, one after another."""
         arrays: dict[str, Any] = {
             n: np.concatenate([getattr(p, n) for p in parts]) for n in parts[0]._arrays
         }
         return replace(parts[0], **arrays)
 
     def chunks(self) -> Iterator[Self]:
-        """The events a few megabytes at a time, with their features in memory."""
+        """Yield the events a few megabytes at a time, with their features in memory."""
         bare, start = self.without_features(), 0
         for features in chunks_of(self.features):
             yield replace(bare[start : start + len(features)], features=features)
@@ -79,11 +79,11 @@ class Events:
         return as_groups(self.event_keys) if self.identified else None
 
     def without_features(self) -> Self:
-        """The same rows, in little memory."""
+        """Return the same rows, in little memory."""
         return replace(self, features=np.zeros((len(self), 0), np.float32))
 
     def without_samples(self, names: Collection[str]) -> Self:
-        """The other samples' rows. Features on disk stay there."""
+        """Return the other samples' rows. Features on disk stay there."""
         if not names:
             return self
         rows = np.array([name not in names for name in self.sample_names])[self.samples]
@@ -92,15 +92,15 @@ class Events:
         return replace(self.without_features()[rows], features=cast(np.ndarray, features))
 
     def scaled(self, factors: np.ndarray) -> Self:
-        """The same events, with a factor on the background's weights and one on the signal's."""
+        """Return the same events, with a factor on the background's weights and one on the signal's."""
         return replace(self, weights=self.weights * factors[self.labels.astype(np.intp)])
 
     def scored(self, scores: np.ndarray) -> Scored:
-        """The events with a score each."""
+        """Return the events with a score each."""
         return Scored(self.labels, scores, self.weights, self.samples, self.groups)
 
     def digest(self) -> str:
-        """A checksum of everything that training sees. Runs hold it, so the rule is fixed."""
+        """Return a checksum of everything that training sees. Runs hold it, so the rule is fixed."""
         digest = _digest(self.labels, self.weights, self.samples, self.ids, self.keys, self.rows)
         whole = hashlib.sha256(digest.encode())
         for chunk in chunks_of(self.features):

@@ -29,14 +29,14 @@ def _absorb(columns: Sequence[Any], factor: int) -> Any:
 
 
 def reduce_ids(columns: Sequence[Any]) -> Any:
-    """One int64 for each event: a single column as it is, or a 62-bit hash of several."""
+    """Return one int64 for each event: a single column as it is, or a 62-bit hash of several."""
     if len(columns) == 1:
         return columns[0]
     return _absorb(columns, _FACTORS[0]) * PRIME + _absorb(columns, _FACTORS[1])
 
 
 def feature_key(columns: Sequence[Any]) -> Any:
-    """A stand-in for the id, from float32 features given as float64 columns.
+    """Return a stand-in for the id, from float32 features given as float64 columns.
 
     Each value gives its whole and fractional part. Both steps are exact, so every
     implementation gets the same integers.
@@ -56,7 +56,7 @@ def keys_of(features: np.ndarray) -> np.ndarray:
 
 
 def hashed_folds(keys: Any, folds: int, repeat: int, seed: int) -> Any:
-    """Each event's fold in one repeat."""
+    """Return each event's fold in one repeat."""
     x = (keys % PRIME + (seed * _FACTORS[0] + repeat * _FACTORS[1]) % PRIME) % PRIME
     for _ in range(3):
         x = (x * x + x * _FACTORS[1] + _FACTORS[0]) % PRIME
@@ -85,7 +85,7 @@ class Split:
     def assign(
         self, strata: np.ndarray, keys: np.ndarray, groups: np.ndarray | None = None
     ) -> np.ndarray:
-        """The folds of training rows, of shape (repeats, rows); -1 with a single fold.
+        """Return the folds of training rows, of shape (repeats, rows); -1 with a single fold.
 
         The rows of one event have equal `groups` and equal `keys`, and share a fold.
         """
@@ -101,17 +101,17 @@ class Split:
         )
 
     def by_key(self, keys: np.ndarray) -> np.ndarray:
-        """The folds that the events' keys decide, of shape (repeats, events)."""
+        """Return the folds that the events' keys decide, of shape (repeats, events)."""
         return np.array(
             [hashed_folds(keys, self.folds, r, self.seed) for r in range(self.repeats)], np.int16
         )
 
     def deployed(self, keys: np.ndarray) -> np.ndarray:
-        """The folds by which `predict` scores; -1 where all members score every event."""
+        """Return the folds by which `predict` scores; -1 where all members score every event."""
         return (
             self.by_key(keys) if self.routes else np.full((self.repeats, len(keys)), -1, np.int16)
         )
 
     def held_out(self, folds: np.ndarray, member: int) -> np.ndarray:
-        """A mask of the events that a member leaves out."""
+        """Return a mask of the events that a member leaves out."""
         return folds[member // self.folds] == member % self.folds

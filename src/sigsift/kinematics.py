@@ -43,22 +43,22 @@ def or_zero(values: Array) -> Array:
 
 
 def wrap(angle: Array) -> Array:
-    """The same direction, in [-π, π)."""
+    """Return the same direction, in [-π, π)."""
     return angle - 2 * np.pi * np.floor((angle + np.pi) / (2 * np.pi))
 
 
 def delta_phi(a: Particle, b: Particle) -> Array:
-    """The opening angle in the transverse plane, in [0, π]."""
+    """Return the opening angle in the transverse plane, in [0, π]."""
     return np.abs(wrap(a.phi - b.phi))
 
 
 def delta_eta(a: Particle, b: Particle) -> Array:
-    """The gap in pseudorapidity."""
+    """Return the gap in pseudorapidity."""
     return np.abs(np.subtract(a.eta, b.eta))  # type: ignore[arg-type]
 
 
 def delta_r(a: Particle, b: Particle) -> Array:
-    """The distance in pseudorapidity and azimuth."""
+    """Return the distance in pseudorapidity and azimuth."""
     return np.sqrt(np.square(delta_eta(a, b)) + np.square(delta_phi(a, b)))
 
 
@@ -74,13 +74,13 @@ def transverse_mass(a: Particle, b: Particle) -> Array:
 
 
 def summed_pt(*parts: Particle) -> Array:
-    """The transverse momentum of the particles together; absent ones add nothing."""
+    """Return the transverse momentum of the particles together; absent ones add nothing."""
     x, y = (sum(or_zero(getattr(p, axis)) for p in parts) for axis in ("px", "py"))
     return np.sqrt(np.square(x) + np.square(y))
 
 
 def summed_momentum(*parts: Particle) -> Array:
-    """The length of the summed momentum, which is its pT cosh η."""
+    """Return the length of the summed momentum, which is its pT cosh η."""
     z = sum(or_zero(particle.pz) for particle in parts)
     return np.sqrt(np.square(summed_pt(*parts)) + np.square(z))
 

@@ -96,18 +96,18 @@ class _Trees(Estimator):
                     max_bin=self.max_bin, nthread=1,
                 )  # fmt: skip
 
-        own = matrix(~held if held.any() else slice(None))
+        watched = matrix(~held if held.any() else slice(None))
         history: xgboost.callback.TrainingCallback.EvalsLog = {}
         stopping: dict[str, Any] = {}
         if held.any():
             stopping = {
-                "evals": [(matrix(held, own), "validation")],
+                "evals": [(matrix(held, watched), "validation")],
                 "early_stopping_rounds": self.patience,
             }
             if self.stop_metric == "auc-pr":
                 settings["eval_metric"] = "aucpr"
         booster = xgboost.train(
-            settings, own, self.n_estimators, evals_result=history, verbose_eval=False,
+            settings, watched, self.n_estimators, evals_result=history, verbose_eval=False,
             callbacks=[_reporter(self.n_estimators)], **stopping,
         )  # fmt: skip
         self.booster_ = booster[: booster.best_iteration + 1] if stopping else booster.reset()

@@ -98,7 +98,10 @@ def _check_inverted(analysis: "Analysis") -> None:
             hint = f" {suggest(inverted, analysis.define)}" if analysis.define else ""
             raise ValueError(f"{subject}, which must be a condition in [define].{hint}")
         for region, select in {SIGNAL_REGION: analysis.select, **analysis.regions}.items():
-            if not all(inverted in analysis.words_behind(select, own) for own in data_selects):
+            if not all(
+                inverted in analysis.words_behind(select, data_select)
+                for data_select in data_selects
+            ):
                 raise ValueError(
                     f"{subject}, but the selection of {region!r} doesn't use it, so the data "
                     f"that fail it would count twice there. Add && {inverted} to that selection"

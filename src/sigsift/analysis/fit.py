@@ -78,8 +78,10 @@ class Fit(Section):
     @property
     def variables(self) -> list[str]:
         """Every expression that some channel may bin."""
-        own = (settings.variable for settings in self.channels.values() if settings.variable)
-        return list(dict.fromkeys([self.variable, *own]))
+        of_channels = (
+            settings.variable for settings in self.channels.values() if settings.variable
+        )
+        return list(dict.fromkeys([self.variable, *of_channels]))
 
     @property
     def conditions(self) -> list[str]:
@@ -101,11 +103,11 @@ class Fit(Section):
         variable, bins = self.variable, self.bins
         edges = None if isinstance(self.edges, dict) else self.edges
         for name in names:
-            own = self.channels.get(name, ChannelSettings())
-            if own.bins or own.variable not in (None, variable):
+            settings = self.channels.get(name, ChannelSettings())
+            if settings.bins or settings.variable not in (None, variable):
                 edges = None
-            variable, bins = own.variable or variable, own.bins or bins
-            edges = own.edges or by_name.get(name) or edges
+            variable, bins = settings.variable or variable, settings.bins or bins
+            edges = settings.edges or by_name.get(name) or edges
         return variable, bins, edges
 
     @pydantic.model_validator(mode="after")

@@ -28,12 +28,12 @@ class Hypothesis:
 
 
 def parameters_of(samples: Mapping[str, Sample]) -> list[str]:
-    """Their names, as the first signal orders them."""
-    return next((list(own.parameters) for own in samples.values() if own.parameters), [])
+    """Return the names of the signals' parameters, as the first signal orders them."""
+    return next((list(sample.parameters) for sample in samples.values() if sample.parameters), [])
 
 
 def hypotheses_of(samples: Mapping[str, Sample]) -> dict[str, Hypothesis]:
-    """Each under the name of its first sample. Without parameters there is none."""
+    """Return each hypothesis under the name of its first sample. Without parameters there is none."""
     names, found = parameters_of(samples), dict[Point, list[str]]()
     for name, sample in samples.items():
         if sample.parameters:
@@ -56,7 +56,7 @@ def hypotheses_of(samples: Mapping[str, Sample]) -> dict[str, Hypothesis]:
 
 
 def check_parameters(samples: Mapping[str, Sample]) -> None:
-    """All signals have the same parameters, and a group has one value of each."""
+    """Refuse signals with different parameters, and a group with several values of one."""
     names, points = parameters_of(samples), dict[str, dict[str, float]]()
     for name, sample in samples.items():
         if sample.role == "signal" and set(sample.parameters) != set(names):
@@ -71,7 +71,7 @@ def check_parameters(samples: Mapping[str, Sample]) -> None:
 
 
 def parameter_warnings(samples: Mapping[str, Sample]) -> Iterator[str]:
-    """Of signals whose names differ only by a number, as those of a scan do, and of scaled ones."""
+    """Warn of signals whose names differ only by a number, as those of a scan do, and of scaled ones."""
     for name, sample in samples.items():
         if sample.parameters and sample.cross_section and sample.scale != 1:
             yield (
@@ -82,7 +82,7 @@ def parameter_warnings(samples: Mapping[str, Sample]) -> Iterator[str]:
     for name, sample in samples.items():
         if sample.role == "signal" and sample.train and not sample.parameters:
             alike.setdefault(re.sub(r"\d{2,}", "0", name), {})[sample.group or name] = name
-    for first, *others in (list(own.values()) for own in alike.values()):
+    for first, *others in (list(names.values()) for names in alike.values()):
         if others:
             yield (
                 f"The signals {first!r} and {others[0]!r} look like points of a scan, but one score "
@@ -101,5 +101,5 @@ def is_within(point: Point, trained: Sequence[Point]) -> bool:
 
 
 def described(parameters: Mapping[str, float]) -> str:
-    """As `--at` takes them."""
+    """Return the values as a text, as `--at` takes them."""
     return ", ".join(f"{name}={value:g}" for name, value in parameters.items())

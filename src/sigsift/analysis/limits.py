@@ -18,7 +18,7 @@ MEMORY_VARIABLE = "SIGSIFT_MAX_MEMORY_GB"
 
 
 def memory_limit() -> float:
-    """The bytes that loaded events may take: by default a quarter of what this job may use."""
+    """Return the bytes that loaded events may take: by default a quarter of what this job may use."""
     if (setting := os.environ.get(MEMORY_VARIABLE)) is None:
         return usable_memory() / 4
     try:
@@ -39,5 +39,5 @@ def check_memory(events: int, features: int, source: str) -> None:
 
 
 def most_loaded(events: int, width: int) -> int:
-    """How many of the events on disk one part of a Federation may load."""
+    """Return how many of the events on disk one part of a Federation may load."""
     return int(min(events, max(1000, memory_limit() / (4 * width + 40))))

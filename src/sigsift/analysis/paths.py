@@ -26,20 +26,20 @@ _HOST = re.compile(r".*?://[^/]*")
 
 
 def format_named(file: Location) -> str | None:
-    """The format that a file's name tells, if it does."""
+    """Return the format that a file's name tells, if it does."""
     named = (key for key, ending in _ENDINGS.items() if re.search(f"(?i){ending}$", file.name))
     return next(named, None)
 
 
 def location(name: str) -> Location:
-    """The one file of this name."""
+    """Return the one file of this name."""
     if name.startswith("file://"):
         return Path(unquote(urlsplit(name).path))
     return Url(name) if is_url(name) else Path(name).expanduser()
 
 
 def is_relative(spec: str) -> bool:
-    """Whether it names other files from another folder."""
+    """Tell whether a name would mean other files from another folder."""
     fixed = is_url(spec) or spec == FRAME or split_suffix(spec)[0] == "higgsml"
     return not (fixed or Path(spec).expanduser().is_absolute())
 
@@ -64,7 +64,7 @@ def split_suffix(spec: str) -> tuple[str, str | None]:
 
 
 def locate(pattern: str) -> list[Location]:
-    """The files that a name, a glob, a folder of Parquet files or a URL stands for, sorted."""
+    """Return the files that a name, a glob, a folder of Parquet files or a URL stands for, sorted."""
     if not isinstance(place := location(pattern), Url):
         return [file for path in expand(str(place)) for file in _parts(path)]
     if not (urls := place.matches()):
@@ -73,7 +73,7 @@ def locate(pattern: str) -> list[Location]:
 
 
 def expand(pattern: str) -> list[Path]:
-    """The local paths that a name or a glob stands for, sorted."""
+    """Return the local paths that a name or a glob stands for, sorted."""
     if is_url(pattern):
         raise InputError(f"{pattern} is a URL, but this file must be local. Copy it here.")
     if not (matches := _found(pattern)):
@@ -122,17 +122,17 @@ def _parts(path: Path) -> list[Path]:
 
 
 def stands_for(pattern: str, name: str) -> bool:
-    """Whether `locate` would have found a file, which need no longer exist."""
+    """Tell whether `locate` would have found a file, which need no longer exist."""
     place, file = location(pattern), location(name)
     if isinstance(place, Url) or isinstance(file, Url):
         return place == file or matches(name.split("/"), pattern.split("/"))
     paths = [file, *(file.parents if format_named(file) == "Parquet" else ())]
     globs = [Path(text).parts for text in _readings(str(place))]
-    return place in paths or any(matches(path.parts, own) for path in paths for own in globs)
+    return place in paths or any(matches(path.parts, glob) for path in paths for glob in globs)
 
 
 def matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
-    """Whether a path fits a glob, each given as its parts."""
+    """Tell whether a path fits a glob, each given as its parts."""
     if not (parts and pattern):
         return not (parts or pattern)
     if pattern[0] == "**":
@@ -142,11 +142,11 @@ def matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
 
 
 def is_tree_of(pattern: str, tree: str) -> bool:
-    """Whether a tree's name or glob stands for this tree, in any cycle."""
-    own, name = (text.partition(";")[0] for text in (pattern, tree))
-    return own == name or matches(name.split("/"), own.split("/"))
+    """Tell whether a tree's name or glob stands for this tree, in any cycle."""
+    wanted, name = (text.partition(";")[0] for text in (pattern, tree))
+    return wanted == name or matches(name.split("/"), wanted.split("/"))
 
 
 def is_own_tree(friend: str) -> bool:
-    """Whether a friend is a tree of each input's own file: `:Tree`, or `Tree` for short."""
+    """Tell whether a friend is a tree of each input's own file: `:Tree`, or `Tree` for short."""
     return friend.startswith(":") or not re.search("[.:{]", friend)

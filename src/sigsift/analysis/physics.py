@@ -87,7 +87,7 @@ class FourVector(Section):
         return "mass" in self.further_inputs
 
     def texts(self, words: set[str]) -> list[str]:
-        """The expressions that decide the particles, and those of the fields among `words`."""
+        """Return the expressions that decide the particles, and those of the fields among `words`."""
         return [*self.components.values(), *(t for n, t in self.fields.items() if n in words)]
 
     @pydantic.model_validator(mode="after")
@@ -127,7 +127,7 @@ class Collection(FourVector):
     """So many leading particles are inputs of the model."""
 
     def texts(self, words: set[str]) -> list[str]:
-        """With what selects and sorts them."""
+        """Return the expressions of the particles, and those that select and sort them."""
         return [*super().texts(words), *filter(None, [self.select, self.sort]), *self.away_from]
 
 
@@ -166,13 +166,13 @@ class Vocabulary(Section):
         return [*self.define, *self.collections, *self.objects]
 
     def words_behind(self, *texts: str | None) -> set[str]:
-        """Each name in these expressions, or in a definition that they may depend on."""
+        """Return each name in these expressions, or in a definition that they may depend on."""
         words, new = set[str](), list(filter(None, texts))
         while found := {"".join(word) for text in new for word in _WORD.findall(text)} - words:
             words |= found
-            new = [own.value for name, own in self.define.items() if name in words]
-            for name, own in (*self.collections.items(), *self.objects.items()):
-                new += own.texts(words) if name in words else []
+            new = [definition.value for name, definition in self.define.items() if name in words]
+            for name, particle in (*self.collections.items(), *self.objects.items()):
+                new += particle.texts(words) if name in words else []
         return words
 
     def behind(self, *texts: str | None) -> "Vocabulary":
@@ -180,30 +180,34 @@ class Vocabulary(Section):
         words = self.words_behind(*texts)
 
         def used(named: dict[str, Any]) -> dict[str, Any]:
-            return {name: own for name, own in named.items() if name in words}
+            return {name: meaning for name, meaning in named.items() if name in words}
 
         return Vocabulary(
-            define={name: Definition(value=own.value) for name, own in used(self.define).items()},
+            define={
+                name: Definition(value=definition.value)
+                for name, definition in used(self.define).items()
+            },
             collections={
-                name: own.changed(fields=used(own.fields), keep=0)
-                for name, own in used(self.collections).items()
+                name: collection.changed(fields=used(collection.fields), keep=0)
+                for name, collection in used(self.collections).items()
             },
             objects={
-                n: own.changed(fields=used(own.fields)) for n, own in used(self.objects).items()
+                n: particle.changed(fields=used(particle.fields))
+                for n, particle in used(self.objects).items()
             },
             missing=self.missing,
             language=self.language,
         )
 
     def overridden_by(self, other: "Vocabulary") -> Self:
-        """With the meaning that `other` gives to its names. Fields that it lacks stay."""
+        """Return a copy with the meaning that `other` gives to its names. Fields that it lacks stay."""
 
-        def merged(own: dict[str, Any], others: dict[str, Any]) -> dict[str, Any]:
-            result = {name: v for name, v in own.items() if name not in other.names} | others
-            for name in own.keys() & others.keys():
-                if isinstance(own[name], FourVector):
+        def merged(current: dict[str, Any], others: dict[str, Any]) -> dict[str, Any]:
+            result = {name: v for name, v in current.items() if name not in other.names} | others
+            for name in current.keys() & others.keys():
+                if isinstance(current[name], FourVector):
                     result[name] = others[name].changed(
-                        fields=own[name].fields | others[name].fields
+                        fields=current[name].fields | others[name].fields
                     )
             return result
 
@@ -218,24 +222,28 @@ class Vocabulary(Section):
         return self.changed(define=self.define | {name: negated})
 
     def cut(self, text: str | None) -> "Cut":
-        """A selection that keeps today's meaning when definitions change."""
+        """Return a selection that keeps today's meaning when definitions change."""
         return Cut(text, self.behind(text))
 
     @property
     def slots(self) -> dict[str, Slot]:
         """The objects, then each collection's leading particle, then each one's second, and so on."""
-        slots = {name: _object_slot(name, own) for name, own in self.objects.items()}
-        for place in range(max((own.keep for own in self.collections.values()), default=0)):
-            for name, own in self.collections.items():
-                if place < own.keep:
+        slots = {name: _object_slot(name, particle) for name, particle in self.objects.items()}
+        for place in range(
+            max((collection.keep for collection in self.collections.values()), default=0)
+        ):
+            for name, collection in self.collections.items():
+                if place < collection.keep:
                     item = f"{name}[{place}]"
-                    eta = f"{item}.eta" if own.has_eta else None
-                    further = tuple(f"{item}.{field}" for field in own.further_inputs)
-                    slots[item] = Slot(f"{item}.pt", eta, f"{item}.phi", further, own.has_mass)
+                    eta = f"{item}.eta" if collection.has_eta else None
+                    further = tuple(f"{item}.{field}" for field in collection.further_inputs)
+                    slots[item] = Slot(
+                        f"{item}.pt", eta, f"{item}.phi", further, collection.has_mass
+                    )
         return slots
 
     def title(self, text: str) -> tuple[str | None, str | None]:
-        """The label and the unit of an expression that is a definition's name."""
+        """Return the label and the unit of an expression that is a definition's name."""
         definition = self.define.get(text.strip())
         return (definition.label, definition.unit) if definition else (None, None)
 
@@ -265,12 +273,14 @@ class Cut(NamedTuple):
     vocabulary: Vocabulary
 
 
-def _object_slot(name: str, own: PhysicsObject) -> Slot:
+def _object_slot(name: str, particle: PhysicsObject) -> Slot:
     """A stated expression is the feature itself. `(name).x` can't be taken for a column."""
 
     def text(field: str) -> str:
         quoted = name if name.isidentifier() else f"`{name}`"
-        return own.components.get(field) or f"({quoted}).{field}"
+        return particle.components.get(field) or f"({quoted}).{field}"
 
-    eta = text("eta") if own.has_eta else None
-    return Slot(text("pt"), eta, text("phi"), tuple(map(text, own.further_inputs)), own.has_mass)
+    eta = text("eta") if particle.has_eta else None
+    return Slot(
+        text("pt"), eta, text("phi"), tuple(map(text, particle.further_inputs)), particle.has_mass
+    )

@@ -40,7 +40,7 @@ class WeightSum(Section):
 
 
 def weight_sum(value: Any) -> Any:
-    """A number or a `WeightSum`, from any of their spellings."""
+    """Return a number or a `WeightSum`, from any of their spellings."""
     if isinstance(value, str):
         with suppress(ValueError):
             value = float(value)
@@ -159,7 +159,7 @@ class Sample(Section):
         return bool(self.from_data or self.inverted)
 
     def scaled_like(self, other: "Sample") -> Self:
-        """With the other's scale and cross-section."""
+        """Return a copy with the other sample's scale and cross-section."""
         keys = ("scale", "cross_section", "sum_of_weights")
         return self.changed(**{key: getattr(other, key) for key in keys})
 

@@ -106,8 +106,8 @@ class Analysis(Vocabulary):
     @property
     def groups(self) -> dict[str, str]:
         """Each simulated sample's group, in the samples' order."""
-        own = {name: s.group or name for name, s in self.samples.items() if s.role != "data"}
-        return own if self.samples else dict(zip(CLASS_NAMES, CLASS_NAMES, strict=True))
+        by_sample = {name: s.group or name for name, s in self.samples.items() if s.role != "data"}
+        return by_sample if self.samples else dict(zip(CLASS_NAMES, CLASS_NAMES, strict=True))
 
     @property
     def stated_names(self) -> dict[str, str]:
@@ -144,7 +144,7 @@ class Analysis(Vocabulary):
     @property
     def points(self) -> list[Point]:
         """The parameters' values under each hypothesis."""
-        return [own.point for own in self.hypotheses.values()]
+        return [hypothesis.point for hypothesis in self.hypotheses.values()]
 
     @property
     def model_inputs(self) -> list[str]:
@@ -180,8 +180,8 @@ class Analysis(Vocabulary):
     @property
     def is_weighted(self) -> bool:
         """Whether the events' weights, or the stated yields, say how many to expect."""
-        own = [s.weight or s.cross_section or s.scale != 1 for s in self.samples.values()]
-        return bool(self.weight or self.yields or any(own))
+        has_weight = [s.weight or s.cross_section or s.scale != 1 for s in self.samples.values()]
+        return bool(self.weight or self.yields or any(has_weight))
 
     @property
     def data_samples(self) -> dict[str, Sample]:
@@ -201,14 +201,16 @@ class Analysis(Vocabulary):
     @property
     def titles(self) -> dict[str, tuple[str | None, str | None]]:
         """The label and the unit of each definition, group and region that has any."""
-        titles = {name: (own.label, own.unit) for name, own in self.define.items()}
+        titles = {
+            name: (definition.label, definition.unit) for name, definition in self.define.items()
+        }
         for group in set(self.groups.values()) if self.samples else ():
             labels = {s.label for n, s in self.samples.items() if self.groups.get(n) == group}
             titles |= {group: (labels.pop(), None)} if len(labels) == 1 else {}
         titles |= {name: (title, None) for name, title in self.plots.titles.items()}
         for name, unit in self.plots.units.items():
             titles[name] = titles.get(name, (None, None))[0], unit
-        return {name: own for name, own in sorted(titles.items()) if any(own)}
+        return {name: title for name, title in sorted(titles.items()) if any(title)}
 
     def without_histograms(self) -> Self | None:
         """Return the part of the analysis that has events, or None if there is none."""
@@ -271,7 +273,7 @@ class Analysis(Vocabulary):
         return any(self.cut(mine) != other.cut(theirs) for mine, theirs in pairs)
 
     def sparing(self, spared: Collection[str]) -> Self:
-        """With these samples out of reach of every systematic that names no `samples`."""
+        """Return a copy in which a systematic that names no `samples` leaves these samples alone."""
         if not spared:
             return self
         others = [name for name in self.groups if name not in spared]
@@ -293,11 +295,15 @@ class Analysis(Vocabulary):
             return values
         replaced = ["samples"]
         if files := keys.get("files"):
-            shared = {n: _sharing(n, own, files, keys.get("label")) for n, own in samples.items()}
+            shared = {
+                n: _sharing(n, sample, files, keys.get("label")) for n, sample in samples.items()
+            }
             replaced += ["files", "label"] if shared != samples else []
             samples = shared
         samples = _by_era(samples, eras if isinstance(eras, dict) else {})
-        others = {key: own for key, own in values.items() if str(key).casefold() not in replaced}
+        others = {
+            key: setting for key, setting in values.items() if str(key).casefold() not in replaced
+        }
         return others | {"samples": with_backgrounds_from_data(samples, keys.get("weight"))}
 
     @pydantic.model_validator(mode="after")
@@ -349,7 +355,9 @@ def _sharing(name: str, sample: Any, files: Any, label: Any) -> Any:
                 f"the sample {name!r} shares its table, so say which rows its sum of weights is over, "
                 'as in { events = true, select = "dsid == 410470" }, or select = "true" for all'
             )
-        sample = {key: own for key, own in sample.items() if key.casefold() != "sum_of_weights"}
+        sample = {
+            key: setting for key, setting in sample.items() if key.casefold() != "sum_of_weights"
+        }
         sample["sum_of_weights"] = total.changed(select=sample["select"])
     return sample | {"files": files}
 

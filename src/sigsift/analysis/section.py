@@ -91,7 +91,7 @@ class Section(pydantic.BaseModel):
             raise InputError(f"{source}: {describe(error, values)}") from None
 
     def changed(self, **values: Any) -> Self:
-        """A copy with other values."""
+        """Return a copy with other values."""
         return self.model_copy(update=values)
 
 

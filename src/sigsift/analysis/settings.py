@@ -77,7 +77,7 @@ class Settings(Section):
         return self
 
     def as_typed(self) -> Self:
-        """With parameters as on the command line, so that Python can resume what it began."""
+        """Return a copy with parameters as on the command line, so that Python can resume what that began."""
         texts = {
             key: ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
             for key, value in self.parameters.items()

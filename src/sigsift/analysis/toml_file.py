@@ -17,12 +17,12 @@ _MODEL_KEYS = {"name": "model", "set": "parameters"}
 
 
 def is_analysis_file(data: object) -> bool:
-    """Whether DATA names one."""
+    """Tell whether DATA names an analysis.toml."""
     return isinstance(data, str | Path) and Path(data).suffix.lower() == ".toml"
 
 
 def read_analysis(name: str | Path) -> tuple[Analysis, dict[str, Any]]:
-    """The analysis, with its paths made independent of the working folder, and its `[model]` table."""
+    """Return the analysis, with its paths made independent of the working folder, and its `[model]` table."""
     path = expand(str(name))[0]
     if path.stat().st_size > MAX_ANALYSIS_BYTES:
         raise InputError(
@@ -57,7 +57,7 @@ def read_analysis(name: str | Path) -> tuple[Analysis, dict[str, Any]]:
 
 
 def read_settings(name: str | Path, table: dict[str, Any]) -> Settings:
-    """The settings in the `[model]` table of the file `name`."""
+    """Return the settings in the `[model]` table of the file `name`."""
     values = {_MODEL_KEYS.get(key, key): value for key, value in table.items()}
     settings = Settings.checked(values, f"{name}, [model]")
     if settings.unblind:
@@ -70,7 +70,7 @@ def read_settings(name: str | Path, table: dict[str, Any]) -> Settings:
 
 
 def placed_in(folder: Path, analysis: Analysis) -> Analysis:
-    """The analysis, with its relative paths taken from `folder`."""
+    """Return the analysis, with its relative paths taken from `folder`."""
 
     def paths(section: Analysis | Sample) -> dict[str, list[str]]:
         return {
@@ -84,8 +84,10 @@ def placed_in(folder: Path, analysis: Analysis) -> Analysis:
         for name, systematic in analysis.systematics.items()
     }
     histograms = {
-        channel: {name: [within(folder, spec) for spec in specs] for name, specs in own.items()}
-        for channel, own in analysis.histograms.items()
+        channel: {
+            name: [within(folder, spec) for spec in specs] for name, specs in histogram.items()
+        }
+        for channel, histogram in analysis.histograms.items()
     }
     return analysis.changed(
         **paths(analysis), samples=samples, systematics=systematics, histograms=histograms
@@ -93,12 +95,12 @@ def placed_in(folder: Path, analysis: Analysis) -> Analysis:
 
 
 def within(folder: Path, spec: str) -> str:
-    """A file's name from `folder`; for a glob, with the folder's brackets and stars escaped."""
+    """Return a file's name from `folder`; for a glob, with the folder's brackets and stars escaped."""
     if not is_relative(spec):
         return spec if is_url(spec) else str(Path(spec).expanduser())
-    own = Path(spec)
-    exact = glob.escape(spec) == spec or Path(split_suffix(str(folder / own))[0]).exists()
-    return str((folder if exact else Path(glob.escape(str(folder)))) / own)
+    path = Path(spec)
+    exact = glob.escape(spec) == spec or Path(split_suffix(str(folder / path))[0]).exists()
+    return str((folder if exact else Path(glob.escape(str(folder)))) / path)
 
 
 def _friend_within(folder: Path, spec: str) -> str:

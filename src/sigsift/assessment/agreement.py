@@ -59,9 +59,11 @@ def agreements(
         # As in the templates: variations are of the training files, and can't stand beside these.
         if region == SIGNAL_REGION and not (is_varied or sideband):
             table = tables.get(Reading(VALIDATION), table)
-        own, below = (sideband.discriminant, sideband.end) if sideband else (discriminant, None)
-        edges = score_edges(table.scores(own), table.labels, below=below)
-        bins[region], simulated[region] = ScoreBins(own, edges, below), table
+        scoring_chain, below = (
+            (sideband.discriminant, sideband.end) if sideband else (discriminant, None)
+        )
+        edges = score_edges(table.scores(scoring_chain), table.labels, below=below)
+        bins[region], simulated[region] = ScoreBins(scoring_chain, edges, below), table
     varied = varied_sums(scoring, tables, bins, runner)
     return {
         region: _agreement(
@@ -86,10 +88,10 @@ def systematic_variance(
     for (name, _), shift in shifts.items():
         by_name.setdefault(name, []).append(shift)
     variances = (
-        np.var(own, axis=0, ddof=1)
+        np.var(changes, axis=0, ddof=1)
         if sets and sets.get(name) == "replicas"
-        else np.square(own).max(axis=0)
-        for name, own in by_name.items()
+        else np.square(changes).max(axis=0)
+        for name, changes in by_name.items()
     )
     return sum(variances, 0.0)
 
@@ -119,7 +121,7 @@ def _agreement(
         count = max(
             [
                 int(data.samples.max(initial=0)),
-                *(n for _, own in scoring.eras.values() for n in own),
+                *(n for _, positions in scoring.eras.values() for n in positions),
             ]
         )
         observed = [_score_histogram(data, bins, count + 1), *data.inputs]

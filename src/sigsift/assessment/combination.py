@@ -48,7 +48,7 @@ def combined(inputs: Mapping[str, FitInput], prefixes: bool = True) -> FitInput:
     }
     is_foreign = any(given.is_foreign for given in inputs.values())
     settings = [_settings(name, uses) for name, uses in meanings.items()]
-    config = {"poi": strength, "parameters": [own for own in settings if len(own) > 1]}
+    config = {"poi": strength, "parameters": [setting for setting in settings if len(setting) > 1]}
     workspace = {
         "version": "1.0.0",
         **{
@@ -64,8 +64,10 @@ def combined(inputs: Mapping[str, FitInput], prefixes: bool = True) -> FitInput:
         templates=templates,
         channels=channels,
         signals=list(dict.fromkeys(name for given in parts for name in given.signals)),
-        parameters={key: own for given in parts[::-1] for key, own in given.parameters.items()},
-        titles={key: own for given in parts[::-1] for key, own in given.titles.items()},
+        parameters={
+            key: parameter for given in parts[::-1] for key, parameter in given.parameters.items()
+        },
+        titles={key: title for given in parts[::-1] for key, title in given.titles.items()},
         notes=[f"The inputs share {listed(shared, 200)}."] * prefixes
         + list(dict.fromkeys(note for given in parts for note in given.notes)),
         findings=[finding for given in parts for finding in given.findings],
@@ -92,12 +94,12 @@ def _title(name: str, given: FitInput) -> str:
 def _common_strength(inputs: Mapping[str, FitInput]) -> str:
     """Return the name of the parameter of interest. Joint strengths keep their own names."""
     names = {name: strengths_of(given.workspace) for name, given in inputs.items()}
-    joint = [name for name, own in names.items() if len(own) > 1]
+    joint = [name for name, its_strengths in names.items() if len(its_strengths) > 1]
     if not joint:
-        firsts = {own[0] for own in names.values()}
+        firsts = {strengths[0] for strengths in names.values()}
         return firsts.pop() if len(firsts) == 1 else STRENGTH
-    for name, own in names.items():
-        if inputs[name].is_foreign or own == [STRENGTH]:
+    for name, strengths in names.items():
+        if inputs[name].is_foreign or strengths == [STRENGTH]:
             raise InputError(
                 f"{joint[0]} has a strength for each signal, but {name} has one for all. Give both "
                 'signals = "joint", or neither.'
@@ -135,7 +137,10 @@ def _renamed(given: FitInput, prefix: str, owner: str, strength: str) -> FitInpu
     parameters = list(map(renamed, measurement["config"]["parameters"]))
     workspace = {
         "channels": list(map(renamed_channel, workspace["channels"])),
-        "observations": [own | {"name": prefix + own["name"]} for own in workspace["observations"]],
+        "observations": [
+            observation | {"name": prefix + observation["name"]}
+            for observation in workspace["observations"]
+        ],
         "measurements": [measurement | {"config": {"poi": strength, "parameters": parameters}}],
     }
     channels = {prefix + name: channel for name, channel in given.channels.items()}
@@ -206,13 +211,17 @@ def _are_signals(inputs: Mapping[str, FitInput], templates: list[str]) -> np.nda
 
 
 def _realigned(
-    channel: FittedChannel, own: list[str], every: list[str], is_signal: np.ndarray, is_blind: bool
+    channel: FittedChannel,
+    its_templates: list[str],
+    every: list[str],
+    is_signal: np.ndarray,
+    is_blind: bool,
 ) -> FittedChannel:
     """Return a channel with a row for each of the combination's templates.
 
     If any input `is_blind`, no signal channel keeps its data.
     """
-    spreading = (np.array(every)[:, None] == np.array(own)).astype(float)
+    spreading = (np.array(every)[:, None] == np.array(its_templates)).astype(float)
 
     def spread(variations: dict[str, dict[str, np.ndarray]]) -> dict[str, dict[str, np.ndarray]]:
         return {

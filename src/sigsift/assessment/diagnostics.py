@@ -48,9 +48,9 @@ def inspect(
     pool = events if held.any() or validation is None else validation
     unseen_rows = _some(held if held.any() else len(pool), _JUDGED_EVENTS)
     own_rows, shown_rows = _some(~held, _JUDGED_EVENTS), _some(len(held), _SHOWN_EVENTS)
-    own, unseen, shown = events[own_rows], pool[unseen_rows], events[shown_rows]
+    learned, unseen, shown = events[own_rows], pool[unseen_rows], events[shown_rows]
     scored = [
-        _scored(first, own, members[0].own, own_rows, ~held, classes),
+        _scored(first, learned, members[0].own, own_rows, ~held, classes),
         _scored(
             first, unseen, members[0].held_out if held.any() else None, unseen_rows, held, classes
         ),
@@ -58,8 +58,8 @@ def inspect(
     curves = [learning_curve(member.estimator) for member in members]
     is_federation, groups = isinstance(first, FederationClassifier), shown.groups
     shuffled = _shuffled_together(analysis)
-    columns = [list(map(analysis.features.index, own)) for own in shuffled.values()]
-    inner, samples = first, [own, unseen]
+    columns = [list(map(analysis.features.index, names)) for names in shuffled.values()]
+    inner, samples = first, [learned, unseen]
     if isinstance(first, Parametrised):
         inner = first.estimator_
         samples = [
@@ -110,17 +110,19 @@ def _scores(estimator: BaseEstimator, features: np.ndarray, classes: Classes) ->
 
 
 def _overtraining(parts: list[Scored], label: bool) -> Overtraining | None:
-    own, unseen = (part[part.labels == label] for part in parts)
-    if min(own.weights.sum(), unseen.weights.sum()) <= 0:
+    learned, unseen = (part[part.labels == label] for part in parts)
+    if min(learned.weights.sum(), unseen.weights.sum()) <= 0:
         return None
-    scores = np.append(own.scores, unseen.scores)
+    scores = np.append(learned.scores, unseen.scores)
     # Validation events have weights on another scale, which would tell the groups apart.
-    weights = np.append(own.weights / own.weights.mean(), unseen.weights / unseen.weights.mean())
-    is_unseen = np.arange(len(scores)) >= len(own.scores)
+    weights = np.append(
+        learned.weights / learned.weights.mean(), unseen.weights / unseen.weights.mean()
+    )
+    is_unseen = np.arange(len(scores)) >= len(learned.scores)
     groups = None
-    if own.groups is not None or unseen.groups is not None:
-        numbers = [event_numbers(len(part.scores), part.groups) for part in (own, unseen)]
-        groups = np.append(numbers[0], numbers[1] + len(own.scores))
+    if learned.groups is not None or unseen.groups is not None:
+        numbers = [event_numbers(len(part.scores), part.groups) for part in (learned, unseen)]
+        groups = np.append(numbers[0], numbers[1] + len(learned.scores))
     edges = score_edges(parts[0].scores, parts[0].labels)
     shapes = Shapes.of(scores, weights, is_unseen, groups, edges)
     return Overtraining(shapes, *weighted_ks(scores, weights, is_unseen, groups))
@@ -149,7 +151,9 @@ def _shuffled_together(analysis: Analysis) -> dict[str, list[str]]:
     }
     taken = {text for features in objects.values() for text in features}
     alone = {text: [text] for text in analysis.features if text not in taken}
-    return alone | {f"{n} (object)" if n in alone else n: own for n, own in objects.items()}
+    return alone | {
+        f"{n} (object)" if n in alone else n: particle for n, particle in objects.items()
+    }
 
 
 def _importance(
@@ -169,8 +173,10 @@ def _importance(
         features = events.features.copy()
         if number is not None:
             # The events are in random order, so a rotation is a shuffle.
-            own = columns[number]
-            features[:, own] = np.roll(features[:, own], 1 + number % (len(events) - 1), 0)
+            shuffled_columns = columns[number]
+            features[:, shuffled_columns] = np.roll(
+                features[:, shuffled_columns], 1 + number % (len(events) - 1), 0
+            )
         return events.scored(_scores(estimator, features, classes)).losses
 
     with one_thread(), ThreadPoolExecutor(2) as pool:
@@ -181,7 +187,7 @@ def _importance(
 
 
 def learning_curve(estimator: BaseEstimator) -> dict[str, np.ndarray]:
-    """The losses that an estimator recorded, by name."""
+    """Return the losses that an estimator recorded, by name."""
     estimator = last_step(estimator)
     if hasattr(estimator, "parts_"):
         return learning_curve(estimator.parts_[0].estimators[0])
@@ -193,10 +199,10 @@ def learning_curve(estimator: BaseEstimator) -> dict[str, np.ndarray]:
 
 
 def _boosting_curve(
-    estimator: BaseEstimator, own: Events, unseen: Events, classes: Classes
+    estimator: BaseEstimator, learned: Events, unseen: Events, classes: Classes
 ) -> dict[str, np.ndarray]:
     """Trees that don't stop early record no losses, so replay their rounds."""
-    samples = [part[np.arange(min(len(part), _REPLAYED_EVENTS))] for part in (own, unseen)]
+    samples = [part[np.arange(min(len(part), _REPLAYED_EVENTS))] for part in (learned, unseen)]
     if isinstance(estimator, FederationClassifier):
         if estimator.global_ is None:
             samples = [part[estimator.router_.predict(part.features) == 0] for part in samples]
@@ -229,17 +235,17 @@ def _boosting_curve(
 
 
 def _blended_boosting(
-    estimator: BaseEstimator, own: Events, unseen: Events, classes: Classes
+    estimator: BaseEstimator, learned: Events, unseen: Events, classes: Classes
 ) -> dict[str, np.ndarray]:
     """A blend's networks keep only their last epoch, but its trees can be replayed."""
     for part in getattr(estimator, "parts_", ()):
         if isinstance(part.estimators[0], TreesClassifier):
-            samples = (events[:_REPLAYED_EVENTS] for events in (own, unseen))
-            own, unseen = (
+            samples = (events[:_REPLAYED_EVENTS] for events in (learned, unseen))
+            learned, unseen = (
                 replace(s, features=np.asarray(part.transformer.transform(s.features)))
                 for s in samples
             )
-            return _boosting_curve(part.estimators[0], own, unseen, classes)
+            return _boosting_curve(part.estimators[0], learned, unseen, classes)
     return {}
 
 
@@ -271,8 +277,12 @@ def _federation(members: list[Member], features: np.ndarray, scored: Scored) -> 
     clusters = router.predict(features)
     experts = []
     for number, expert in enumerate(federation.experts_):
-        own = scored[clusters == number]
-        auc = own.auc() if min(own.yields(np.ones(len(own.labels), bool))) > 0 else None
+        in_cluster = scored[clusters == number]
+        auc = (
+            in_cluster.auc()
+            if min(in_cluster.yields(np.ones(len(in_cluster.labels), bool))) > 0
+            else None
+        )
         experts.append(ExpertSummary(expert.events, expert.purity, expert.seconds, auc))
     summary = FederationSummary(experts, federation.router_seconds_, federation.search_)
     summary = replace(summary, stability=_stability(members, features))

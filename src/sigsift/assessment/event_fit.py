@@ -21,7 +21,9 @@ from sigsift.inference.profile import Profile
 def binned_like(channels: Channels, approved: FitResult | None) -> Binned:
     """Return a hypothesis's events in their bins. An `approved` fit keeps its own."""
     earlier = approved.channels if approved else {}
-    kept = {name: Bins(own.template.edges, own.is_bounded) for name, own in earlier.items()}
+    kept = {
+        name: Bins(channel.template.edges, channel.is_bounded) for name, channel in earlier.items()
+    }
     return Binned.of(channels, kept)
 
 

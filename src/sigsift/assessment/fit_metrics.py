@@ -23,10 +23,10 @@ class FitMetrics:
 
     def add(self, fitted: Mapping[str, "Fitted"]) -> None:
         """Take the results and the warnings of each hypothesis."""
-        for name, own in fitted.items():
-            self.fit[name] = without_nan(own.entry)
+        for name, fit in fitted.items():
+            self.fit[name] = without_nan(fit.entry)
             title = f"For {name}: " if len(fitted) > 1 else ""
-            self.warnings += dict.fromkeys(title + finding.text for finding in own.findings)
+            self.warnings += dict.fromkeys(title + finding.text for finding in fit.findings)
 
     def as_dict(self) -> dict[str, Any]:
         """Return plain values, with None for what is undefined."""

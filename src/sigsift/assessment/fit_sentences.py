@@ -56,7 +56,8 @@ def _expected(title: str, fit: Entry) -> Iterator[str]:
 
 def _strengths(strengths: Entry) -> str:
     return "; ".join(
-        f"{name} {_with_interval(own['value'], own['interval'])}" for name, own in strengths.items()
+        f"{name} {_with_interval(strength['value'], strength['interval'])}"
+        for name, strength in strengths.items()
     )
 
 

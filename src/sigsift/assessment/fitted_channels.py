@@ -93,7 +93,9 @@ def _predictions(
     yields, slopes = forecast.by_bin(templates), [forecast.slopes(False), forecast.slopes(True)]
 
     def of_sum(names: list[str]) -> Prediction:
-        background, everything = (np.sum([own[name] for name in names], axis=0) for own in slopes)
+        background, everything = (
+            np.sum([by_channel[name] for name in names], axis=0) for by_channel in slopes
+        )
         totals = forecast.errors(np.array([background.sum(axis=0), everything.sum(axis=0)]))
         return Prediction(
             sums=np.sum([yields[name] for name in names], axis=0),

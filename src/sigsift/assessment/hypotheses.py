@@ -91,7 +91,9 @@ def assess_hypotheses(
     """
     judged = tables.get(Reading(VALIDATION)) or tables[NOMINAL]
     present = {scoring.sample_names[number] for number in np.unique(judged.samples)}
-    names = [name for name, own in criteria.signals.items() if present & set(own) or not own]
+    names = [
+        name for name, signal in criteria.signals.items() if present & set(signal) or not signal
+    ]
     builder = ChainBuilder(scoring, tables, criteria, runners.filling)
     discriminants, gains, results = dict[str, Chain](), dict[str, Gain](), dict[str, Result]()
 
@@ -106,19 +108,21 @@ def assess_hypotheses(
 
     with progress.bar("Assessing"):
         for number, name in enumerate(criteria.signals):
-            own = _Without(tables, np.isin(scoring.sample_names, criteria.left_out(name)))
+            its_tables = _Without(tables, np.isin(scoring.sample_names, criteria.left_out(name)))
             with progress.step(number, len(criteria.signals)):
                 if approved:
                     discriminants[name] = approved.discriminant_of(name)
                 else:
-                    discriminants[name], gains[name] = builder.build(name, own, name in names)
+                    discriminants[name], gains[name] = builder.build(
+                        name, its_tables, name in names
+                    )
                 if name in names:
-                    results[name] = judge(name, own)
+                    results[name] = judge(name, its_tables)
 
     first = results[names[0]]
     metrics = first.metrics
     metrics.robustness = approved.metrics.robustness if approved else robustness_of(gains, names)
-    common = set.intersection(*(set(own.metrics.warnings) for own in results.values()))
+    common = set.intersection(*(set(result.metrics.warnings) for result in results.values()))
     metrics.warnings += [
         f"The signal {name!r} has no events in the signal region, so it has no "
         f"{'fit' if criteria.fit else 'figures'}."
@@ -133,7 +137,7 @@ def assess_hypotheses(
     discriminant = discriminants[names[0]]
     events = judged.scored(judged.scores(discriminant))
     if len(criteria.signals) > 1:
-        _list_every_sample(first, [own.metrics for own in results.values()], events)
+        _list_every_sample(first, [result.metrics for result in results.values()], events)
     if groups := scoring.true_classes:
         outputs = judged.outputs[:, scoring.layout.class_columns(names[0])]
         rows = ~np.isin(scoring.sample_names, criteria.left_out(names[0]) if scoring.scan else [])
@@ -160,8 +164,8 @@ def assess_hypotheses(
         if not fitted:
             hypotheses = {name: criteria.scan[name] for name in results}
             yields = {
-                name: sum(figures[name].samples[sample]["yield"] for sample in own.samples)
-                for name, own in hypotheses.items()
+                name: sum(figures[name].samples[sample]["yield"] for sample in hypothesis.samples)
+                for name, hypothesis in hypotheses.items()
             }
             metrics.scan = scan_of(hypotheses, yields, {}, {})
         metrics.scan = with_classifier(
@@ -197,10 +201,10 @@ def _fits(
             channels = Channels(criteria.fit, name, scoring, tables, chain, runners.filling)
             fitter = Fitter(criteria.fit.fit.method, toys)
             with progress.step(number, len(discriminants)):
-                own = binned[name] = binned_like(
+                its_bins = binned[name] = binned_like(
                     channels, approved.fits.get(name) if approved else None
                 )
-                fitted[name] = fit_events(own, of_events(own), fitter, criteria.injected)
+                fitted[name] = fit_events(its_bins, of_events(its_bins), fitter, criteria.injected)
         return fitted, scan_of_fits(criteria.scan, binned, fitted, toys)
 
 
@@ -209,5 +213,7 @@ def _list_every_sample(result: Result, others: list[Metrics], events: Scored) ->
     metrics, assessment = result.metrics, result.assessment
     for name, sides in metrics.shape_factors.items():
         for side in sides:
-            sides[side] = dict(ChainMap(*(own.shape_factors[name][side] for own in others[::-1])))
+            sides[side] = dict(
+                ChainMap(*(other.shape_factors[name][side] for other in others[::-1]))
+            )
     metrics.samples = sample_table(events, assessment.sample_names, assessment.cut)

@@ -39,8 +39,8 @@ def inspect_any(
     kept = ~np.isin(events.sample_names, others)[events.samples]
     columns, first = OutputLayout(classes.names, tuple(scan)).class_columns(name), members[0]
     pointed = [replace(m, estimator=m.estimator.at([scan[name].point])) for m in members]
-    own = None if first.own is None else first.own[kept[~held], columns]
-    pointed[0] = replace(pointed[0], held_out=first.held_out[kept[held], columns], own=own)
+    of_training = None if first.own is None else first.own[kept[~held], columns]
+    pointed[0] = replace(pointed[0], held_out=first.held_out[kept[held], columns], own=of_training)
     validation = validation and validation.without_samples(others)
     found = inspect(pointed, events[kept], held[kept], validation, analysis, classes)
     check = _interpolation(first, problem, events[held], problem.y[held], analysis, classes)

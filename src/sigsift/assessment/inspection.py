@@ -62,7 +62,7 @@ class Inspection:
     interpolation: dict[str, Any] = field(default_factory=dict)  # of a scan, as the metrics hold it
 
     def ranking(self) -> dict[str, dict[str, Any]]:
-        """The importance as the metrics hold it, the greatest first."""
+        """Return the importance as the metrics hold it, the greatest first."""
         if self.importance is None:
             return {}
         rows = zip(self.shuffled.items(), self.importance.tolist(), strict=True)

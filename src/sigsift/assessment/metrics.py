@@ -80,7 +80,9 @@ class Metrics:
         self.warnings = [warning for warning in self.warnings if warning not in thin]
         for sides in self.shape_factors.values():
             for side, factors in sides.items():
-                sides[side] = {name: own for name, own in factors.items() if name not in names}
+                sides[side] = {
+                    name: factor for name, factor in factors.items() if name not in names
+                }
 
     def note_changes_since_blind(self, changes: list[str]) -> None:
         """Record how the model differs from the last one before unblinding, and warn first of that."""
@@ -95,7 +97,7 @@ class Metrics:
         return without_nan(asdict(self))
 
     def sentences(self) -> list[str]:
-        """The result in words, the most important first."""
+        """Return the result in words, the most important first."""
         lines = [SIMULATED] if self.simulated else []
         lines += headline_of_scan(self.scan) if self.scan else ()
         return [
@@ -106,7 +108,7 @@ class Metrics:
         ]
 
     def classifier_sentences(self) -> list[str]:
-        """The results of the classifier and its single cut in words."""
+        """Return the results of the classifier and its single cut in words."""
         lines = list(classifier_of_scan(self.scan)) if self.scan else []
         if len(names := self.cuts) > 1:
             lines.append(
@@ -146,8 +148,8 @@ class Metrics:
                 "Yields count each event once, as its best-scored candidate. That drops "
                 f"{self.dropped_candidates:,} of the rows."
             )
-        if own := [f"{row[n]:.1%} of {n}" for n, row in self.confusion.items() if n in row]:
-            lines.append(f"A group's own output is the largest for {', '.join(own)}.")
+        if shares := [f"{row[n]:.1%} of {n}" for n, row in self.confusion.items() if n in row]:
+            lines.append(f"A group's own output is the largest for {', '.join(shares)}.")
         for text, (row, *_) in filter(lambda pair: pair[1], self.sculpting.items()):
             lines.append(
                 f"Sculpting of {text}, where {100 * row['background_kept']:.2g}% of the background passes: χ² is "
@@ -183,7 +185,7 @@ class Metrics:
 
 
 def _robustness(found: dict[str, Any]) -> str:
-    own, plain, held, plain_held = (
+    error, plain, held, plain_held = (
         "unknown" if (value := found[key]) is None else f"{value:.3g}"
         for key in ("mu_error", "plain_mu_error", "mu_error_held_out", "plain_mu_error_held_out")
     )
@@ -191,7 +193,7 @@ def _robustness(found: dict[str, Any]) -> str:
         "The run uses it." if found["used"] else "That is no gain, so the run uses the plain score."
     )
     return (
-        f"A score robust to {', '.join(found['systematics'])} gives the strength an error of {own}, "
+        f"A score robust to {', '.join(found['systematics'])} gives the strength an error of {error}, "
         f"against {plain} for the plain score; with held-out bins, {held} against {plain_held}. {outcome}"
     )
 
@@ -226,7 +228,7 @@ class FigureOfMerit:
     fixed_totals: bool
 
     def of(self, events: Scored, selected: np.ndarray, cross_selected: bool) -> dict[str, Any]:
-        """The fields of `Metrics` that follow from a selection."""
+        """Return the fields of `Metrics` that follow from a selection."""
         events, selected = events.counted_once(), selected[events.is_counted]
         s, b = events.yields(selected)
         values: dict[str, Any] = {"signal": s, "background": b}
@@ -252,7 +254,7 @@ def measure(
     cut: float | None,
     crossed: np.ndarray | None = None,
 ) -> Metrics:
-    """The metrics at a cut. A cross-selection, if given, takes its place in the significance."""
+    """Return the metrics at a cut. A cross-selection, if given, takes its place in the significance."""
     samples = sample_table(events, sample_names, cut)
     metrics = Metrics(
         len(events.scores), measured_on, simulated, events.auc(), events.log_loss(),
@@ -273,24 +275,29 @@ def measure(
 
 
 def negative_share(weights: np.ndarray) -> float:
-    """The share of events whose weight is negative."""
+    """Return the share of events whose weight is negative."""
     return float(np.mean(weights < 0)) if len(weights) else 0.0
 
 
 def sample_table(
     events: Scored, names: tuple[str, ...], cut: float | None
 ) -> dict[str, dict[str, Any]]:
-    """Each sample's events and signed yield, in all and above the cut."""
+    """Return each sample's events and signed yield, in all and above the cut."""
     events, table = events.counted_once(), {}
     passed = None if cut is None else passes(events.scores, cut)
     for number, name in enumerate(names):
-        own = events.samples == number
-        row: dict[str, Any] = {"role": "signal" if events.labels[own].any() else "background"}
-        row |= {"events": int(own.sum()), "yield": float(events.weights[own].sum())}
+        is_of_sample = events.samples == number
+        row: dict[str, Any] = {
+            "role": "signal" if events.labels[is_of_sample].any() else "background"
+        }
+        row |= {
+            "events": int(is_of_sample.sum()),
+            "yield": float(events.weights[is_of_sample].sum()),
+        }
         if passed is not None:
-            kept = events.weights[own & passed]
+            kept = events.weights[is_of_sample & passed]
             row |= {"selected_events": len(kept), "selected_yield": float(kept.sum())}
-            row["selected_error"] = float(np.sqrt(events.variance(own & passed)))
+            row["selected_error"] = float(np.sqrt(events.variance(is_of_sample & passed)))
         table[name] = row
     return table
 

@@ -88,8 +88,8 @@ def tables_of(fit: Entry, result: FitResult) -> Iterator[ResultTable]:
 
 def _strengths(name: str, caption: str, strengths: Entry) -> ResultTable:
     rows: list[list[Cell]] = [
-        [key, own["value"], *(own["interval"] or (None, None)), own["significance"]]
-        for key, own in strengths.items()
+        [key, strength["value"], *(strength["interval"] or (None, None)), strength["significance"]]
+        for key, strength in strengths.items()
     ]
     header = ["Of", "Strength", "68% from", "68% to", "Significance"]
     return ResultTable(name.replace("_", "-"), caption, header, rows)
@@ -100,7 +100,7 @@ def _breakdown(fit: Entry, seen: Entry, fitted_to: str) -> ResultTable:
     columns |= {f"On the {fitted_to}": seen["breakdown"]} if seen else {}
     names = list(columns.values())[-1]
     rows: list[list[Cell]] = [
-        [name, *(own.get(name) for own in columns.values())] for name in names
+        [name, *(column.get(name) for column in columns.values())] for name in names
     ]
     caption = (
         "The strength's uncertainty by category: how much of it, in quadrature, goes away if that "
@@ -129,8 +129,8 @@ def _yields(stage: str, when: str, yields: Entry, result: FitResult) -> ResultTa
 
 def _closure(closure: Entry) -> ResultTable:
     rows: list[list[Cell]] = [
-        [name, own["observed"], Measured(own["expected"], own["error"]), own["p_value"]]
-        for name, own in closure.items()
+        [name, test["observed"], Measured(test["expected"], test["error"]), test["p_value"]]
+        for name, test in closure.items()
     ]
     caption = (
         "Closure tests: the data of each validation region, and the background that is predicted."

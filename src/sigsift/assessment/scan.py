@@ -87,7 +87,7 @@ def neighbours_of(hypotheses: Mapping[str, Hypothesis]) -> dict[str, list[str]]:
 
 
 def lines_of(rows: Mapping[str, Figures]) -> list[tuple[dict[str, float], dict[str, float]]]:
-    """For each value of any second parameter: the hypotheses, by rising value of the first."""
+    """Return, for each value of any second parameter: the hypotheses, by rising value of the first."""
     lines: dict[tuple[tuple[str, float], ...], dict[str, float]] = {}
     for name, row in sorted(
         rows.items(), key=lambda pair: list(pair[1]["parameters"].values())[::-1]
@@ -98,7 +98,7 @@ def lines_of(rows: Mapping[str, Figures]) -> list[tuple[dict[str, float], dict[s
 
 
 def band_of(fit: Figures) -> list[float | None]:
-    """The expected limits from −2σ to +2σ. Once unblinded, they are of the fitted background."""
+    """Return the expected limits from −2σ to +2σ. Once unblinded, they are of the fitted background."""
     return (seen_in(fit) or fit)["limit_band"] or [None] * 5
 
 
@@ -107,7 +107,7 @@ def _limit(fit: Figures, kind: str) -> float | None:
 
 
 def scan_warnings(scan: Figures) -> Iterator[str]:
-    """Of scores that lie between or beyond the trained points, and can't be trusted there."""
+    """Warn of scores that lie between or beyond the trained points, and can't be trusted there."""
     for name, row in scan["hypotheses"].items():
         if not row["within_trained"]:
             yield f"{name} lies outside the trained range, so its score may suit it poorly."

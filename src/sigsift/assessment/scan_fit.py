@@ -30,10 +30,10 @@ def scan_of_fits(
     scan = scan_of(
         hypotheses,
         yields={name: binned[name].channels.signal_yield for name in fitted},
-        fits={name: own.entry for name, own in fitted.items()},
+        fits={name: fit.entry for name, fit in fitted.items()},
         efficiencies={
-            name: efficiencies(binned[name], own, neighbours.get(name, ()))
-            for name, own in fitted.items()
+            name: efficiencies(binned[name], fit, neighbours.get(name, ()))
+            for name, fit in fitted.items()
         },
     )
     try:
@@ -45,9 +45,9 @@ def scan_of_fits(
 def _global(
     binned: Mapping[str, Binned], fitted: Mapping[str, Fitted], toys: Toys
 ) -> Figures | None:
-    local = {name: seen_in(own.entry).get("significance") for name, own in fitted.items()}
+    local = {name: seen_in(fit.entry).get("significance") for name, fit in fitted.items()}
     profiles = {
-        name: own.seen for name, own in fitted.items() if own.seen and local[name] is not None
+        name: fit.seen for name, fit in fitted.items() if fit.seen and local[name] is not None
     }
     if len(profiles) < 2:
         return None

@@ -69,12 +69,17 @@ class Criteria:
         """The samples of each hypothesis; none are listed for a single one without a fit."""
         if self.fit:
             return {name: self.fit.signal_samples(name) for name in self.fit.hypotheses}
-        return {name: own.samples for name, own in self.scan.items()} or {ONE_SIGNAL: []}
+        return {name: hypothesis.samples for name, hypothesis in self.scan.items()} or {
+            ONE_SIGNAL: []
+        }
 
     def left_out(self, hypothesis: str) -> list[str]:
-        """The signal samples of the other hypotheses."""
+        """Return the signal samples of the other hypotheses."""
         return [
-            own for name, samples in self.signals.items() if name != hypothesis for own in samples
+            sample
+            for name, samples in self.signals.items()
+            if name != hypothesis
+            for sample in samples
         ]
 
 

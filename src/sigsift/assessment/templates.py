@@ -72,21 +72,21 @@ class TemplateFiller:
         self._sums |= {reading: sums.scores for reading, sums in filled.items()}
 
     def templates(self) -> dict[str, Template]:
-        """By region, in the order of their filling."""
+        """Return the templates by region, in the order of their filling."""
         return {region: self._template(region) for region in self._variances}
 
     def shape_factors(self) -> dict[str, dict[str, dict[str, float]]]:
-        """What gives a sample its nominal yield in the signal region, by systematic, side and sample."""
+        """Return what gives a sample its nominal yield in the signal region, by systematic, side and sample."""
         factors: dict[str, dict[str, dict[str, float]]] = {}
         for reading in self._sums:
             if reading.variation and reading.shape_only and reading.region == SIGNAL_REGION:
                 name, side = reading.variation
-                own = zip(self._names, self._factors(reading).tolist(), strict=True)
-                factors.setdefault(name, {})[side] = {n: f for n, f in own if not np.isnan(f)}
+                by_sample = zip(self._names, self._factors(reading).tolist(), strict=True)
+                factors.setdefault(name, {})[side] = {n: f for n, f in by_sample if not np.isnan(f)}
         return factors
 
     def warnings(self) -> list[str]:
-        """One for each sample that a variation leaves no shape to rescale."""
+        """Warn of each sample that a variation leaves no shape to rescale."""
         return [
             f"The variation {reading.variation[1]} of {reading.variation[0]!r} is shape_only, but "
             f"no positive factor gives {sample!r} its nominal yield in {reading.region!r}. "
@@ -124,7 +124,7 @@ class TemplateFiller:
 def systematics_table(
     template: Template, cut: float, significance: Significance, sets: Mapping[str, str]
 ) -> dict[str, dict[str, dict[str, float]]]:
-    """The yields and the significance above the cut for each variation, and their relative change.
+    """Return the yields and the significance above the cut for each variation, and their relative change.
 
     The members of each of the `sets` are combined in that one bin, for each class.
     """

@@ -32,7 +32,7 @@ _RUN = re.compile(
 
 
 def looks_like_candidates(table: Table) -> bool:
-    """Whether a file seems to have several rows for an event."""
+    """Tell whether a file seems to have several rows for an event."""
     names = filter(table.is_numeric, table.columns)
     if any(map(_COUNTER.fullmatch, names)):
         return True
@@ -44,12 +44,12 @@ def looks_like_candidates(table: Table) -> bool:
 
 
 def candidates_id(table: Table) -> list[str]:
-    """The run and event numbers that a file's candidates share, or none."""
+    """Return the run and event numbers that a file's candidates share, or none."""
     return next((g.id for g in _groupings(table) if g.id and g.shows_in(_first_rows(table))), [])
 
 
 def names_event(column: str) -> bool:
-    """Whether a column's name is that of an event number."""
+    """Tell whether a column's name is that of an event number."""
     return bool(_EVENT.fullmatch(column))
 
 
@@ -62,12 +62,12 @@ class _Grouping:
     id: list[str]  # empty where the column only counts candidates
 
     def shows_in(self, values: np.ndarray) -> bool:
-        """Whether it ties candidates among a file's first rows, of shape (rows, columns)."""
+        """Tell whether it ties candidates among a file's first rows, of shape (rows, columns)."""
         return _ties_candidates(self.owners[: len(values)], values[: len(self.owners)])
 
 
 def parted_candidates(source: Source, events: Events) -> Iterator[Finding]:
-    """A warning for each sample whose largest file has candidates that the id doesn't tie."""
+    """Yield a warning for each sample whose largest file has candidates that the id doesn't tie."""
     analysis = source.analysis
     if analysis.has_candidates and (
         any(map(names_event, analysis.id)) or events.groups is not None
@@ -173,13 +173,13 @@ def _ties_candidates(owners: np.ndarray, values: np.ndarray) -> bool:
 
 
 def is_continuous(values: np.ndarray) -> bool:
-    """Whether two rows hardly ever agree in a column by chance."""
+    """Tell whether two rows hardly ever agree in a column by chance."""
     values = values[np.isfinite(values)]
     return chance_of_agreeing(values[values % 1 != 0]) < 0.01
 
 
 def neighbours_share(values: np.ndarray, owners: np.ndarray) -> bool:
-    """Whether rows of different owners repeat their neighbour far more often than a distant row.
+    """Tell whether rows of different owners repeat their neighbour far more often than a distant row.
 
     A constant of a run or a file repeats in distant rows too, and a sorted column only rises.
     """
@@ -194,7 +194,7 @@ def neighbours_share(values: np.ndarray, owners: np.ndarray) -> bool:
 
 
 def counter_in_id(source: Source) -> str | None:
-    """By its name, or as a column that counts up anew within each of many small events."""
+    """Find a candidate counter in the id, by its name or because it counts up anew within many small events."""
     names = source.analysis.id_columns
     if named := next(filter(_COUNTER.fullmatch, names), None):
         return named

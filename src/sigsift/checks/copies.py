@@ -20,7 +20,7 @@ _ROUNDED_BITS = 15  # of float32's 24: what a conversion leaves of a derived fea
 
 
 def renumbered(events: Events, has_id: bool) -> int:
-    """How many of the examined rows repeat another's features, if that can't be chance."""
+    """Return how many of the examined rows repeat another's features, if that can't be chance."""
     rows = np.random.default_rng(0).permutation(len(events))[:EXAMINED_ROWS]
     features = events.features[rows]
     marks = events.marks[rows]
@@ -43,7 +43,7 @@ def _unrelated(features: np.ndarray) -> np.ndarray:
 
 
 def copy_warnings(source: Source, events: Events) -> Iterator[Finding]:
-    """The two inputs with the most events in common, within a class and across the classes."""
+    """Find the two inputs with the most events in common, within a class and across the classes."""
     if events.inputs.min() == events.inputs.max():
         return
     within, across = [], []

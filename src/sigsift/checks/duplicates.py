@@ -90,9 +90,11 @@ def overlapping_samples(source: Source, events: Events) -> Iterator[Fault]:
     if len({item.table.name for item in source.inputs}) == len(source.inputs):
         return
     places = mixed(_marks(source, events)[rows], origins.tables(rows), events.entries[rows])
-    first, second = (rows[own] for own in _pairs(places))
+    first, second = (rows[positions] for positions in _pairs(places))
     if len(first):
-        one, other = (source.inputs[events.inputs[own[0]]].sample or "" for own in (first, second))
+        one, other = (
+            source.inputs[events.inputs[pair_rows[0]]].sample or "" for pair_rows in (first, second)
+        )
         yield Fault(
             "copies",
             f"The samples {analysis.stated_names[one]!r} and {analysis.stated_names[other]!r} both "
@@ -112,7 +114,10 @@ def without_duplicates(store: EventStore, varied: Sequence[Varied] = ()) -> Even
     return replace(
         store,
         simulation=_dropping(source, store.simulation, "simulation"),
-        replaced={own.key: _dropping(own.source, store.replaced[own.key]) for own in varied},
+        replaced={
+            variation.key: _dropping(variation.source, store.replaced[variation.key])
+            for variation in varied
+        },
         collisions=_dropping(source, store.collisions, "collision data that may be seen"),
         blind=_dropping(source, store.blind),
     )
@@ -134,14 +139,17 @@ def _dropping(source: Source, parts: list[Part], told_as: str | None = None) -> 
     if told_as:
         logger.info("Dropped %s duplicate rows of the %s.", f"{is_dropped.sum():,}", told_as)
     by_part = np.split(is_dropped, np.cumsum([len(part) for part in parts[:-1]], dtype=int))
-    return [replace(part, is_dropped=own) for part, own in zip(parts, by_part, strict=True)]
+    return [replace(part, is_dropped=mask) for part, mask in zip(parts, by_part, strict=True)]
 
 
 def _marks(source: Source, events: Events) -> np.ndarray:
     """Return what duplicates share. The same events may serve twice under other weights, or in both classes."""
     analysis = source.analysis
     samples = (analysis.samples.get(item.sample or "") for item in source.inputs)
-    weights = (((own and own.weight) or analysis.weight, own and own.inverted) for own in samples)
+    weights = (
+        ((sample and sample.weight) or analysis.weight, sample and sample.inverted)
+        for sample in samples
+    )
     uses = [zlib.crc32(str(weight).encode()) for weight in weights]
     ids = events.ids if events.identified else np.zeros_like(events.ids)
     return mixed(events.marks, np.array(uses)[events.inputs], events.labels, ids)
@@ -150,10 +158,10 @@ def _marks(source: Source, events: Events) -> np.ndarray:
 def _check_files(marks: np.ndarray, origins: Origins) -> None:
     seen: dict[bytes, Input] = {}
     parts = np.split(marks, np.searchsorted(origins.numbers, np.arange(1, len(origins.inputs))))
-    for item, own in zip(origins.inputs, parts, strict=True):
-        if np.count_nonzero(np.diff(own)) < _LEAST_PATTERN:
+    for item, part in zip(origins.inputs, parts, strict=True):
+        if np.count_nonzero(np.diff(part)) < _LEAST_PATTERN:
             continue
-        first = seen.setdefault(hashlib.sha256(own.data).digest(), item)
+        first = seen.setdefault(hashlib.sha256(part.data).digest(), item)
         if first.table.name != item.table.name:
             raise InputError(
                 f"{item.table.name} holds the same events as {first.table.name}, so they would "

@@ -122,8 +122,11 @@ def _root_warnings(counts: Counter[Any]) -> Iterator[str]:
     for difference in +counts:
         by_text[difference.text].append(difference)
     for text, differences in by_text.items():
-        where = " and ".join(f"in {counts[own]:,} events with {own.reader}" for own in differences)
-        advice = max((own.advice for own in differences), key=len)
+        where = " and ".join(
+            f"in {counts[difference]:,} events with {difference.reader}"
+            for difference in differences
+        )
+        advice = max((difference.advice for difference in differences), key=len)
         yield f"ROOT would give {text!r} another value, {where}. {advice}."
 
 

@@ -26,7 +26,11 @@ Finding = Fault | str  # a plain text is a warning, since only the user knows wh
 def settled(findings: Iterable[Finding], allowed: Collection[str]) -> list[str]:
     """Refuse any fault that isn't `allowed`, and return the texts of all other findings."""
     findings = list(dict.fromkeys(findings))
-    faults = [own for own in findings if isinstance(own, Fault) and own.code not in allowed]
+    faults = [
+        finding
+        for finding in findings
+        if isinstance(finding, Fault) and finding.code not in allowed
+    ]
     if faults:
         said = faults[:_MOST_SAID]
         codes = list(dict.fromkeys(fault.code for fault in said))

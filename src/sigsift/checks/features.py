@@ -20,20 +20,20 @@ _SUSPECTS = {"a weight": WEIGHT_NAMES, "an id": ID_NAMES, TRUTH: TRUTH_NAMES}
 
 
 def suspicion(name: str) -> str | None:
-    """What a column's name suggests it is, if it shouldn't be a feature."""
+    """Return what a column's name suggests it is, if it shouldn't be a feature."""
     return next((kind for kind, pattern in _SUSPECTS.items() if fits(pattern, name)), None)
 
 
 def leak_warnings(events: Events, analysis: Analysis) -> list[str]:
-    """A warning for each feature that looks like a weight, an id or the label."""
+    """Return a warning for each feature that looks like a weight, an id or the label."""
     rows = np.random.default_rng(0).permutation(len(events))[:_EXAMINED_EVENTS]
     labels, weights = events.labels[rows], np.abs(events.weights[rows])
     # Each sample has its own scale and numbering, so a weight or an id may show only within one.
     samples = events.samples[rows]
     parts: list[Any] = [slice(None), *(samples == number for number in np.unique(samples))]
     particles = (*analysis.collections.values(), *analysis.objects.values())
-    own_names = {*analysis.names, *(field for own in particles for field in own.fields)}
-    own_names -= {text for own in particles for text in own.fields.values()}
+    own_names = {*analysis.names, *(field for particle in particles for field in particle.fields)}
+    own_names -= {text for particle in particles for text in particle.fields.values()}
     warnings = []
     for name, values in zip(analysis.features, events.features[rows].T, strict=True):
         findings = []
@@ -42,7 +42,7 @@ def leak_warnings(events: Events, analysis: Analysis) -> list[str]:
         named = next(
             filter(None, map(suspicion, sorted(analysis.words_behind(name) - own_names))), None
         )
-        resemblances = (_resemblance(values[own], weights[own]) for own in parts)
+        resemblances = (_resemblance(values[part], weights[part]) for part in parts)
         if kind := named or next(filter(None, resemblances), None):
             findings.append(f"looks like {kind}")
         if findings:
@@ -53,7 +53,7 @@ def leak_warnings(events: Events, analysis: Analysis) -> list[str]:
 
 
 def outlier_warnings(events: Events, names: Sequence[str]) -> list[str]:
-    """A warning for each feature with a value far beyond any tail, as an unset variable has."""
+    """Return a warning for each feature with a value far beyond any tail, as an unset variable has."""
     rows = np.random.default_rng(0).permutation(len(events))[:_EXAMINED_EVENTS]
     sizes = np.nan_to_num(np.abs(events.features[rows]))
     usual = np.quantile(sizes, 0.98, axis=0).astype(float)

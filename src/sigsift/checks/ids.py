@@ -23,7 +23,7 @@ _GIVE_ID = 'Name the event number as the id or, if there is none, the entry: id 
 
 
 def id_warnings(source: Source, events: Events) -> Iterator[Finding]:
-    """What looks wrong with the id, or with having none."""
+    """Yield what looks wrong with the id, or with having none."""
     analysis = source.analysis
     head = np.arange(min(len(events), EXAMINED_ROWS))
     owners = events.ids[head] if analysis.id else head

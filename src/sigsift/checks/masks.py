@@ -32,15 +32,19 @@ def mask_likeness(readers: Sequence[BlockReader]) -> Tally:
     binder = readers[0].binder
     simulated = [number for number, reader in enumerate(readers) if not reader.is_collisions]
     # What is bound later than this is the guards' own, and its columns may not be read.
-    indexings = list({(own.base, own.inside): own for own in binder.language.indexings}.values())
-    indexings = [own for own in indexings if own.columns <= binder.wanted.keys()]
+    indexings = list(
+        {
+            (indexing.base, indexing.inside): indexing for indexing in binder.language.indexings
+        }.values()
+    )
+    indexings = [indexing for indexing in indexings if indexing.columns <= binder.wanted.keys()]
 
     def tally(blocks: Sequence[Block]) -> Counts:
         counts = Counter[Hashable]()
         for indexing in indexings if simulated else ():
             block = blocks[simulated[0]]
             with np.errstate(all="ignore"):
-                values, index = (own.run(block.scope) for own in indexing.formulas)
+                values, index = (formula.run(block.scope) for formula in indexing.formulas)
             if values.ndim == index.ndim == 2 and ops.kind_of(index) != "b":
                 for likeness, rows in _likenesses(values, index):
                     seen = _Seen(indexing.base, indexing.inside, likeness)

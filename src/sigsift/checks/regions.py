@@ -62,7 +62,7 @@ def _overlaps(store: EventStore) -> Iterator[str]:
     if len(names) < 3:  # no control region holds an event of the signal region
         return
     flags = (part.column(REGIONS).astype(np.float32) for part in store.simulation)
-    shared = np.sum([own.T @ own for own in flags], axis=0)
+    shared = np.sum([matrix.T @ matrix for matrix in flags], axis=0)
     for number, name in enumerate(names):
         if earlier := [repr(names[other]) for other in np.flatnonzero(shared[number, :number])]:
             yield (

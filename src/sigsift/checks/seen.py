@@ -36,7 +36,7 @@ class Seen:
     def of(
         cls, marks: np.ndarray, keys: np.ndarray, probe: np.ndarray, probe_keys: np.ndarray
     ) -> Self:
-        """From each training row's fingerprint and key. An event's equal rows count once."""
+        """Build it from each training row's fingerprint and key. An event's equal rows count once."""
         once = np.unique(mixed(marks, keys), return_index=True)[1]
         distinct, firsts, counts = np.unique(marks[once], return_index=True, return_counts=True)
         # Good and Turing: take one event of a pair away, and it matches a lone one.
@@ -120,14 +120,16 @@ class LeakCheck:
             return False
         points, known = _standardised(self._features, probe), _standardised(probe, probe)
         distances, nearest = _nearest(known, points)
-        own = None
+        among_known = None
         for share in _NEAR:
             twins = (distances[:, 0] < share * distances[:, 1]) & self._leaks(
                 self._keys, probe_keys[nearest]
             )
             if len(np.unique(nearest[twins])) > _LEAST_TWINS:
-                own = _nearest(known, None)[0] if own is None else own
-                if self._too_many(nearest[twins], np.sum(own[:, 0] < share * own[:, 1])):
+                among_known = _nearest(known, None)[0] if among_known is None else among_known
+                if self._too_many(
+                    nearest[twins], np.sum(among_known[:, 0] < share * among_known[:, 1])
+                ):
                     return True
         for column, trained in zip(self._features.T, probe.T, strict=True):
             values, firsts, counts = np.unique(trained, return_index=True, return_counts=True)

@@ -42,8 +42,8 @@ _AVERAGED_QUANTILES = (
 def before_reading(source: Source, varied: Sequence[Varied], plan: Plan) -> list[str]:
     """Refuse what the tables' columns alone show to be wrong, and return the warnings."""
     analysis, keyed = source.analysis, plan.keyed
-    for own in varied:
-        own.check_blind(source)
+    for variation in varied:
+        variation.check_blind(source)
     findings: list[Finding] = [] if analysis.is_weighted else [NO_YIELDS]
     findings += parameter_warnings(analysis.samples) if plan.has_classifier else ()
     findings += [_AVERAGED_QUANTILES] if analysis.decorrelate and not keyed else []

@@ -9,7 +9,7 @@ EVENTS = "Events other than HiggsML's"
 
 
 def option(heading: str, text: str, *names: str, metavar: str | None = None) -> Any:
-    """One whose default is in `text`, if anywhere."""
+    """Return an option whose default is told in `text`, if anywhere."""
     return typer.Option(
         *names, help=text, metavar=metavar, rich_help_panel=heading, show_default=False
     )

@@ -57,7 +57,7 @@ def check_name(name: str) -> None:
 
 
 def build(model: Deployed, name: str, inputs: Sequence[str], metadata: Mapping[str, Any]) -> str:
-    """The header's text. Members that differ only in their constants share their code."""
+    """Return the header's text. Members that differ only in their constants share their code."""
     members = [
         Function(model.outputs(n, model.inputs(Graph(), 1))) for n in range(len(model.estimators))
     ]
@@ -116,14 +116,14 @@ def _stored(functions: Sequence[Function]) -> dict[str, Any]:
 
     for function in functions:
         starts.append({name: end(name) for name in TYPES} | {"forest": len(forests)})
-        for name, own in function.constants.arrays.items():
-            parts[name] += own
+        for name, array in function.constants.arrays.items():
+            parts[name] += array
         for words in function.forests:
             forests.append(end("int64"))
             parts["int64"].append(words)
     arrays = {}
-    for name, own in parts.items():
-        text = base64.b64encode(np.concatenate(own).tobytes()).decode()
+    for name, array in parts.items():
+        text = base64.b64encode(np.concatenate(array).tobytes()).decode()
         lines = [f'"{text[start : start + _LINE]}"' for start in range(0, len(text), _LINE)]
         step = _LONGEST_LITERAL // _LINE
         literals = ["\n".join(lines[start : start + step]) for start in range(0, len(lines), step)]
@@ -132,7 +132,7 @@ def _stored(functions: Sequence[Function]) -> dict[str, Any]:
 
 
 def compiler() -> list[str] | None:
-    """The command in `CXX`, or else the system's."""
+    """Return the command in `CXX`, or else the system's."""
     command = shlex.split(os.environ.get("CXX") or "c++")
     return command if shutil.which(command[0]) else None
 
@@ -146,11 +146,14 @@ def columns(
     ids: np.ndarray,
     folder: Path,
 ) -> np.ndarray:
-    """The scores and then outputs, `count` in all, of shape (count, rows). `folder` is for scratch."""
+    """Return the scores and then outputs, `count` in all, of shape (count, rows).
+
+    `folder` is for scratch.
+    """
     write_bytes(folder / "model.h", header.encode())
     write_bytes(folder / "check.cpp", _DRIVER.format(name=name, columns=count).encode())
     padded = np.pad(ids.astype(np.int64), ((0, 0), (0, 1)))
-    given = np.hstack([np.ascontiguousarray(own).view(np.uint8) for own in (rows, padded)])
+    given = np.hstack([np.ascontiguousarray(array).view(np.uint8) for array in (rows, padded)])
     try:
         build = [*command, "-std=c++17", "-O2", "check.cpp", "-o", "check"]
         subprocess.run(build, cwd=folder, check=True, capture_output=True)

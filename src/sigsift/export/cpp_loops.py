@@ -46,11 +46,11 @@ class Constants:
         self._starts: dict[Hashable, int] = {}
 
     def pointer(self, array: np.ndarray, key: Hashable) -> str:
-        """An expression for its first element."""
-        own = self.arrays[array.dtype.name]
+        """Return an expression for its first element."""
+        of_type = self.arrays[array.dtype.name]
         if key not in self._starts:
-            self._starts[key] = sum(part.size for part in own)
-            own.append(array.ravel())
+            self._starts[key] = sum(part.size for part in of_type)
+            of_type.append(array.ravel())
         return f"(c.{array.dtype.name}s + {self._starts[key]})"
 
 
@@ -118,13 +118,15 @@ class Function:
             )
             for item in inputs
         ]
-        return lambda at: formula.format(*(own(at[len(at) - rank :]) for own, rank in operands))
+        return lambda at: formula.format(
+            *(operand(at[len(at) - rank :]) for operand, rank in operands)
+        )
 
     def _element(self, item: Any, is_stored: bool = False) -> Element:
         """An index is ignored where the axis has one element, which is how NumPy broadcasts."""
         if isinstance(item, Value) and item.number not in self._pointers and not is_stored:
-            own = self._elements[item.number]
-            return lambda at: own(
+            element = self._elements[item.number]
+            return lambda at: element(
                 ["0" if n == 1 else i for i, n in zip(at, item.shape, strict=True)]
             )
         if not isinstance(item, Value) and item.ndim == 0 and np.isfinite(item):
@@ -186,8 +188,8 @@ class Function:
             shift = start * prod(value.shape[axis + 1 :])
             self._loops(
                 item.shape,
-                lambda at, own=element, shift=shift: (
-                    f"{name}[{shift} + {_offset(at, value.shape)}] = {own(at)};"
+                lambda at, compute=element, shift=shift: (
+                    f"{name}[{shift} + {_offset(at, value.shape)}] = {compute(at)};"
                 ),  # type: ignore[misc]
             )
             start += item.shape[axis]

@@ -45,7 +45,7 @@ class Deployed:
         return self.split.repeats if self.split.routes else len(self.estimators)
 
     def inputs(self, graph: Graph, rows: int) -> Inputs:
-        """Of the graph's input `events`."""
+        """Return the columns of the graph's input `events`."""
         events: Array = graph.input("events", np.ones((rows, self.width), np.float32))
         x = events[:, : -self.parameters] if self.parameters else events
         if self.missing is not None:
@@ -63,11 +63,11 @@ class Deployed:
         return Inputs(x, variable, finite)
 
     def outputs(self, member: int, inputs: Inputs) -> Array:
-        """Of one member, rounded as a run stores them."""
+        """Return one member's outputs, rounded as a run stores them."""
         return traced(self.estimators[member], inputs.taken).astype(np.float32).astype(np.float64)
 
     def folds(self, inputs: Inputs) -> list[Array]:
-        """In each repeat, by the graph's input `event_id` or else by the features."""
+        """Return the fold in each repeat, by the graph's input `event_id` or else by the features."""
         graph, rows = inputs.features.graph, inputs.features.shape[0]
         if self.id_columns:
             shape = (rows, self.id_columns) if self.id_columns > 1 else (rows,)

@@ -24,14 +24,14 @@ from sigsift.trees import TreesClassifier
 
 @singledispatch
 def traced(estimator: object, x: Array) -> Array:
-    """A classifier's probabilities in float64, or a transformer's output in float32."""
+    """Return a classifier's probabilities in float64, or a transformer's output in float32."""
     raise InputError(
         f"{type(estimator).__name__} can't be exported. Export a run of one of the --model presets."
     )
 
 
 def columns_of(x: Array) -> list[Array]:
-    """Each column in float64."""
+    """Return each column in float64."""
     return [x.astype(np.float64)[:, number] for number in range(x.shape[1])]
 
 
@@ -112,13 +112,13 @@ def _expert(expert: experts.Expert, x: Array, classes: int, *start: Array) -> Ar
     """A class that it never saw has no share, or keeps that of the global model's `start`."""
     if (present := expert.present) is None or len(present) == classes:
         return traced(expert.estimator, x, *start)
-    own = traced(expert.estimator, x, *(margins[:, present] for margins in start))
+    of_expert = traced(expert.estimator, x, *(margins[:, present] for margins in start))
     others: Array = 0.0
     if start:
         others = np.exp(start[0])
-        own = own * np.sum(others[:, present], axis=1, keepdims=True)
+        of_expert = of_expert * np.sum(others[:, present], axis=1, keepdims=True)
     places = np.searchsorted(present, np.arange(classes)).clip(max=len(present) - 1)
-    return np.where(np.isin(np.arange(classes), present), own[:, places], others)
+    return np.where(np.isin(np.arange(classes), present), of_expert[:, places], others)
 
 
 @traced.register

@@ -21,14 +21,17 @@ _RUN_AT_ONCE = 256
 
 
 def build(model: Deployed, metadata: Mapping[str, str]) -> bytes:
-    """The serialised model. With a split by id, it averages the members that left the event out."""
+    """Return the serialised model.
+
+    With a split by id, it averages the members that left the event out.
+    """
     inputs, split = model.inputs(Graph(), _EXAMPLE_ROWS), model.split
     outputs = [model.outputs(number, inputs) for number in range(len(model.estimators))]
     if split.routes:
         folds = model.folds(inputs)
         outputs = [
-            np.where(folds[number // split.folds][:, None] == number % split.folds, own, 0.0)
-            for number, own in enumerate(outputs)
+            np.where(folds[number // split.folds][:, None] == number % split.folds, output, 0.0)
+            for number, output in enumerate(outputs)
         ]
     mean = (summed(outputs) / model.averaged).astype(np.float32)
     results = {"score": model.discriminant(mean, inputs.variable)}
@@ -46,7 +49,7 @@ def build(model: Deployed, metadata: Mapping[str, str]) -> bytes:
 
 
 def graph_of(traced: Mapping[str, Any]) -> onnx.GraphProto:
-    """The graph of named results, whose first axis is the rows."""
+    """Return the graph of named results, whose first axis is the rows."""
     results = dict(zip(traced, stacked(list(traced.values())), strict=True))
     names: dict[Hashable, str] = {value.number: name for name, value in results.items()}
     nodes, constants, inputs = [], [], []
@@ -73,7 +76,11 @@ def graph_of(traced: Mapping[str, Any]) -> onnx.GraphProto:
         nodes.append(helper.make_node(kind, operands, [name], f"{kind}_{name}", **attributes))
     outputs = [_described(*pair) for pair in results.items()]
     return helper.make_graph(
-        nodes, "sigsift", sorted(inputs, key=lambda own: own.name != "events"), outputs, constants
+        nodes,
+        "sigsift",
+        sorted(inputs, key=lambda graph_input: graph_input.name != "events"),
+        outputs,
+        constants,
     )
 
 
@@ -105,12 +112,12 @@ def _ensemble(forest: Forest) -> dict[str, Any]:
 
 
 def run(model: bytes, features: np.ndarray, event_ids: np.ndarray) -> np.ndarray:
-    """The model's scores in ONNX Runtime; `event_ids` has the shape (rows, id columns)."""
+    """Return the model's scores in ONNX Runtime; `event_ids` has the shape (rows, id columns)."""
     return columns(model, features, event_ids)[0]
 
 
 def columns(model: bytes, features: np.ndarray, event_ids: np.ndarray) -> np.ndarray:
-    """The scores and then any outputs, of shape (columns, rows)."""
+    """Return the scores and then any outputs, of shape (columns, rows)."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 3, usable_cores()
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
@@ -122,8 +129,8 @@ def columns(model: bytes, features: np.ndarray, event_ids: np.ndarray) -> np.nda
         session.run(
             None,
             {
-                own.name: feed[own.name][start : start + _RUN_AT_ONCE]
-                for own in session.get_inputs()
+                graph_input.name: feed[graph_input.name][start : start + _RUN_AT_ONCE]
+                for graph_input in session.get_inputs()
             },
         )
         for start in range(0, len(features), _RUN_AT_ONCE)

@@ -23,7 +23,7 @@ class _Place(NamedTuple):
 
 
 def stacked(results: Sequence[Value]) -> list[Value]:
-    """The same results, in a new graph."""
+    """Return the same results, in a new graph."""
     depths, groups = dict[int, int](), dict[Hashable, list[Value]]()
     for value in needed_for(results):
         deepest = max((depths[item.number] for item in _values(value.inputs)), default=0)
@@ -76,7 +76,7 @@ class _Stacker:
             self._places[value.number] = _Place(stack, position)
 
     def alone(self, value: Value) -> Value:
-        """One of the old graph's values, in its old shape."""
+        """Return one of the old graph's values, in its old shape."""
         stack, position = self._places[value.number]
         return self._node("Gather", [stack, position], value.shape, value.dtype, axis=0)
 
@@ -89,7 +89,9 @@ class _Stacker:
         columns = list(zip(*(value.inputs for value in group), strict=True))
         inputs: list[Any]
         if kind in _ALONE:
-            inputs = [self.alone(own) if isinstance(own, Value) else own for own in first.inputs]
+            inputs = [
+                self.alone(item) if isinstance(item, Value) else item for item in first.inputs
+            ]
             return self._widened(
                 self._node(kind, inputs, first.shape, first.dtype, **attributes), [0]
             )
@@ -107,12 +109,13 @@ class _Stacker:
 
         if kind in _KEYED_BY_CONSTANTS:
             inputs = [
-                self._together(own) if isinstance(own[0], Value) else own[0] for own in columns
+                self._together(column) if isinstance(column[0], Value) else column[0]
+                for column in columns
             ]
         elif kind in ("Concat", "Transpose", "Cast", "ArgMin", "ArgMax"):
             inputs = list(map(self._together, columns))
         else:
-            inputs = [self._broadcast(own, len(first.shape)) for own in columns]
+            inputs = [self._broadcast(column, len(first.shape)) for column in columns]
             if all(len(item.shape) < len(shape) or item.shape[0] == 1 for item in inputs):
                 inputs[0] = self._together(columns[0])
         if kind in _SHIFTED_BY_INPUT:

@@ -34,7 +34,7 @@ class Graph:
         return self._known[key]
 
     def input(self, name: str, example: np.ndarray) -> "Value":
-        """A value that the caller of the export gives."""
+        """Return a value that the caller of the export gives."""
         return self.node("Input", [], example, name=name)
 
 
@@ -46,7 +46,7 @@ def identity(item: "Value | np.ndarray") -> Hashable:
 
 
 def needed_for(results: Iterable["Value"]) -> list["Value"]:
-    """Each value after its inputs."""
+    """Return each value after its inputs."""
     found, waiting = dict[int, Value](), list(results)
     while waiting:
         if (value := waiting.pop()).number not in found:
@@ -56,7 +56,7 @@ def needed_for(results: Iterable["Value"]) -> list["Value"]:
 
 
 def summed(values: Sequence[Array]) -> Array:
-    """In one operation, however many they are."""
+    """Add the values in one operation, however many they are."""
     return np.sum(np.stack(values, axis=0), axis=0)
 
 

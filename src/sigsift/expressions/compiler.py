@@ -61,7 +61,7 @@ class AbsentColumnError(InputError):
 
 
 def refusal(text: str, problem: str) -> InputError:
-    """The error for an expression, with the rest of the sentence."""
+    """Return the error for an expression, with the rest of the sentence."""
     shown = text if len(text) < 80 else text[:77] + "..."
     return InputError(f"The expression {shown!r} {problem}{'' if problem[-1] in '.?' else '.'}")
 
@@ -132,12 +132,12 @@ class Compiler:
         return _numbers(self.value(node))
 
     def is_column(self, node: Node) -> bool:
-        """Whether the node is a column's name."""
+        """Tell whether the node is a column's name."""
         name = node.text if isinstance(node, Name) else None
         return bool(name and self.table.find(name) and not (self._defined(name) or self._era(name)))
 
     def absence_of(self, node: Node) -> Formula | None:
-        """If the node needs a column that the table lacks, a formula that says so."""
+        """Return if the node needs a column that the table lacks, a formula that says so."""
         try:
             replace(self, loop_names=True).value(node)
         except AbsentColumnError as error:

@@ -77,11 +77,11 @@ class Expression:
         return next(iter(self.columns)) if is_column else None
 
     def uses(self, kind: str) -> list[Use]:
-        """What it depends on, of one kind."""
+        """Return what it depends on, of one kind."""
         return sorted(use for use in self.formula.uses if use.kind == kind)
 
     def whole(self, scope: Scope) -> Any:
-        """The value as it is: a scalar, flat or jagged."""
+        """Return the value as it is: a scalar, flat or jagged."""
         with _explained(self.text, self.compiler.table), np.errstate(all="ignore"):
             return self.formula.run(scope)
 
@@ -96,7 +96,7 @@ class Expression:
         return np.broadcast_to(ops.flat(values), scope.size)
 
     def conditions(self) -> list["Expression"]:
-        """The parts that `&&` joins at the top, in order, for a cut flow."""
+        """Return the parts that `&&` joins at the top, in order, for a cut flow."""
         parts = _conjuncts(self.node) if isinstance(self.node, Run) else []
         return [self.of(p.text, p, self.compiler) for p in parts] if len(parts) > 1 else [self]
 

@@ -53,7 +53,7 @@ class Formula:
         return frozenset(use.name for use in self.uses if use.kind in ("number", "text"))
 
     def using(self, *uses: Use) -> Self:
-        """With further dependencies."""
+        """Return a copy with further dependencies."""
         return replace(self, uses=self.uses.union(uses))
 
     def once(self) -> Self:
@@ -68,13 +68,13 @@ class Formula:
 
 
 def constant(value: Any) -> Formula:
-    """Of a Python number, as a NumPy scalar."""
+    """Return the formula of a Python number, which gives a NumPy scalar."""
     scalar = np.asarray(value)[()]
     return Formula(lambda _: scalar)
 
 
 def apply(function: Callable[..., Any], *formulas: Formula) -> Formula:
-    """The function of their values."""
+    """Return the formula that applies a function to the values of other formulas."""
     uses = frozenset[Use]().union(*(formula.uses for formula in formulas))
     return Formula(lambda scope: function(*(formula.run(scope) for formula in formulas)), uses)
 

@@ -25,7 +25,7 @@ def plain_name(name: str) -> str:
 
 
 def function_of(name: str, count: int, others: tuple[str, ...] = ()) -> Function:
-    """The one of that name for `count` arguments. `others` are further names to suggest."""
+    """Return the function of that name for `count` arguments. `others` are further names to suggest."""
     if (forms := FUNCTIONS.get(plain := plain_name(name))) is None:
         hint = suggest(plain, [*FUNCTIONS, *others])
         raise ExpressionError(f"calls {name!r}, which isn't a known function. {hint}")
@@ -65,7 +65,7 @@ def _gaussian(x: Any, mean: Any = 0.0, sigma: Any = 1.0, normalised: Any = np.Fa
 
 
 def delta_r(eta1: Any, eta2: Any, phi1: Any, phi2: Any) -> Any:
-    """In RDataFrame's order."""
+    """Return ΔR, with the arguments in RDataFrame's order."""
     return np.sqrt(np.square(eta1 - eta2) + np.square(wrap(phi1 - phi2)))
 
 

@@ -72,12 +72,16 @@ class Names:
 
         def make(name: str) -> Formula:
             if name in components:
-                own = apply(ops.UNARY["float"], self._numbers(f"{key}.{name}", components[name]))
+                formula = apply(
+                    ops.UNARY["float"], self._numbers(f"{key}.{name}", components[name])
+                )
             else:
-                own = self._numbers(f"{key}.fields.{name}", fields[name], _local(particles, name))
+                formula = self._numbers(
+                    f"{key}.fields.{name}", fields[name], _local(particles, name)
+                )
             if name == leading:
-                return own
-            return apply(_aligner(f"{name} of {key}", leading), own, particles[leading])
+                return formula
+            return apply(_aligner(f"{name} of {key}", leading), formula, particles[leading])
 
         particles = Particles([*components, *fields], make)
         return particles
@@ -87,8 +91,8 @@ class Names:
         pt = every["pt"]
 
         def of_each(name: str, text: str) -> Formula:
-            own = self._numbers(f"{key}.{name}", text, _local(every))
-            return apply(_aligner(f"{name} of {key}", "pt"), own, pt)
+            formula = self._numbers(f"{key}.{name}", text, _local(every))
+            return apply(_aligner(f"{name} of {key}", "pt"), formula, pt)
 
         cuts = [apply(_defined(key, drops_padding=self._vocabulary.language > 2), pt)]
         if stated.select:
@@ -102,12 +106,12 @@ class Names:
         return every.mapped(_taken, apply(_chosen, order, *cuts))
 
 
-def _local(particles: Particles, own: str | None = None) -> Local:
+def _local(particles: Particles, excluded: str | None = None) -> Local:
     """A stated field hides an outer name, except in its own value. A derived one doesn't."""
 
     def find(name: str, is_outer: bool) -> Formula | None:
         is_field = name in (particles.stated if is_outer else particles.names)
-        return particles[name] if is_field and name != own else None
+        return particles[name] if is_field and name != excluded else None
 
     return find
 

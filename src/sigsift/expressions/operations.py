@@ -11,7 +11,7 @@ Function = Callable[..., Any]
 
 
 def awkward() -> Any:
-    """The library, which is slow to import and which flat tables don't need."""
+    """Return the library, which is slow to import and which flat tables don't need."""
     import awkward
 
     return awkward
@@ -22,7 +22,7 @@ def _is_flat(values: Any) -> bool:
 
 
 def is_jagged(values: Any) -> bool:
-    """Whether there is a list for each event. `np.ndim` fails on lists of unequal length."""
+    """Tell whether there is a list for each event. `np.ndim` fails on lists of unequal length."""
     return values.ndim > 1
 
 
@@ -34,7 +34,7 @@ def kind_of(values: Any) -> str:
 
 
 def cast(values: Any, kind: type) -> Any:
-    """With items of that type."""
+    """Return the values with items of that type."""
     return (
         values.astype(kind, copy=False)
         if _is_flat(values)
@@ -72,19 +72,19 @@ def keeping_integers(function: Function) -> Function:
 
 
 def flat(values: Any) -> Any:
-    """A NumPy array, with NaN for what is missing."""
+    """Return a NumPy array, with NaN for what is missing."""
     if _is_flat(values):
         return values
     return awkward().to_numpy(awkward().fill_none(cast(values, np.float64), np.nan))
 
 
 def truth(values: Any) -> Any:
-    """True where a value is defined and not zero."""
+    """Return True where a value is defined and not zero."""
     return values if kind_of(values) == "b" else (values != 0) & (values == values)
 
 
 def real(function: Function) -> Function:
-    """The function, taken in float64."""
+    """Return the function, taken in float64."""
     return lambda *values: function(*(cast(value, np.float64) for value in values))
 
 
@@ -100,13 +100,13 @@ def _counting(function: Function, keeps_unsigned: bool = False) -> Function:
 
 def _of_one_sign(values: Sequence[Any], keeps_unsigned: bool) -> Sequence[Any]:
     """NumPy would join a signed and an unsigned integer in a float, and lose their last digits."""
-    kinds = {kind_of(own) for own in values}
+    kinds = {kind_of(value) for value in values}
     if "u" not in kinds or "f" in kinds:
         return values
-    if keeps_unsigned and not any(np.any(own < 0) for own in values):
-        return [cast(own, np.uint64) for own in values]
-    would_wrap = any(kind_of(own) == "u" and np.any(own >= 2**63) for own in values)
-    return [cast(own, np.float64 if would_wrap else np.int64) for own in values]
+    if keeps_unsigned and not any(np.any(value < 0) for value in values):
+        return [cast(value, np.uint64) for value in values]
+    would_wrap = any(kind_of(value) == "u" and np.any(value >= 2**63) for value in values)
+    return [cast(value, np.float64 if would_wrap else np.int64) for value in values]
 
 
 def product(a: Any, b: Any) -> Any:
@@ -205,7 +205,7 @@ def _undefined(values: Any, missing: float | None) -> Any:
 
 
 def as_list(values: Any) -> Any:
-    """The values, which must be jagged."""
+    """Return the values, which must be jagged."""
     if not is_jagged(values):
         raise TypeError("only a column with a list for each event can be indexed or reduced")
     return values
@@ -259,7 +259,7 @@ def cut(values: Any, start: Any, stop: Any) -> Any:
 
 
 def reduced(name: str, values: Any) -> Any:
-    """One number for each list, by Awkward's function of that name."""
+    """Return one number for each list, by Awkward's function of that name."""
     ak, values = awkward(), as_list(values)
     if name == "num":
         return ak.to_numpy(ak.num(values, axis=1))
@@ -273,7 +273,7 @@ def reduced(name: str, values: Any) -> Any:
 
 
 def concatenate(size: int, *parts: Any) -> Any:
-    """Each event's lists, one after the other. A single number counts as a list of one."""
+    """Return each event's lists, one after the other. A single number counts as a list of one."""
     ak = awkward()
     lists = [
         p if is_jagged(p) else ak.unflatten(np.full(size, p), np.ones(size, int)) for p in parts
@@ -282,13 +282,13 @@ def concatenate(size: int, *parts: Any) -> Any:
 
 
 def argsort(values: Any, ascending: Any = True) -> Any:
-    """The positions in order. Ties keep theirs, and undefined values come last."""
+    """Return the positions in order. Ties keep theirs, and undefined values come last."""
     keys = cast(as_list(values), np.float64) * (1 if ascending else -1)
     return awkward().argsort(where(keys == keys, keys, np.float64("inf")), axis=1, stable=True)
 
 
 def negated(values: Any) -> Any:
-    """True where a value is zero or undefined."""
+    """Return True where a value is zero or undefined."""
     return np.logical_not(truth(values))
 
 

@@ -71,7 +71,7 @@ class Particles:
         return apply(function, *(self[field] for field in fields))
 
     def mapped(self, function: Function, *arguments: Formula) -> "Particles":
-        """With `function(field, *arguments)` for each field."""
+        """Return the particles with `function(field, *arguments)` in place of each field."""
         shared = [argument.once() for argument in arguments]
         return Particles(self.stated, lambda name: apply(function, self[name], *shared))
 
@@ -83,7 +83,7 @@ def added(parts: Sequence[Particles]) -> Particles:
 
 
 def system(parts: Sequence[Particles]) -> Particles:
-    """The sum of them all, and of each list's items; undefined where there is no particle."""
+    """Return the sum of all particles, and of each list's items; undefined where there is no particle."""
 
     def total(*values: Any) -> Any:
         count = sum(ops.reduced("num", v) if is_jagged(v) else 1 for v in values)
@@ -95,11 +95,11 @@ def system(parts: Sequence[Particles]) -> Particles:
 
 def _of_system(name: str, parts: Sequence[Particles]) -> Formula:
     """A lone particle keeps its own value, which a sum would round."""
-    whole, own = system(parts)[name], parts[0][name] if len(parts) == 1 else None
-    if own is None:
+    whole, of_lone_part = system(parts)[name], parts[0][name] if len(parts) == 1 else None
+    if of_lone_part is None:
         return whole
-    run = lambda scope: whole.run(scope) if is_jagged(value := own.run(scope)) else value  # noqa: E731
-    return Formula(run, whole.uses | own.uses)
+    run = lambda scope: whole.run(scope) if is_jagged(value := of_lone_part.run(scope)) else value  # noqa: E731
+    return Formula(run, whole.uses | of_lone_part.uses)
 
 
 def _transverse_mass(parts: Sequence[Particles]) -> Formula:
@@ -107,7 +107,9 @@ def _transverse_mass(parts: Sequence[Particles]) -> Formula:
     if len(parts) < 2:
         raise ExpressionError("needs two arguments for transverse_mass, as in (leptons[0], met)")
     energies = (apply(np.hypot, _of_system("mass", [p]), _of_system("pt", [p])) for p in parts)
-    return apply(lambda pt, *own: _root(sum(own) ** 2 - pt**2), system(parts)["pt"], *energies)
+    return apply(
+        lambda pt, *energies: _root(sum(energies) ** 2 - pt**2), system(parts)["pt"], *energies
+    )
 
 
 def _paired(first: Any, second: Any = None) -> Sequence[Any]:
@@ -144,7 +146,7 @@ def _concatenate(parts: Sequence[Particles]) -> Particles:
 
 
 def nearest_pair(particles: Particles, target: Formula, charge: Formula | None = None) -> Particles:
-    """The two whose mass is nearest to `target`, of those whose `charge` adds up to zero."""
+    """Return the two particles whose mass is nearest to `target`, of those whose `charge` adds up to zero."""
 
     def places(pt: Any, target: Any, mass: Any, charge: Any = None) -> Any:
         ak, gap = awkward(), np.abs(mass - target)
@@ -162,19 +164,19 @@ def nearest_pair(particles: Particles, target: Formula, charge: Formula | None =
 
 
 def is_clear_of(particles: Particles, others: Particles, distance: float) -> Formula:
-    """For each item of a list, whether none of the others is nearer in ΔR."""
+    """Return for each item of a list, whether none of the others is nearer in ΔR."""
 
     def clear(size: int, eta: Any, phi: Any, other_eta: Any, other_phi: Any) -> Any:
         ak, counts = awkward(), ops.reduced("num", eta)
-        other_eta, other_phi = (ops.concatenate(size, own) for own in (other_eta, other_phi))
+        other_eta, other_phi = (ops.concatenate(size, angles) for angles in (other_eta, other_phi))
         others, events = ops.reduced("num", other_eta), np.arange(size).repeat(counts)
-        flat = [ak.to_numpy(ak.flatten(own)) for own in (eta, other_eta, phi, other_phi)]
+        flat = [ak.to_numpy(ak.flatten(angles)) for angles in (eta, other_eta, phi, other_phi)]
         starts, is_clear = (np.cumsum(others) - others)[events], np.ones(len(events), bool)
         for place in range(others.max(initial=0)):  # against each event's first other, and so on
-            own = np.flatnonzero(others[events] > place)
-            other = starts[own] + place
-            gaps = delta_r(flat[0][own], flat[1][other], flat[2][own], flat[3][other])
-            is_clear[own[gaps < distance]] = False
+            longer = np.flatnonzero(others[events] > place)
+            other = starts[longer] + place
+            gaps = delta_r(flat[0][longer], flat[1][other], flat[2][longer], flat[3][other])
+            is_clear[longer[gaps < distance]] = False
         return ak.unflatten(is_clear, counts)
 
     return apply(clear, SIZE, particles["eta"], particles["phi"], others["eta"], others["phi"])

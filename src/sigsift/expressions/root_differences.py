@@ -77,8 +77,8 @@ class SecondOpinion:
         return bool(self._rivals)
 
     def differences(self, scope: Scope, is_cut: bool) -> dict[str, np.ndarray]:
-        """For each reader, the events in which it differs. One that it skips counts as 0."""
-        found, own = {}, self.expression.whole(scope)
+        """Return for each reader, the events in which it differs. One that it skips counts as 0."""
+        found, ours = {}, self.expression.whole(scope)
         for reader, formula in self._rivals.items():
             if reader == "TTreeFormula" and self._divides_without_zeros(scope):
                 continue
@@ -87,9 +87,9 @@ class SecondOpinion:
                     other = formula.run(scope)
             except (ValueError, TypeError):  # lists, or types, that this reader doesn't take
                 continue
-            differs = ops.truth(own) != ops.truth(other) if is_cut else _unequal(own, other)
+            differs = ops.truth(ours) != ops.truth(other) if is_cut else _unequal(ours, other)
             if reader == "RDataFrame":  # which has no value where an item is missing
-                differs = differs & (own == own)
+                differs = differs & (ours == ours)
             differs = ops.reduced("any", differs) if ops.is_jagged(differs) else differs
             found[reader] = np.broadcast_to(differs, scope.size) & ~self._has_missing(scope)
         return found
@@ -137,13 +137,13 @@ def _is_arithmetic(node: Node) -> bool:
             return isinstance(inner, syntax.Name | syntax.Number)
 
 
-def _unequal(own: Any, other: Any) -> Any:
-    own, other = ops.cast(own, np.float64), ops.cast(other, np.float64)
-    if not ops.is_jagged(differs := own != other) and not differs.any():
+def _unequal(ours: Any, other: Any) -> Any:
+    ours, other = ops.cast(ours, np.float64), ops.cast(other, np.float64)
+    if not ops.is_jagged(differs := ours != other) and not differs.any():
         return differs
     with np.errstate(all="ignore"):
-        close = (own == other) | (np.abs(own - other) <= _TOLERANCE * np.abs(other))
-    return ~(close | ((other != other) & ~ops.truth(own)))
+        close = (ours == other) | (np.abs(ours - other) <= _TOLERANCE * np.abs(other))
+    return ~(close | ((other != other) & ~ops.truth(ours)))
 
 
 def _may_differ(run: Run, language: int) -> bool:
@@ -169,7 +169,7 @@ def _may_differ(run: Run, language: int) -> bool:
 def _outside_forms(node: Node, language: int) -> list[Node]:
     if tree_formula.is_form(node := syntax.bare(node)) and language > 1:
         return [node]
-    inner = [own for child in syntax.children(node) for own in _outside_forms(child, language)]
+    inner = [found for child in syntax.children(node) for found in _outside_forms(child, language)]
     return [*inner, node]
 
 
@@ -178,7 +178,7 @@ def _is_range(node: Node) -> bool:
 
 
 def has_range_in_form(expression: Expression) -> bool:
-    """Whether it has the like of `Sum$(20 < x < 50)`, which is no range in TTreeFormula."""
+    """Tell whether it has the like of `Sum$(20 < x < 50)`, which is no range in TTreeFormula."""
     forms = filter(tree_formula.is_form, syntax.walk(expression.node))
     return expression.compiler.vocabulary.language > 1 and any(
         _is_range(node) and not {"==", "!="} & {*node.operators}  # type: ignore[union-attr]
@@ -233,8 +233,8 @@ def _is_of_cpp(node: Node) -> bool:
 
 def _spelled(node: Node, bracketed: bool = False) -> str:
     """With functions in place of the doubtful operators."""
-    match own := syntax.bare(node):
-        case Chain(operands, operators) if _is_range(own):
+    match inner := syntax.bare(node):
+        case Chain(operands, operators) if _is_range(inner):
             parts = [_spelled(operand, True) for operand in operands]
             text = " && ".join(f"{parts[n]} {op} {parts[n + 1]}" for n, op in enumerate(operators))
         case Chain(operands, operators):
@@ -250,7 +250,7 @@ def _spelled(node: Node, bracketed: bool = False) -> str:
             text = ("not " if operator in ("!", "not") else operator) + _spelled(operand, True)
             bracketed &= operator != "~"
         case syntax.Choice():
-            return f"where({', '.join(map(_spelled, syntax.children(own)))})"
+            return f"where({', '.join(map(_spelled, syntax.children(inner)))})"
         case Call(name, arguments) if (name, len(arguments)) in tree_formula.OWN_FUNCTIONS:
             return f"np.{name}({', '.join(map(_spelled, arguments))})"
         case syntax.Index():

@@ -47,7 +47,7 @@ def _parts_of(texts: list[str]) -> list[str]:
 
 
 def _parts(node: Node) -> Iterator[str]:
-    names = [own for own in syntax.walk(node) if isinstance(own, Name)]
+    names = [part for part in syntax.walk(node) if isinstance(part, Name)]
     if Name(SCORE) in names:
         for child in syntax.children(syntax.bare(node)):
             yield from _parts(child)
@@ -56,7 +56,7 @@ def _parts(node: Node) -> Iterator[str]:
 
 
 def evaluate(text: str, scores: np.ndarray, stored: Mapping[str, np.ndarray]) -> np.ndarray:
-    """One number for each event, given the `stored_parts`."""
+    """Return one number for each event, given the `stored_parts`."""
     if text in stored:
         return stored[text]
     columns = {**stored, SCORE: scores}

@@ -12,7 +12,10 @@ _REDUCING = (*functions.REDUCTIONS, *functions.COUNTS, ".empty")
 
 
 def slips(text: str, compiler: Compiler, replaces_column: bool = False) -> Iterator[str]:
-    """A warning for each. With `replaces_column`, the value stands among the file's own lists."""
+    """Warn of each part of an expression that seldom means what it seems to.
+
+    With `replaces_column`, the value stands among the file's own lists.
+    """
     root, orders_of = compiler.parse(text), _Orders(compiler)
     mixes = [orders_of(root) | {_FILE}] if replaces_column else []
     for node in syntax.walk(root):

@@ -137,7 +137,10 @@ class Run:
         return self.source[self.terms[0].starts[0] : self.terms[-1].end]
 
     def split(self, levels: Sequence[Level]) -> "Node":
-        """At the first of the `levels`, loosest first, that occurs. Brackets around it all go."""
+        """Split the run at the first of the `levels`, loosest first, that occurs.
+
+        Brackets around it all go.
+        """
         first = self.terms[0]
         for side, operators in levels:
             places = [n for n, operator in enumerate(self.operators) if operator in operators]
@@ -156,7 +159,7 @@ class Run:
         return Chain(tuple(parts), tuple(self.operators[n] for n in places))
 
     def unbracketed(self) -> "Run":
-        """What stands inside any brackets around it all."""
+        """Return what stands inside any brackets around it all."""
         first = self.terms[0]
         is_group = not (self.operators or first.prefixes) and isinstance(first.operand, Run)
         return first.operand.unbracketed() if is_group else self  # type: ignore[union-attr]
@@ -184,12 +187,12 @@ def parse(text: str) -> Run:
 
 
 def bare(node: Node) -> Node:
-    """The node, or the loosest operation of a run."""
+    """Return the node, or the loosest operation of a run."""
     return node.split(LEVELS) if isinstance(node, Run) else node
 
 
 def children(node: Node) -> Sequence[Node]:
-    """The operands of a `bare` node."""
+    """Return the operands of a `bare` node."""
     match node:
         case Call():
             return node.arguments
@@ -199,7 +202,7 @@ def children(node: Node) -> Sequence[Node]:
 
 
 def walk(node: Node) -> Iterator[Node]:
-    """Every `bare` node, innermost first."""
+    """Yield every `bare` node, innermost first."""
     for child in children(node := bare(node)):
         yield from walk(child)
     yield node

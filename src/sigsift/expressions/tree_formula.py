@@ -71,7 +71,7 @@ class Outside(Protocol):
 
 
 def is_form(node: Node) -> bool:
-    """Whether it is a call such as `Sum$(x)`."""
+    """Tell whether it is a call such as `Sum$(x)`."""
     return (
         isinstance(node, Call)
         and node.name.endswith("$")
@@ -91,8 +91,8 @@ class _Loop:
     spoiled: np.ndarray  # by an item that isn't there, which leaves the whole instance NaN
 
     def only(self, chosen: np.ndarray) -> Self:
-        own = ("events", "iterations", "lengths", "places")
-        return replace(self, **{name: getattr(self, name)[chosen] for name in own})
+        keys = ("events", "iterations", "lengths", "places")
+        return replace(self, **{name: getattr(self, name)[chosen] for name in keys})
 
 
 class _Series(NamedTuple):
@@ -106,11 +106,11 @@ class _Series(NamedTuple):
         return np.broadcast_to(self.limit if self.loops else np.minimum(self.limit, 1), size)
 
     def values(self, loop: _Loop) -> np.ndarray:
-        """As a formula of its own, which a bad index spoils alone."""
+        """Return the node's values as a formula of its own, which a bad index spoils alone."""
         count = len(loop.events)
-        own = replace(loop, places=np.arange(count), spoiled=np.zeros(count, bool))
-        values = self.at(own)
-        return np.where(own.spoiled, np.nan, values)
+        inner_loop = replace(loop, places=np.arange(count), spoiled=np.zeros(count, bool))
+        values = self.at(inner_loop)
+        return np.where(inner_loop.spoiled, np.nan, values)
 
 
 def _shorter(counts: Any, others: Any) -> Any:
@@ -247,7 +247,7 @@ class TreeFormula:
     within_form: bool = False
 
     def bind(self, node: Node) -> Formula:
-        """One value for each event, and NaN where ROOT skips the event."""
+        """Return one value for each event, and NaN where ROOT skips the event."""
         return apply(_first_instance, SIZE, self._series(node))
 
     def _series(self, node: Node) -> Formula:

@@ -24,7 +24,7 @@ LONG_TAILED = (
 
 
 def logged(columns: dict[str, Array], long_tailed: Sequence[str] = LONG_TAILED) -> dict[str, Array]:
-    """The columns, with ln(1 + x) of the long-tailed ones."""
+    """Return the columns, with ln(1 + x) of the long-tailed ones."""
     return {name: np.log1p(x) if name in long_tailed else x for name, x in columns.items()}
 
 

@@ -46,7 +46,7 @@ class ObjectFeatures(Derivation):
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Find the objects' columns; nothing is learned."""
         self._fit_inputs(X)
-        self.objects_ = {name: own[:3] for name, own in located(self.objects, self).items()}
+        self.objects_ = {name: columns[:3] for name, columns in located(self.objects, self).items()}
         self.max_paired_ = MAX_PAIRED
         return self
 
@@ -70,7 +70,7 @@ class ObjectFeatures(Derivation):
 
 
 def located(objects: kin.Objects | None, fitted: BaseEstimator) -> dict[str, tuple[Any, ...]]:
-    """The objects with their columns by position, among those that an estimator was given."""
+    """Return the objects with their columns by position, among those that an estimator was given."""
     names, places = list(getattr(fitted, "feature_names_in_", ())), range(fitted.n_features_in_)
 
     def position(column: int | str | None) -> int | None:

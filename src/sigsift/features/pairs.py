@@ -65,19 +65,19 @@ class SlotFeatures(Transformer):
         fields = list(
             dict.fromkeys(
                 (kind, n)
-                for kind, own in zip(kinds, objects.values(), strict=True)
-                for n in range(4, len(own))
+                for kind, particle in zip(kinds, objects.values(), strict=True)
+                for n in range(4, len(particle))
             )
         )
         self.columns_ = np.full((max(len(objects), 2), 4 + len(fields)), -1)
         self.kinds_ = np.zeros((len(self.columns_), max(len(set(kinds)), 1)), np.float32)
         taken = set()
-        for slot, (name, own) in enumerate(objects.items()):
+        for slot, (name, columns) in enumerate(objects.items()):
             self.kinds_[slot, sorted(set(kinds)).index(kinds[slot])] = 1
-            for n, column in enumerate(own):
+            for n, column in enumerate(columns):
                 place = n if n < 4 else 4 + fields.index((kinds[slot], n))
                 self.columns_[slot, place] = -1 if column is None else column
-            taken |= set(own[_ETA : _PHI + 1] if name == kinds[slot] else own)
+            taken |= set(columns[_ETA : _PHI + 1] if name == kinds[slot] else columns)
         self.others_ = [column for column in range(self.n_features_in_) if column not in taken]
 
     @default_config
@@ -88,16 +88,16 @@ class SlotFeatures(Transformer):
     def arranged(
         self, X: Array, apply: Callable[[BaseEstimator, Array], Array] = lambda t, x: t.transform(x)
     ) -> Array:
-        """The arithmetic of `transform`, by operations that an export can trace."""
+        """Do the arithmetic of `transform`, by operations that an export can trace."""
         X, slots = X.astype(np.float64), len(self.columns_)
         table, present = self._table(X)
         scaled = apply(self.particles_, _invariant(table).astype(np.float32))
         kinds = np.reshape(present, (-1, slots, 1)) * self.kinds_
         parts = [present, *self._kinematics(table), scaled, np.reshape(kinds, (-1, kinds.shape[2]))]
         particles = np.concatenate(parts, axis=1).astype(np.float32)
-        own = apply(self.event_, self._own(X, present).astype(np.float32))
+        of_event = apply(self.event_, self._own(X, present).astype(np.float32))
         return np.concatenate(
-            [np.reshape(particles, (-1, slots * particles.shape[1])), own], axis=1
+            [np.reshape(particles, (-1, slots * particles.shape[1])), of_event], axis=1
         )
 
     def _table(self, X: Array) -> tuple[Array, Array]:

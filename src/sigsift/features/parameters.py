@@ -38,8 +38,8 @@ class ParameterFeatures:
         points, places = np.unique(_logged(values, logged), axis=0, return_inverse=True)
         is_positive = np.array([(x[~np.isnan(x)] > 0).all() for x in X.T])
         trends = [
-            _trend(_logged(x, own), points, places.ravel())
-            for x, own in zip(X.T, is_positive, strict=True)
+            _trend(_logged(x, positive), points, places.ravel())
+            for x, positive in zip(X.T, is_positive, strict=True)
         ]
         slopes, shifts = map(np.array, zip(*trends, strict=True))
         columns = np.argsort(-shifts, kind="stable")[:_MOST_ALIGNED]

@@ -53,7 +53,7 @@ class WeightedScaler(OneToOneFeatureMixin, Transformer):
         return in_chunks(lambda rows: self.scaled(rows).astype(np.float32), self._inputs(X))
 
     def scaled(self, X: Array) -> Array:
-        """The arithmetic of `transform` in float64, by operations that an export can trace."""
+        """Do the arithmetic of `transform` in float64, by operations that an export can trace."""
         return kin.or_zero((limited(X, self.low_, self.high_) - self.mean_) / self.scale_)
 
 
@@ -81,7 +81,7 @@ def limits_of(column: np.ndarray, guard_unseen: bool = True) -> tuple[float, flo
 
 
 def seen_limits(columns: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The lower and upper limits of the columns that have absurd values; infinite for the others.
+    """Return the lower and upper limits of the columns that have absurd values; infinite for the others.
 
     For a transformer that takes logarithms, which would hide such a value from a later scaler
     and still leave it far out.

@@ -53,13 +53,15 @@ def _cluster(points: np.ndarray, parameters: dict[str, float]) -> tuple[np.ndarr
 
 
 def outline(points: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
-    """The positions of about `count` points that cover every cluster up to its borders.
+    """Return the positions of about `count` points that cover every cluster up to its borders.
 
     Each is the clustered point farthest from those taken from its own cluster so far.
     """
     gaps, chosen = np.where(labels >= 0, np.inf, 0), list[int]()
     while gaps.max() > 0 and (len(chosen) < count or np.isinf(gaps.max())):
         chosen.append(int(gaps.argmax()))
-        own = labels == labels[chosen[-1]]
-        gaps[own] = np.minimum(gaps[own], np.square(points[own] - points[chosen[-1]]).sum(1))
+        in_cluster = labels == labels[chosen[-1]]
+        gaps[in_cluster] = np.minimum(
+            gaps[in_cluster], np.square(points[in_cluster] - points[chosen[-1]]).sum(1)
+        )
     return np.array(chosen)

@@ -204,9 +204,9 @@ class _Federation(MetaEstimatorMixin, Estimator):
         for place, chunk in X.chunks() if isinstance(X, DiskRows) else [(slice(0, len(X)), X)]:
             shares = nearness(self.router_.distances(chunk), self.border)
             for number in numbers:
-                own = np.flatnonzero(shares[:, number])
-                rows[number].append((place.start + own).astype(np.min_scalar_type(len(X))))
-                weights[number].append(events.weights[place][own] * shares[own, number])
+                its_rows = np.flatnonzero(shares[:, number])
+                rows[number].append((place.start + its_rows).astype(np.min_scalar_type(len(X))))
+                weights[number].append(events.weights[place][its_rows] * shares[its_rows, number])
         return [_Cluster(n, np.concatenate(rows[n]), np.concatenate(weights[n])) for n in numbers]
 
     def _fit_router(self, router: Router, events: TrainingSet, seed: int) -> None:
@@ -288,9 +288,11 @@ class _Federation(MetaEstimatorMixin, Estimator):
         whole = self.global_.margins(X, classes) if self.global_ else None
         local = np.zeros((len(rows), classes or 1))
         for expert, share in zip(self.experts_, shares.T, strict=True):
-            if len(own := np.flatnonzero(share)):
-                start = whole[own] if whole is not None and self.mode_ == "corrected" else None
-                local[own] += share[own, None] * expert.margins(take(X, own), classes, start)
+            if len(its_rows := np.flatnonzero(share)):
+                start = whole[its_rows] if whole is not None and self.mode_ == "corrected" else None
+                local[its_rows] += share[its_rows, None] * expert.margins(
+                    take(X, its_rows), classes, start
+                )
         if whole is not None and self.mode_ == "averaged":
             return whole + self.local_share_ * (local - whole)
         return local
@@ -351,8 +353,8 @@ def _merit(outputs: np.ndarray, events: TrainingSet, classes: int | None) -> flo
     if classes is None:
         return -float(np.average(np.square(outputs[:, 0] - events.y), weights=events.weights))
     if classes > 2:
-        own = outputs[np.arange(len(outputs)), events.y]
-        return float(np.average(np.log(np.maximum(own, 1e-12)), weights=events.weights))
+        of_true_class = outputs[np.arange(len(outputs)), events.y]
+        return float(np.average(np.log(np.maximum(of_true_class, 1e-12)), weights=events.weights))
     weights = renormalise(events.weights.astype(float), events.y, np.array([1e6, 1e3]))
     curve = curve_of(Scored.of(events.y, outputs[:, 1], weights), Significance(0))
     best = curve.best()

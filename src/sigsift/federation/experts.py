@@ -57,8 +57,10 @@ class Expert:
             shares[:, self.present] = outputs(self.estimator, X, len(self.present))
         else:
             shares = np.exp(start)  # a class that it never saw keeps the global model's share
-            own = shares[:, self.present].sum(1, keepdims=True)
-            shares[:, self.present] = own * self.estimator.predict_proba(X, start[:, self.present])
+            present_share = shares[:, self.present].sum(1, keepdims=True)
+            shares[:, self.present] = present_share * self.estimator.predict_proba(
+                X, start[:, self.present]
+            )
         return np.log(np.maximum(shares, self.least_probability))
 
 
@@ -93,7 +95,7 @@ def nearness(distances: Array, softness: float) -> Array:
 
 
 def can_train(y: np.ndarray, weights: np.ndarray, classifies: bool, least: int) -> bool:
-    """Whether a cluster is large enough, and for classes mixed enough, to have an expert."""
+    """Tell whether a cluster is large enough, and for classes mixed enough, to have an expert."""
     y = y[weights > 0]
     if len(y) < least:
         return False

@@ -93,15 +93,15 @@ class RWOSampler(_Resampler):
         counts, continuous = np.bincount(y), np.any(np.abs(X - np.round(X)) > 0, axis=0)
         parents, copies = [np.arange(len(X))], [X]
         for label in np.flatnonzero(counts < counts.max()):
-            own = np.flatnonzero(y == label)
-            drawn = generator.integers(len(own), size=counts.max() - len(own))
+            rows = np.flatnonzero(y == label)
+            drawn = generator.integers(len(rows), size=counts.max() - len(rows))
             steps = (
                 generator.normal(size=(len(drawn), X.shape[1]))
-                * _step_sizes(X[own])[drawn]
+                * _step_sizes(X[rows])[drawn]
                 * continuous
             )
-            parents.append(own[drawn])
-            copies.append((X[own[drawn]] + steps).astype(np.float32))
+            parents.append(rows[drawn])
+            copies.append((X[rows[drawn]] + steps).astype(np.float32))
         family = np.concatenate(parents)
         return np.vstack(copies), family, (weights / np.bincount(family))[family]
 

@@ -41,15 +41,15 @@ class Router(Transformer):
         return int(self.anchor_clusters_[-1]) + 1
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        """Positions on the map, of shape (events, dimensions)."""
+        """Return positions on the map, of shape (events, dimensions)."""
         return in_chunks(self.place, self._inputs(X), _ROWS_AT_ONCE).astype(np.float32)
 
     def distances(self, X: ArrayLike) -> np.ndarray:
-        """From each event to the nearest stored point of each cluster: (events, clusters)."""
+        """Return the distance from each event to the nearest stored point of each cluster: (events, clusters)."""
         return in_chunks(self.cluster_distances, self._inputs(X), _ROWS_AT_ONCE)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """Each event's cluster. Training events and new ones go through this same function."""
+        """Return each event's cluster. Training events and new ones go through this same function."""
         return self.distances(X).argmin(1)
 
     def cluster_distances(self, X: Array) -> Array:
@@ -58,8 +58,11 @@ class Router(Transformer):
         norms = np.sum(np.square(points), axis=1, keepdims=True)
         lifted = np.concatenate([points, norms, norms * 0 + 1], axis=1).T
         for cluster in range(self.n_clusters_):
-            own = self.anchors_[self.anchor_clusters_ == cluster]
-            squares = np.column_stack([-2 * own, np.ones(len(own)), np.square(own).sum(1)]) @ lifted
+            anchors = self.anchors_[self.anchor_clusters_ == cluster]
+            squares = (
+                np.column_stack([-2 * anchors, np.ones(len(anchors)), np.square(anchors).sum(1)])
+                @ lifted
+            )
             columns.append(np.min(squares, axis=0, keepdims=True))
         return np.sqrt(np.maximum(np.concatenate(columns, axis=0).T, 0.0))
 

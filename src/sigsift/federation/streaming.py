@@ -33,7 +33,7 @@ def check_streamable(estimator: BaseEstimator) -> None:
 
 
 def load_sample(events: TrainingSet, most: int, classifies: bool, seed: int) -> TrainingSet:
-    """The events that the router and the global model learn from."""
+    """Return the events that the router and the global model learn from."""
     rows = thinned(len(events.y), events.groups, min(_SAMPLE_EVENTS, most), seed)
     return _load(events, rows, events.weights[rows], classifies, seed)
 
@@ -47,7 +47,7 @@ def load_cluster(
     classifies: bool,
     seed: int,
 ) -> TrainingSet:
-    """The events of one expert: its `rows` with these `weights`, or as many of them as fit."""
+    """Return the events of one expert: its `rows` with these `weights`, or as many of them as fit."""
     kept = thinned(len(rows), groups_of(events.groups, rows), most, seed)
     if len(kept) < len(rows):
         logger.warning(
@@ -58,7 +58,7 @@ def load_cluster(
 
 
 def thinned(count: int, groups: np.ndarray | None, most: int, seed: int) -> np.ndarray:
-    """The sorted positions of at most `most` of `count` rows, drawn as whole events."""
+    """Return the sorted positions of at most `most` of `count` rows, drawn as whole events."""
     generator = np.random.default_rng([seed, 6])
     if groups is None:
         return np.sort(generator.choice(count, min(most, count), replace=False))

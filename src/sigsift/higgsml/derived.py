@@ -8,7 +8,10 @@ from sigsift import kinematics as kin
 
 
 def derived_columns(primary: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """All but `DER_mass_MMC`, which comes from a likelihood fit. NaN means undefined."""
+    """Return all derived columns but `DER_mass_MMC`, which comes from a likelihood fit.
+
+    NaN means undefined.
+    """
     tau, lep, met, jet1, jet2 = kin.particles(primary, kin.HIGGSML_OBJECTS).values()
     return {
         "DER_mass_transverse_met_lep": kin.transverse_mass(met, lep),

@@ -24,7 +24,7 @@ class Download:
     adler32: int
 
     def matches(self, path: Path) -> bool:
-        """Whether `path` is that very file."""
+        """Tell whether `path` is that very file."""
         whole = path.is_file() and path.stat().st_size == self.size
         return whole and zlib.adler32(path.read_bytes()) == self.adler32
 
@@ -36,12 +36,12 @@ HIGGSML = Download(
 
 
 def fetch_higgsml(url: str | None = None) -> Path:
-    """The path of the open data. `url` names a mirror, which must serve the same bytes."""
+    """Return the path of the open data. `url` names a mirror, which must serve the same bytes."""
     return fetch(replace(HIGGSML, url=url or HIGGSML.url))
 
 
 def fetch(download: Download) -> Path:
-    """The cached file, downloaded first if it is absent or damaged."""
+    """Return the cached file, downloaded first if it is absent or damaged."""
     path = cache_folder() / download.name
     if download.matches(path):
         return path

@@ -21,7 +21,7 @@ TOY_IDS = range(7_700_000_000_000, 7_800_000_000_000)
 
 
 def is_higgsml(table: NamedColumns) -> bool:
-    """Whether the table has all 30 features."""
+    """Tell whether the table has all 30 features."""
     return all(map(table.find, HIGGSML_FEATURES))
 
 
@@ -86,7 +86,7 @@ def with_defaults(analysis: Analysis, table: NamedColumns) -> Analysis:
 
 
 def in_set(letters: np.ndarray, name: str, table: NamedColumns, start: int = 0) -> np.ndarray:
-    """Which rows of a `KaggleSet` column belong to the named set."""
+    """Return which rows of a `KaggleSet` column belong to the named set."""
     known = np.isin(letters, list(SETS["all"]))
     if not known.all():
         raise table.bad_cell(
@@ -96,7 +96,7 @@ def in_set(letters: np.ndarray, name: str, table: NamedColumns, start: int = 0) 
 
 
 def sets_in(table: NamedColumns) -> set[str]:
-    """The letters of the Kaggle sets that a table holds."""
+    """Return the letters of the Kaggle sets that a table holds."""
     column = table.find(SET_COLUMN)
     return (
         set() if column is None else set(np.unique(table.read({column: "text"})[column]).tolist())
@@ -104,7 +104,7 @@ def sets_in(table: NamedColumns) -> set[str]:
 
 
 def are_toys(ids: np.ndarray, columns: Sequence[str]) -> bool:
-    """Whether events came from `simulate`, by their ids and the columns that those are from.
+    """Tell whether events came from `simulate`, by their ids and the columns that those are from.
 
     A real id or a hash may fall in the toys' range, but not most of a column called `EventId`.
     """

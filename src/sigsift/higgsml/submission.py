@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 
 
 def submission(ids: np.ndarray, scores: np.ndarray, fraction: float) -> dict[str, np.ndarray]:
-    """The columns of a submission that calls the top `fraction` of the events signal."""
+    """Return the columns of a submission that calls the top `fraction` of the events signal."""
     ranks = np.empty(len(ids), np.int64)
     ranks[np.lexsort((ids, scores))] = np.arange(1, len(ids) + 1)
     classes = np.where(ranks > len(ids) - round(fraction * len(ids)), "s", "b")
@@ -46,7 +46,7 @@ def _demand(
 
 
 def read_submission(table: NamedColumns) -> tuple[np.ndarray, np.ndarray]:
-    """The ids of a valid submission, and which of them it selects."""
+    """Return the ids of a valid submission, and which of them it selects."""
     ids, ranks, classes = _read(
         table, {"EventId": "integer", "RankOrder": "integer", "Class": "text"}
     )
@@ -89,7 +89,7 @@ def _read_solution(
 def scores_by_set(
     table: NamedColumns, solution: NamedColumns, kaggle_set: str | None
 ) -> dict[str, dict[str, float]]:
-    """The AMS, signal and background in each Kaggle set that the submission has events of."""
+    """Return the AMS, signal and background in each Kaggle set that the submission has events of."""
     ids, chosen = read_submission(table)
     known, labels, weights, sets = _read_solution(solution, kaggle_set)
     _demand(np.isin(ids, known), ids, table, "EventId", f"an event of {solution.name}")

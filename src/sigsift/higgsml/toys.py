@@ -45,7 +45,7 @@ _PROCESSES = (
 
 
 def simulate(events: int, seed: int = 0, sets: bool = False) -> Iterator[Columns]:
-    """Chunks of toy events. With `sets`, in the open data's layout, with Kaggle sets."""
+    """Yield chunks of toy events. With `sets`, in the open data's layout, with Kaggle sets."""
     if not 0 < events <= MAX_EVENTS or seed < 0:
         raise InputError(
             f"Simulate 1 to {MAX_EVENTS:,} events with a seed of at least 0, "
@@ -61,9 +61,13 @@ def simulate(events: int, seed: int = 0, sets: bool = False) -> Iterator[Columns
     first_id = higgsml.TOY_IDS.start + seed % 1000 * MAX_EVENTS
     return (
         _chunk(
-            own, weights, first_id + number * _CHUNK, sets, np.random.default_rng([seed, 1, number])
+            by_process,
+            weights,
+            first_id + number * _CHUNK,
+            sets,
+            np.random.default_rng([seed, 1, number]),
         )
-        for number, own in enumerate(counts)
+        for number, by_process in enumerate(counts)
     )
 
 

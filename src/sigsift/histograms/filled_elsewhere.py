@@ -64,11 +64,11 @@ class FilledElsewhere:
             name: {
                 sample: (float(sums.sum()), float(np.sqrt(squares.sum())))
                 for sample, sums, squares in zip(
-                    self._modelling.groups, own.sums, own.squares, strict=True
+                    self._modelling.groups, channel.sums, channel.squares, strict=True
                 )
                 if sample in self.analysis.histograms[name]
             }
-            for name, (own, _) in self._channels.items()
+            for name, (channel, _) in self._channels.items()
         }
 
     def collisions(self) -> list[tuple[str, str]]:
@@ -90,9 +90,9 @@ class FilledElsewhere:
         )
         if not filled.keys() & np.array(samples)[is_background].tolist():
             raise InputError(f"The channel {name!r} has no background. Give it one's histogram.")
-        first, edges = next((key, own.edges) for key, own in filled.items())
-        for key, own in filled.items():
-            check_same_edges(stated[key][0], own.edges, stated[first][0], edges)
+        first, edges = next((key, hist.edges) for key, hist in filled.items())
+        for key, histogram in filled.items():
+            check_same_edges(stated[key][0], histogram.edges, stated[first][0], edges)
         absent = Filled(edges, *np.zeros((2, len(edges) - 1)))
         sums = np.array([filled.get(key, absent).sums for key in samples])
         squares = np.array([filled.get(key, absent).squares for key in samples]).clip(0)
@@ -234,7 +234,8 @@ def _difference(nominal: Filled, varied: Filled, shape_only: bool) -> tuple[np.n
     if shape_only and nominal.sums.sum() * varied.sums.sum() > 0:
         factor = nominal.sums.sum() / varied.sums.sum()
     before, after = (
-        own.sums.sum() ** 2 / (own.squares.sum() or np.inf) for own in (nominal, varied)
+        histogram.sums.sum() ** 2 / (histogram.squares.sum() or np.inf)
+        for histogram in (nominal, varied)
     )
     is_independent = abs(after - before) > _OTHER_EVENTS * before
     noise = (nominal.squares + factor**2 * varied.squares) * is_independent

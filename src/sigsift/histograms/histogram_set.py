@@ -115,8 +115,12 @@ class ChannelHistograms:
             expected_squares=self.expected_squares[is_kept],
             unseen=self.unseen[is_kept],
             variations={
-                side: Varied(own.change[is_kept], own.migrating[is_kept], own.moments[:, is_kept])
-                for side, own in self.variations.items()
+                side: Varied(
+                    variation.change[is_kept],
+                    variation.migrating[is_kept],
+                    variation.moments[:, is_kept],
+                )
+                for side, variation in self.variations.items()
             },
         )
 

@@ -69,7 +69,10 @@ def varied_sums(
     ]
     if not tasks:
         return {}
-    cells = {region: own.cells(tables[Reading(region=region)]) for region, own in bins.items()}
+    cells = {
+        region: region_bins.cells(tables[Reading(region=region)])
+        for region, region_bins in bins.items()
+    }
     shared = _Shared(tables, len(scoring.sample_names), bins, cells)
     return {
         r: sums for filled in gather(runner, _fill, shared, tasks) for r, sums in filled.items()

@@ -103,13 +103,15 @@ class Fitter:
         """Return the value, error, 68% interval and significance of each strength, with the others free."""
         found = {}
         for name, place in zip(names, profile.model.strengths, strict=True):
-            own = Profile(profile.model.measuring(place), profile.data, profile.best)
-            result = Observed(own.strength, np.nan, {}, None, method)
-            self.attempt(f"interval for {name}", partial(self._add_interval, result, own))
-            self.attempt(f"significance for {name}", partial(self._add_significance, result, own))
+            of_signal = Profile(profile.model.measuring(place), profile.data, profile.best)
+            result = Observed(of_signal.strength, np.nan, {}, None, method)
+            self.attempt(f"interval for {name}", partial(self._add_interval, result, of_signal))
+            self.attempt(
+                f"significance for {name}", partial(self._add_significance, result, of_signal)
+            )
             found[name] = {
-                "value": own.strength,
-                "error": own.error,
+                "value": of_signal.strength,
+                "error": of_signal.error,
                 "interval": result.mu_interval,
                 "significance": result.significance,
             }

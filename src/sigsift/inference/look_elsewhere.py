@@ -84,8 +84,9 @@ def largest_statistics(scan: _Scan, first: int) -> np.ndarray:
         of_data, of_simulation = drawn
         auxiliary = model.pseudo_data(values, _TOYS_IN_A_TASK, rng).auxiliary
         # The simulated events are shared as the data are, so their draws are put in that order.
-        for number, place in _parameter_of_each_bin(model, values).items():
-            auxiliary[of_simulation[:, number].argsort(), place] = np.sort(auxiliary[:, place])
+        for number, parameter in _parameter_of_each_bin(model, values).items():
+            order = of_simulation[:, number].argsort()
+            auxiliary[order, parameter] = np.sort(auxiliary[:, parameter])
         for place in np.flatnonzero(model.arrays.is_interpolated & ~is_of_simulation(model)):
             shifts = measured.setdefault(model.names[place], auxiliary[:, place] - values[place])
             auxiliary[:, place] = values[place] + shifts

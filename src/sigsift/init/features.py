@@ -51,8 +51,10 @@ class Inputs:
 
     def __init__(self, samples: list[Guess], framework: Framework, used: Mapping[str, str]) -> None:
         # The classes of a label share their files, which are tried once.
-        self._samples = list({id(own.tables): own for own in samples if not own.is_empty}.values())
-        self._tables = [table for own in samples for table in own.tables]
+        self._samples = list(
+            {id(sample.tables): sample for sample in samples if not sample.is_empty}.values()
+        )
+        self._tables = [table for sample in samples for table in sample.tables]
         self._framework, self._used = framework, used
         self.is_partial = False  # whether some rows went untried
 
@@ -74,7 +76,7 @@ class Inputs:
             return self._used[name]
         if kind := suspicion(name) or (fits(self._framework.truth, name) and TRUTH):
             return f"looks like {kind}"
-        if name.casefold() in {own.casefold() for own in frameworks.LABELS if own != "y"}:
+        if name.casefold() in {label.casefold() for label in frameworks.LABELS if label != "y"}:
             return "looks like a label"
         if fits(self._framework.bookkeeping, name) or fits(frameworks.STORAGE_NAMES, name):
             return "not a usual input"
@@ -89,15 +91,27 @@ class Inputs:
     ) -> dict[str, str | None]:
         """For each expression, why it can't be a feature."""
         texts = list(texts)
-        found = [(own, probe(texts, own.tables, words)) for own in self._samples]
-        self.is_partial |= any(p.rows >= PROBED_ROWS for _, own in found for p in own.values())
-        return {text: _fault([(own, probes[text]) for own, probes in found]) for text in texts}
+        found = [(sample, probe(texts, sample.tables, words)) for sample in self._samples]
+        self.is_partial |= any(
+            p.rows >= PROBED_ROWS for _, probes in found for p in probes.values()
+        )
+        return {
+            text: _fault([(sample, probes[text]) for sample, probes in found]) for text in texts
+        }
 
     def features(self, particles: list[Particle]) -> dict[str, str | None]:
-        """An expression for each column that no particle takes, and any reason against it."""
-        active = [own for own in particles if not own.reason]
-        taken = {c for own in active for c in (*own.columns.values(), *own.fields.values())}
-        others = {c: f"could be a field of {own.name}" for own in active for c in self._beside(own)}
+        """Return an expression for each column that no particle takes, and any reason against it."""
+        active = [particle for particle in particles if not particle.reason]
+        taken = {
+            c
+            for particle in active
+            for c in (*particle.columns.values(), *particle.fields.values())
+        }
+        others = {
+            c: f"could be a field of {particle.name}"
+            for particle in active
+            for c in self._beside(particle)
+        }
         reasons = {
             f"{quoted(name)}[0]" if depth else name: self._doubts[name] or others.get(name)
             for name, depth in self._depths.items()
@@ -115,12 +129,14 @@ class Inputs:
         return reasons | dict.fromkeys(waiting, f"past the first {MOST_FEATURES}")
 
     def particles(self) -> list[Particle]:
-        """The well-known collections with the missing energy, and a few more as suggestions."""
+        """Return the well-known collections with the missing energy, and a few more as suggestions."""
         known: dict[str, Particle] = {}
         others = []
         for stem, columns in self._four_vectors():
             is_list = all(map(self._depths.__getitem__, columns.values()))
-            kinds = (n for n, (own, _) in frameworks.PARTICLES.items() if re.fullmatch(own, stem))
+            kinds = (
+                n for n, (pattern, _) in frameworks.PARTICLES.items() if re.fullmatch(pattern, stem)
+            )
             kind = next((name for name in kinds if name not in known), None)
             keep = frameworks.PARTICLES[kind][1] if kind else 2
             keep *= is_list and bool({"eta", "pz"} & set(columns))
@@ -134,10 +150,10 @@ class Inputs:
                 others.append(Particle(name, stem, columns, texts, keep, reason="a suggestion"))
         chosen = [known[kind] for kind in frameworks.PARTICLES if kind in known]
         self._try(chosen)
-        if not any(own.keep and not own.reason for own in chosen):
-            for own in chosen:  # missing energy alone has no angle to anything
-                own.reason = own.reason or "a suggestion"
-        others.sort(key=lambda own: (not _PARTICLE.match(own.stem), len(own.stem)))
+        if not any(guess.keep and not guess.reason for guess in chosen):
+            for particle in chosen:  # missing energy alone has no angle to anything
+                particle.reason = particle.reason or "a suggestion"
+        others.sort(key=lambda guess: (not _PARTICLE.match(guess.stem), len(guess.stem)))
         return chosen + others[:_MOST_SUGGESTED]
 
     def _four_vectors(self) -> Iterator[tuple[str, dict[str, str]]]:
@@ -152,10 +168,10 @@ class Inputs:
             for start in sorted(starts, key=len):
                 stem = start.rstrip("._")
                 # A lone `met` beside `met_phi` is its size.
-                names = {k: [start + e for e in own] for k, own in endings.items()}
+                names = {k: [start + e for e in ends] for k, ends in endings.items()}
                 if stem == "met":
                     names["pt"].append(stem)
-                at = {k: folded[n] for k, own in names.items() for n in own[::-1] if n in folded}
+                at = {k: folded[n] for k, name in names.items() for n in name[::-1] if n in folded}
                 keys = [*system, "mass" if "mass" in at else "energy"]
                 keys = keys if system[2] in at and stem != "missinget" else keys[:2]
                 if system[1] in at and not {stem, at[system[0]]} & found:
@@ -164,7 +180,7 @@ class Inputs:
 
     def _free(self, name: str) -> str:
         """A name that no column has, not even before a dot."""
-        taken = {own.partition(".")[0].casefold() for t in self._tables for own in t.columns}
+        taken = {column.partition(".")[0].casefold() for t in self._tables for column in t.columns}
         while name in taken or not name.isidentifier():
             name = f"the_{name}"
         return name
@@ -182,19 +198,19 @@ class Inputs:
 
     def _try(self, particles: list[Particle]) -> None:
         """Give them their fields, and try all their features in one pass."""
-        for own in particles:
-            beside = self._beside(own)
+        for particle in particles:
+            beside = self._beside(particle)
             for column, rest in beside.items():
                 # A field called `id` would pass for the event's.
                 name = re.sub(r"\W", "_", (column if suspicion(rest) else rest).casefold())
                 is_wanted = len(beside) <= _MOST_FIELDS or fits(frameworks.FIELDS, rest)
                 with suppress(InputError):  # not every name can be a field's
-                    if is_wanted and _vocabulary([replace(own, fields={name: column})]):
-                        own.fields[name] = column
+                    if is_wanted and _vocabulary([replace(particle, fields={name: column})]):
+                        particle.fields[name] = column
         words = _vocabulary(particles)
         faults = self._faults((text for s in words.slots.values() for text in s.features), words)
-        for own in particles:
-            self._trim(own, faults)
+        for particle in particles:
+            self._trim(particle, faults)
 
     def _trim(self, particle: Particle, faults: dict[str, str | None]) -> None:
         """Keep the fields and the places that a training would take, or give a reason."""
@@ -205,13 +221,13 @@ class Inputs:
         mild = {text: why for text, why in faults.items() if why and why.startswith("constant")}
         grave = {text: why for text, why in faults.items() if why and text not in mild}
         for name, column in list(particle.fields.items()):
-            own = [f"{item}.{name}" for item in words.slots]
+            of_slots = [f"{item}.{name}" for item in words.slots]
             if why := next(
-                filter(None, [faults[own[0]], *(grave.get(text) for text in own)]), None
+                filter(None, [faults[of_slots[0]], *(grave.get(text) for text in of_slots)]), None
             ):
                 self._doubts[column] = why
                 del particle.fields[name]
-            grave = {text: why for text, why in grave.items() if text not in own}
+            grave = {text: why for text, why in grave.items() if text not in of_slots}
         needed = [slots[0].pt] if particle.keep else slots[0].features
         against = grave | {text: mild[text] for text in needed if text in mild}
         particle.reason = next((f"{text}: {why}" for text, why in against.items()), None)
@@ -221,20 +237,24 @@ class Inputs:
 
 def _vocabulary(particles: list[Particle]) -> Vocabulary:
     values: dict[str, dict[str, Any]] = {"collections": {}, "objects": {}}
-    for own in particles:
-        values[own.section][own.name] = own.values
+    for particle in particles:
+        values[particle.section][particle.name] = particle.values
     return Vocabulary.checked(values, "A guess")
 
 
 def _fault(found: list[tuple[Guess, Probe]]) -> str | None:
     """Of collision data, this tells only whether there are values, and whether they vary."""
-    simulated = [(sample, own) for sample, own in found if sample.is_simulated]
-    collisions = [(sample, own) for sample, own in found if not sample.is_simulated]
+    simulated = [(sample, probed) for sample, probed in found if sample.is_simulated]
+    collisions = [(sample, probed) for sample, probed in found if not sample.is_simulated]
     reasons = [
-        *(own.fault for _, own in simulated if own.fault),
-        *(f"can't be read in {sample.name}" for sample, own in collisions if own.fault),
-        *(f"infinite in {own.infinite:,} rows of {s.name}" for s, own in simulated if own.infinite),
-        *([_CONSTANT] if simulated and not any(own.varies for _, own in simulated) else []),
-        *(f"constant or undefined in {s.name}" for s, own in collisions if not own.varies),
+        *(probed.fault for _, probed in simulated if probed.fault),
+        *(f"can't be read in {sample.name}" for sample, probed in collisions if probed.fault),
+        *(
+            f"infinite in {probed.infinite:,} rows of {s.name}"
+            for s, probed in simulated
+            if probed.infinite
+        ),
+        *([_CONSTANT] if simulated and not any(probed.varies for _, probed in simulated) else []),
+        *(f"constant or undefined in {s.name}" for s, probed in collisions if not probed.varies),
     ]
     return next(iter(reasons), None)

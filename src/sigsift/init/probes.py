@@ -36,7 +36,7 @@ class Probe:
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Probe":
-        """Of one number for each row."""
+        """Probe an array with one number for each row."""
         with np.errstate(over="ignore"):
             narrow = values.astype(np.float32)
         finite = np.isfinite(narrow)
@@ -67,14 +67,14 @@ def probe(
     found = dict.fromkeys(texts, Probe())
     for table in tables:
         language, bound = Language(table, vocabulary), []
-        for text in [text for text, own in found.items() if not own.fault]:
+        for text in [text for text, outcome in found.items() if not outcome.fault]:
             try:
                 bound.append(language.bind(text))
             except InputError as error:
                 found[text] = Probe(str(error))
-        left = PROBED_ROWS - max((own.rows for own in found.values()), default=0)
-        for text, own in _computed(bound, table, left) if bound and left > 0 else ():
-            found[text] += own
+        left = PROBED_ROWS - max((outcome.rows for outcome in found.values()), default=0)
+        for text, probed in _computed(bound, table, left) if bound and left > 0 else ():
+            found[text] += probed
     return found
 
 
@@ -87,15 +87,16 @@ def _computed(bound: list[Expression], table: Table, rows: int) -> list[tuple[st
             return [(bound[0].text, Probe(str(error)))]
         return _computed(bound[:half], table, rows) + _computed(bound[half:], table, rows)
     return [
-        (own.text, reduce(add, probes, Probe())) for own, *probes in zip(bound, *parts, strict=True)
+        (expression.text, reduce(add, probes, Probe()))
+        for expression, *probes in zip(bound, *parts, strict=True)
     ]
 
 
 def _chunks(bound: list[Expression], table: Table, rows: int) -> Iterator[list[Probe]]:
-    wanted = {name: kind for own in bound for name, kind in own.columns.items()}
+    wanted = {name: kind for expression in bound for name, kind in expression.columns.items()}
     for chunk in table.filled_chunks(wanted or table.any_column()):
         scope = Scope(chunk.columns, chunk.size, chunk.start)
-        yield [Probe.of(own(scope)) for own in bound]
+        yield [Probe.of(expression(scope)) for expression in bound]
         if chunk.start + chunk.size >= rows:
             return
 
@@ -114,10 +115,10 @@ def first_rows(
 
 
 def column_in(tables: Sequence[Table], name: str) -> str | None:
-    """The column of that name in any letter case, if every table has just one."""
+    """Return the column of that name in any letter case, if every table has just one."""
     first, folded = tables[0], name.casefold()
     with suppress(InputError):
-        alike = (own for own in first.columns if own.casefold() == folded)
+        alike = (column for column in first.columns if column.casefold() == folded)
         if (column := first.find(name) or next(alike, None)) and all(
             t.find(column) for t in tables
         ):
@@ -126,5 +127,5 @@ def column_in(tables: Sequence[Table], name: str) -> str | None:
 
 
 def quoted(column: str) -> str:
-    """A column's name as it can stand inside an expression."""
+    """Return a column's name as it can stand inside an expression."""
     return column if all(map(str.isidentifier, column.split("."))) else f"`{column}`"

@@ -76,10 +76,10 @@ def open_samples(specs: Sequence[str]) -> list[Guess]:
     return [
         Guess(
             name,
-            own.files,
+            sample.files,
             [item.table for item in inputs if item.sample == name],
         )
-        for name, own in samples.items()
+        for name, sample in samples.items()
     ]
 
 
@@ -88,7 +88,7 @@ def _stem(spec: str) -> str:
 
 
 def key_of(text: str) -> str:
-    """What can stand of a text as a bare key of TOML."""
+    """Return what can stand of a text as a bare key of TOML."""
     return re.sub(r"[^A-Za-z0-9_-]+", "", text).strip("_-")
 
 
@@ -99,40 +99,48 @@ def _names(specs: Sequence[str]) -> list[str]:
         pattern, tree = split_suffix(spec)
         texts = (_stem(spec), tree or "", Path(pattern).parent.name)
         choices.append(list(filter(None, map(key_of, texts))) or ["sample"])
-    counts, names = Counter(name for own in choices for name in set(own)), list[str]()
-    for own in choices:
-        names.append(_unused(next((name for name in own if counts[name] == 1), own[0]), names))
+    counts, names = Counter(name for options in choices for name in set(options)), list[str]()
+    for candidates in choices:
+        names.append(
+            _unused(next((name for name in candidates if counts[name] == 1), candidates[0]), names)
+        )
     return names
 
 
 def _unused(name: str, taken: Sequence[str]) -> str:
     numbered = (f"{name}_{number}" for number in range(2, len(taken) + 2))
-    return next(own for own in (name, *numbered) if own not in taken)
+    return next(candidate for candidate in (name, *numbered) if candidate not in taken)
 
 
 def with_roles(files: list[Guess], framework: Framework) -> tuple[list[Guess], Label | None]:
-    """The samples. If there is a label, the first two are the classes of the files that have it."""
+    """Return the samples with their roles, and any label column.
+
+    If there is a label, the first two are the classes of the files that have it.
+    """
     has_mark = bool(framework.simulated) and any(
-        column_in(own.tables, framework.simulated) for own in files
+        column_in(file.tables, framework.simulated) for file in files
     )
-    for own in files:
-        _first_role(own, framework, has_mark)
-    label, labelled = _label([own for own in files if not own.is_mixed], framework)
-    others = [own for own in files if own not in labelled]
+    for sample in files:
+        _first_role(sample, framework, has_mark)
+    label, labelled = _label([file for file in files if not file.is_mixed], framework)
+    others = [file for file in files if file not in labelled]
     if label is None:
         _fill_roles(others)
         return others, None
-    specs, tables = [own.specs[0] for own in labelled], [t for own in labelled for t in own.tables]
+    specs, tables = (
+        [guess.specs[0] for guess in labelled],
+        [t for guess in labelled for t in guess.tables],
+    )
     classes = [
-        Guess(_unused(role, [own.name for own in others]), specs, tables, role, select)
+        Guess(_unused(role, [guess.name for guess in others]), specs, tables, role, select)
         for role, select in zip(("signal", "background"), label.selects, strict=True)
     ]
     if label.of_collisions:
-        name = _unused("data", [own.name for own in others])
+        name = _unused("data", [guess.name for guess in others])
         classes.append(Guess(name, specs, tables, "data", label.of_collisions))
-    for own in others:
-        if not own.role:
-            own.role, own.notes["role"] = "data", f"its events have no {label.column}"
+    for sample in others:
+        if not sample.role:
+            sample.role, sample.notes["role"] = "data", f"its events have no {label.column}"
     _doubt_unproven(others)
     return classes + others, label
 
@@ -159,7 +167,7 @@ def _first_role(sample: Guess, framework: Framework, others_have_mark: bool) -> 
 
 
 def _role_in(patterns: Sequence[tuple[str, str]], names: Sequence[str]) -> str:
-    return next((role for name in names for role, own in patterns if fits(own, name)), "")
+    return next((role for name in names for role, pattern in patterns if fits(pattern, name)), "")
 
 
 def _leave_open(sample: Guess, reason: str) -> None:
@@ -168,52 +176,56 @@ def _leave_open(sample: Guess, reason: str) -> None:
 
 def _doubt_unproven(samples: list[Guess]) -> None:
     """A process's name is no proof of simulation: `higgs_candidates` may well be collision data."""
-    for own in samples:
-        is_stated = _role_in(frameworks.STATED_ROLES, [own.name, _stem(own.specs[0])])
-        is_settled = own.role in ("data", UNKNOWN_ROLE) or is_stated or own.is_empty
-        if not (is_settled or own.shows_simulation):
-            _leave_open(own, "it has no weight or generator truth, and so may be collision data")
+    for sample in samples:
+        is_stated = _role_in(frameworks.STATED_ROLES, [sample.name, _stem(sample.specs[0])])
+        is_settled = sample.role in ("data", UNKNOWN_ROLE) or is_stated or sample.is_empty
+        if not (is_settled or sample.shows_simulation):
+            _leave_open(sample, "it has no weight or generator truth, and so may be collision data")
 
 
 def _fill_roles(samples: list[Guess]) -> None:
     """Give each simulated sample a role, and each class a sample if there are enough."""
     _doubt_unproven(samples)
-    filled = [own for own in samples if own.role not in ("data", UNKNOWN_ROLE) and not own.is_empty]
+    filled = [
+        sample
+        for sample in samples
+        if sample.role not in ("data", UNKNOWN_ROLE) and not sample.is_empty
+    ]
     for role, order in (("signal", filled), ("background", filled[::-1])):
-        others = [own for own in order if not own.role] or order
-        is_lacking = not any(own.role in (role, UNKNOWN_ROLE) for own in samples)
-        is_lacking |= role == "signal" and not any(own.role for own in filled)
+        others = [guess for guess in order if not guess.role] or order
+        is_lacking = not any(sample.role in (role, UNKNOWN_ROLE) for sample in samples)
+        is_lacking |= role == "signal" and not any(guess.role for guess in filled)
         if is_lacking and len(filled) > (role == "background"):
             if others[0].role or role == "signal":
                 others[0].notes["role"] = f"no name suggests a {role}, and a training needs one"
             others[0].role = role
-    for own in samples:
-        own.role = own.role or "background"
+    for sample in samples:
+        sample.role = sample.role or "background"
 
 
 def _label(files: list[Guess], framework: Framework) -> tuple[Label | None, list[Guess]]:
     """With the files that it divides. Those in which it is always undefined are collision data."""
     for name in (*framework.matches, *frameworks.LABELS):
-        columns = [column_in(own.tables, name) for own in files]
+        columns = [column_in(file.tables, name) for file in files]
         if not (column := next(filter(None, columns), None)):
             continue
-        seen = [(own, _label_values(own.tables, column)) for own in files]
+        seen = [(file, _label_values(file.tables, column)) for file in files]
         # A file of both classes may well be called data.csv, but not beside the simulation.
-        simulated = [(own, values) for own, values in seen if own.role != "data"] or seen
-        labelled = [(own, values) for own, values in simulated if set(values) - {""}]
+        simulated = [(guess, values) for guess, values in seen if guess.role != "data"] or seen
+        labelled = [(guess, values) for guess, values in simulated if set(values) - {""}]
         values = sum((values for _, values in labelled), Counter[str]())
         if not 1 < len(set(values) - {""}) <= _MOST_CLASSES:
             continue
-        tables = [table for own, _ in labelled for table in own.tables]
+        tables = [table for guess, _ in labelled for table in guess.tables]
         label = _without_collisions(column, values, tables, framework)
         # Unless its values are the usual ones, files that make classes are the better guess.
-        is_lacking = any(not values for own, values in simulated if not own.is_empty)
-        if label.signal and (is_lacking or {own.role for own in files} >= set(CLASS_NAMES)):
+        is_lacking = any(not values for guess, values in simulated if not guess.is_empty)
+        if label.signal and (is_lacking or {file.role for file in files} >= set(CLASS_NAMES)):
             continue
-        for own, values in simulated:
+        for sample, values in simulated:
             if set(values) == {""}:
-                own.role, own.notes["role"] = "data", f"its {column} is never defined"
-        return label, [own for own, values in simulated if own.is_empty or set(values) - {""}]
+                sample.role, sample.notes["role"] = "data", f"its {column} is never defined"
+        return label, [guess for guess, values in simulated if guess.is_empty or set(values) - {""}]
     return None, []
 
 
@@ -253,7 +265,7 @@ def _classes(column: str, counts: Counter[str], table: Table, framework: Framewo
     values, signal = sorted(set(counts) - {""}), None
     classes = classes_of(np.array(values), None)
     if NO_CLASS in classes or len(set(classes)) == 1:
-        named = (v for v, own in zip(values, classes, strict=True) if own == 1 or "sig" in v)
+        named = (v for v, label in zip(values, classes, strict=True) if label == 1 or "sig" in v)
         signal = next(named, min(values, key=counts.__getitem__))
         classes = classes_of(np.array(values), signal)
     is_number = table.is_numeric(table.need(column))
@@ -265,11 +277,11 @@ def _classes(column: str, counts: Counter[str], table: Table, framework: Framewo
 def weigh(samples: list[Guess], framework: Framework) -> None:
     """Give each simulated sample its likeliest weight that leaves its class a positive yield."""
     for role in CLASS_NAMES:
-        own = [sample for sample in samples if sample.role == role]
-        found = [next(_usable_weights(sample, framework), None) for sample in own]
+        of_role = [sample for sample in samples if sample.role == role]
+        found = [next(_usable_weights(sample, framework), None) for sample in of_role]
         if sum(weight[1].total for weight in found if weight) <= 0:
-            found = [next(_usable_weights(sample, framework, True), None) for sample in own]
-        for sample, (text, values) in ((s, w) for s, w in zip(own, found, strict=True) if w):
+            found = [next(_usable_weights(sample, framework, True), None) for sample in of_role]
+        for sample, (text, values) in ((s, w) for s, w in zip(of_role, found, strict=True) if w):
             sample.weight = text
             if count := values.infinite + values.undefined:
                 stated = f"({sample.select}) && " if sample.select else ""
@@ -321,22 +333,28 @@ def _depth(table: Table, name: str) -> int | None:
 
 
 def guess_id(samples: list[Guess], framework: Framework) -> tuple[list[str], str]:
-    """The id, which is empty if rows seem to need one that the files lack, and a note on it."""
-    tables = [table for own in samples for table in own.tables]
-    simulated = [own for own in samples if own.is_simulated and not own.is_empty]
-    firsts = list(dict.fromkeys(next(t for t in own.tables if t.rows != 0) for own in simulated))
+    """Return the id, which is empty if rows seem to need one that the files lack, and a note on it."""
+    tables = [table for sample in samples for table in sample.tables]
+    simulated = [sample for sample in samples if sample.is_simulated and not sample.is_empty]
+    firsts = list(
+        dict.fromkeys(next(t for t in sample.tables if t.rows != 0) for sample in simulated)
+    )
 
     def find(name: str) -> str | None:
         column = column_in(tables, name)
         return column if column and all(_depth(t, column) == 0 for t in tables) else None
 
-    named = [own for r in (*framework.ids, *frameworks.IDS) if (own := columns_of(r, find))]
-    ids = next((own for own in named if _identifies(own, samples)), [])
+    named = [columns for r in (*framework.ids, *frameworks.IDS) if (columns := columns_of(r, find))]
+    ids = next((candidate for candidate in named if _identifies(candidate, samples)), [])
     are_candidates = False
     with suppress(InputError):  # a column that the analysis doesn't use needn't be readable
         if not any(map(names_event, ids)):
-            shared = (own for own in map(candidates_id, firsts) if own and all(map(find, own)))
-            ids = next((own for own in shared if _identifies(own, samples)), ids)
+            shared = (
+                candidate
+                for candidate in map(candidates_id, firsts)
+                if candidate and all(map(find, candidate))
+            )
+            ids = next((candidate for candidate in shared if _identifies(candidate, samples)), ids)
         are_candidates = not ids and any(map(looks_like_candidates, firsts))
     if ids:
         return ids, "a guess; rows that share it are one event"
@@ -348,11 +366,11 @@ def guess_id(samples: list[Guess], framework: Framework) -> tuple[list[str], str
 
 def _identifies(names: list[str], samples: list[Guess]) -> bool:
     """Whether the columns hold whole numbers, which few rows of the simulation share."""
-    for own in samples:
+    for sample in samples:
         try:
-            keys = [mixed(*columns) for columns in first_rows(own.tables, names, "integer")]
+            keys = [mixed(*columns) for columns in first_rows(sample.tables, names, "integer")]
         except InputError:
             return False
-        if own.is_simulated and any(len(k) > MOST_CANDIDATES * len(np.unique(k)) for k in keys):
+        if sample.is_simulated and any(len(k) > MOST_CANDIDATES * len(np.unique(k)) for k in keys):
             return False
     return True

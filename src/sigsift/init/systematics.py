@@ -40,8 +40,8 @@ _SETS = {
 def proposals(tables: Mapping[str, Sequence[Table]]) -> Iterator[Proposal]:
     """Yield what the tables of the simulated samples have. One that only some have names them."""
     by_name: dict[str, tuple[Proposal, list[str]]] = {}
-    for sample, own in tables.items():
-        for proposal in _of_columns(next((t for t in own if t.rows != 0), own[0]).columns):
+    for sample, table in tables.items():
+        for proposal in _of_columns(next((t for t in table if t.rows != 0), table[0]).columns):
             by_name.setdefault(proposal.name, (proposal, []))[1].append(sample)
     for proposal, samples in by_name.values():
         named = {"samples": samples} if len(samples) < len(tables) else {}

@@ -35,12 +35,12 @@ class _Draft:
 
     @property
     def simulated(self) -> list[Guess]:
-        return [own for own in self.samples if own.is_simulated]
+        return [sample for sample in self.samples if sample.is_simulated]
 
     @property
     def weight(self) -> str | None:
         """The one that all simulated samples have."""
-        weights = {own.weight for own in self.simulated}
+        weights = {sample.weight for sample in self.simulated}
         return weights.pop() if len(weights) == 1 else None
 
     @property
@@ -48,24 +48,26 @@ class _Draft:
         """Whether `label` alone can't say it all."""
         if not (self.label and self.label.is_whole):
             return True
-        selects, weights = zip(*((own.select, own.weight) for own in self.samples), strict=True)
+        selects, weights = zip(
+            *((sample.select, sample.weight) for sample in self.samples), strict=True
+        )
         return selects != self.label.selects or len(set(weights)) > 1
 
     @property
     def doubt(self) -> str | None:
         """Why `check` will refuse it, or may."""
-        if unknown := [own.name for own in self.samples if own.role == UNKNOWN_ROLE]:
+        if unknown := [sample.name for sample in self.samples if sample.role == UNKNOWN_ROLE]:
             return (
                 f"Set the role of {listed(unknown)}: the files don't tell whether those are collision "
                 "data. Until then, `check` and `train` will refuse this analysis."
             )
-        roles = {own.role for own in self.samples if not own.is_empty}
+        roles = {sample.role for sample in self.samples if not sample.is_empty}
         if lacking := [role for role in CLASS_NAMES[::-1] if role not in roles]:
             return (
                 f"There is no {' and no '.join(lacking)} yet, so `check` and `train` will refuse "
                 "this analysis. Add a sample, or name the column with the class as `label`."
             )
-        if all(self.features.values()) and all(own.reason for own in self.particles):
+        if all(self.features.values()) and all(particle.reason for particle in self.particles):
             return (
                 "No column is fit to be a feature, so `check` and `train` will refuse this "
                 "analysis. The reasons stand in `features`."
@@ -95,7 +97,7 @@ def write_template(specs: Sequence[str], output: Path) -> str | None:
 
 def _guess(specs: Sequence[str]) -> _Draft:
     files = open_samples(specs)
-    framework = framework_of({name for own in files for t in own.tables for name in t.columns})
+    framework = framework_of({name for file in files for t in file.tables for name in t.columns})
     samples, label = with_roles(files, framework)
     weigh(samples, framework)
     ids, id_note = guess_id(samples, framework)
@@ -162,7 +164,7 @@ def _lines(draft: _Draft, folder: Path) -> Iterator[str]:
 
 
 def _event_keys(draft: _Draft) -> Iterator[str]:
-    notes = dict.fromkeys(own.notes.get("weight") for own in draft.simulated)
+    notes = dict.fromkeys(sample.notes.get("weight") for sample in draft.simulated)
     yield from map(_comment, filter(None, notes))
     if draft.weight:
         yield _key("weight", draft.weight, "a guess")
@@ -182,7 +184,9 @@ def _features(draft: _Draft) -> Iterator[str]:
     """An empty list would stand for every column of a table, so it is never left to mean that."""
     features, first = draft.features, draft.samples[0].tables[0]
     if all(features.values()) and not first.case_matters:
-        if lists := [own.name for own in draft.particles if own.keep and not own.reason]:
+        if lists := [
+            particle.name for particle in draft.particles if particle.keep and not particle.reason
+        ]:
             features = features | {f"{lists[0]}[0].pt": None}
         else:
             yield _key("ignore", first.columns, "no column is fit to be a feature")
@@ -206,7 +210,11 @@ def _sample(sample: Guess, draft: _Draft, folder: Path | None) -> Iterator[str]:
         yield _key("select", sample.select, sample.notes.get("select", note))
     if sample.weight and not draft.weight:
         yield _key("weight", sample.weight, "a guess")
-    elif sample.is_simulated and not sample.weight and any(own.weight for own in draft.simulated):
+    elif (
+        sample.is_simulated
+        and not sample.weight
+        and any(sample.weight for sample in draft.simulated)
+    ):
         yield _key("weight", 1, "it has no weight, so each event counts as 1; give it its scale")
     if sample.role != "data":
         yield "# cross_section = 1.0  # needs luminosity, and the sum before any skim:"
@@ -219,7 +227,7 @@ def _sample(sample: Guess, draft: _Draft, folder: Path | None) -> Iterator[str]:
 
 def _systematics(draft: _Draft) -> Iterator[str]:
     """They are comments, since only the user knows which apply."""
-    for proposal in proposals({own.name: own.tables for own in draft.simulated}):
+    for proposal in proposals({sample.name: sample.tables for sample in draft.simulated}):
         keys = proposal.keys if draft.needs_samples else _without_samples(proposal.keys)
         yield _comment(f"The files have this systematic. {proposal.remark}")
         yield f"# [systematics.{_text(proposal.name)}]"

@@ -83,7 +83,7 @@ class AutoClassifier(ClassifierMixin, Classifier):
         return blended_margins(self.parts_, self._named(rows), len(self.classes_))
 
     def recipe(self, events: int) -> list[Ingredient]:
-        """The ingredients for this many training events."""
+        """Return the ingredients for this many training events."""
         sizes, objects = Sizes(events), self.objects or {}
         copies, length = EFFORTS[self.effort]
         if events > _MANY_EVENTS:

@@ -166,14 +166,14 @@ class CVBaggingClassifier(ClassifierMixin, Classifier, _CVBagging):
         return self._outputs(X, event_id, len(getattr(self, "classes_", ())))
 
     def predict(self, X: ArrayLike, event_id: ArrayLike | None = None) -> np.ndarray:
-        """The most probable class of each event."""
+        """Return the most probable class of each event."""
         best = self.predict_proba(X, event_id).argmax(1)
         return self.classes_[best]
 
     def ams_by_repeats(
         self, y: ArrayLike, sample_weight: ArrayLike, regulariser: float = CHALLENGE_REGULARISER
     ) -> np.ndarray:
-        """The out-of-fold AMS of the first 1, 2, ... repeats, given the `y` and weights of `fit`."""
+        """Return the out-of-fold AMS of the first 1, 2, ... repeats, given the `y` and weights of `fit`."""
         events = Scored.of(
             np.asarray(y) == self.classes_[-1], self.oof_proba_[:, -1], sample_weight
         )

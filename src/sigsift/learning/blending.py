@@ -47,7 +47,7 @@ class Part:
 def log_probabilities(
     estimator: BaseEstimator, inputs: np.ndarray, classes: int, least: float
 ) -> np.ndarray:
-    """What a blend adds up."""
+    """Return what a blend adds up."""
     return np.log(np.maximum(probabilities(estimator, inputs, classes), least))
 
 
@@ -73,15 +73,21 @@ def fit_blend(
         transformer = item.transformer and fresh(item.transformer, seed)
         inputs, estimators = transformer.fit_transform(X) if transformer else X, []
         for copy in range(item.count):
-            own = (slices != copy) | (copy >= judged)
+            is_learned = (slices != copy) | (copy >= judged)
             estimator = fresh(item.estimator, child_seed(seed, item.name, copy))
             with progress.portion(done / total, (done + item.cost) / total):
-                fit_weighted(estimator, inputs[own], y[own], weights[own], groups_of(groups, own))
+                fit_weighted(
+                    estimator,
+                    inputs[is_learned],
+                    y[is_learned],
+                    weights[is_learned],
+                    groups_of(groups, is_learned),
+                )
             estimators.append(estimator)
             done += item.cost
-            if not own.all():
-                held[number, ~own] = log_probabilities(
-                    estimator, inputs[~own], classes, LEAST_PROBABILITY
+            if not is_learned.all():
+                held[number, ~is_learned] = log_probabilities(
+                    estimator, inputs[~is_learned], classes, LEAST_PROBABILITY
                 )
         fitted.append((item.name, transformer, estimators))
     shared = (slices >= 0) & (slices < judged)
@@ -133,7 +139,7 @@ def blend_weights(
 
 @default_config
 def blended_margins(parts: Sequence[Part], X: Matrix, classes: int) -> np.ndarray:
-    """Of shape (events, classes); their softmax is the blend's probabilities."""
+    """Return the blend's margins, of shape (events, classes); their softmax is the blend's probabilities."""
     total = np.zeros((len(X), classes))
     for part in parts:
         inputs = part.transformer.transform(X) if part.transformer else X

@@ -36,19 +36,22 @@ BINARY = Classes()
 
 
 def class_roles(settings: Settings, analysis: Analysis) -> dict[str, str]:
-    """Each class's role. Backgrounds come first, so that two groups train as a binary run does."""
+    """Return each class's role.
+
+    Backgrounds come first, so that two groups train as a binary run does.
+    """
     if settings.classes == "binary" or not analysis.samples:
         return {name: name for name in CLASS_NAMES}
     left_out, samples = untrained(analysis), analysis.samples
     classes = analysis.classes_of_samples
-    roles = {own: samples[name].role for name, own in classes.items() if name not in left_out}
+    roles = {group: samples[name].role for name, group in classes.items() if name not in left_out}
     return dict(sorted(roles.items(), key=lambda pair: pair[1] == "signal"))
 
 
 def classes_of(
     settings: Settings, analysis: Analysis, trained: Events
 ) -> tuple[Classes, np.ndarray]:
-    """The classes, and the number of each event's."""
+    """Return the classes, and the number of each event's."""
     if settings.classes == "binary":
         return BINARY, trained.labels.astype(np.int8)
     roles, groups = class_roles(settings, analysis), analysis.classes_of_samples
@@ -78,8 +81,8 @@ def classes_of(
 def check_all_are_learned(problem: Problem, classes: Classes) -> None:
     """Refuse a group that a member would never see, since it would give it no probability."""
     for member in range(problem.split.members) if classes.are_groups else ():
-        own = ~problem.split.held_out(problem.folds, member)
-        yields = np.bincount(problem.y[own], problem.weights[own], len(classes.names))
+        is_learned = ~problem.split.held_out(problem.folds, member)
+        yields = np.bincount(problem.y[is_learned], problem.weights[is_learned], len(classes.names))
         if yields.min() <= 0:
             number = int(yields.argmin())
             raise InputError(

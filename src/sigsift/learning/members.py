@@ -153,24 +153,33 @@ def fit_member(problem: Problem, number: int) -> Member:
         estimator = WithSlopes(estimator, slopes, output_count(estimator, problem.classes) or 1)
     width = output_count(estimator, problem.classes)
     held_out = member_outputs(estimator, _rows(problem.X, held), width)
-    own = member_outputs(estimator, _rows(problem.X, ~held), width) if problem.score_own else None
+    of_training = (
+        member_outputs(estimator, _rows(problem.X, ~held), width) if problem.score_own else None
+    )
     if not (is_probed and problem.probed):
-        return Member(estimator, held_out, own)
+        return Member(estimator, held_out, of_training)
     without = replace(problem, weights=problem.weights * (problem.y != problem.probed))
     with progress.portion(*ends[-2:]):
         other = _fitted(without, number, seed, False)
     other = other.at([other.points[problem.probed - other.backgrounds]])
     probed = member_outputs(other, _rows(problem.X, held), len(other.classes_))
-    return Member(estimator, held_out, own, probed)
+    return Member(estimator, held_out, of_training, probed)
 
 
 def _fitted(problem: Problem, number: int, seed: int, is_main: bool) -> BaseEstimator:
-    own = ~problem.split.held_out(problem.folds, number)
-    X, y, groups = _rows(problem.X, own), problem.y[own], groups_of(problem.groups, own)
+    is_learned = ~problem.split.held_out(problem.folds, number)
+    X, y, groups = (
+        _rows(problem.X, is_learned),
+        problem.y[is_learned],
+        groups_of(problem.groups, is_learned),
+    )
     if isinstance(X, DiskRows):
-        weights, more = _signed_weights(problem, own), {"most_loaded": problem.most_loaded}
+        weights, more = _signed_weights(problem, is_learned), {"most_loaded": problem.most_loaded}
     else:
-        weights, more = training_weights(X, y, problem.weights[own], problem, seed, groups), {}
+        weights, more = (
+            training_weights(X, y, problem.weights[is_learned], problem, seed, groups),
+            {},
+        )
     with as_member_of_run(problem, number, X if is_main else None):
         return fit_weighted(fresh(problem.estimator, seed), X, y, weights, groups, **more)
 
@@ -203,12 +212,12 @@ def _rows(X: Matrix | DiskRows, mask: np.ndarray) -> Matrix | DiskRows:
     return X.view(mask) if isinstance(X, DiskRows) else take(X, mask)
 
 
-def _signed_weights(problem: Problem, own: np.ndarray) -> np.ndarray:
+def _signed_weights(problem: Problem, is_learned: np.ndarray) -> np.ndarray:
     """`training_weights` for events on disk. They keep their signs until a part loads them."""
-    weights = problem.weights * own
+    weights = problem.weights * is_learned
     if problem.classes and problem.balance:
         weights = renormalise(weights, problem.y, np.ones(problem.classes))
-    return unit_mean(weights)[own]
+    return unit_mean(weights)[is_learned]
 
 
 def training_weights(
@@ -229,7 +238,7 @@ def training_weights(
 def member_outputs(
     estimator: BaseEstimator, X: Matrix | DiskRows, classes: int | None
 ) -> np.ndarray:
-    """One member's outputs. Probabilities are rounded to float32, as they are stored."""
+    """Return one member's outputs. Probabilities are rounded to float32, as they are stored."""
     if isinstance(X, DiskRows) and len(X):
         return np.vstack([member_outputs(estimator, chunk, classes) for _, chunk in X.chunks()])
     result = outputs(estimator, X, classes) if len(X) else np.zeros((0, classes or 1))
@@ -237,7 +246,7 @@ def member_outputs(
 
 
 def out_of_fold(members: Sequence[Member], split: Split, folds: np.ndarray) -> np.ndarray:
-    """The mean over repeats of each event's held-out outputs; `members` are whole repeats."""
+    """Return the mean over repeats of each event's held-out outputs; `members` are whole repeats."""
     total = np.zeros((folds.shape[1], members[0].held_out.shape[1]))
     for number, member in enumerate(members):
         total[split.held_out(folds, number)] += member.held_out
@@ -245,7 +254,7 @@ def out_of_fold(members: Sequence[Member], split: Split, folds: np.ndarray) -> n
 
 
 def whole_bag(members: Sequence[Member], split: Split, folds: np.ndarray) -> np.ndarray:
-    """The mean of all members on the training events, from what `score_own` stored."""
+    """Return the mean of all members on the training events, from what `score_own` stored."""
     total = out_of_fold(members, split, folds) * split.repeats
     for number, member in enumerate(members):
         total[~split.held_out(folds, number)] += member.own
@@ -268,8 +277,8 @@ def bag_outputs(
     def add(start: int) -> None:
         rows = np.arange(start, min(start + _SCORED_AT_ONCE, len(X)))
         for number, estimator in enumerate(estimators):
-            own = rows[takes_all[rows] | split.held_out(folds[:, rows], number)]
-            total[own] += member_outputs(estimator, take(X, own), classes)
+            scored_rows = rows[takes_all[rows] | split.held_out(folds[:, rows], number)]
+            total[scored_rows] += member_outputs(estimator, take(X, scored_rows), classes)
 
     with one_thread(), ThreadPoolExecutor(job_count(jobs)) as pool:
         list(pool.map(add, range(0, len(X), _SCORED_AT_ONCE)))

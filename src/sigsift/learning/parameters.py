@@ -20,13 +20,13 @@ class Parameters:
         self._left, self._known = dict(values), dict[str, None]()
 
     def choose(self, key: str, choices: tuple[str, ...]) -> str:
-        """One of several names; the first is the default."""
+        """Return the user's choice among several names; the first is the default."""
         value = str(self.take(key, choices[0]))
         check_choice(key, value, choices)
         return value
 
     def take(self, key: str, default: Any) -> Any:
-        """The user's value as it was given, or the default."""
+        """Return the user's value as it was given, or the default."""
         self._known[key] = None
         return self._left.pop(key, default)
 

@@ -51,7 +51,7 @@ class Parametrised(Estimator):
         return np.arange((self.backgrounds + 1) * len(self.points))
 
     def at(self, points: Sequence[Sequence[float]]) -> Self:
-        """The same fitted model, scoring at other points."""
+        """Return the same fitted model, scoring at other points."""
         other = copy(self)
         other.points = [tuple(point) for point in points]
         return other
@@ -91,7 +91,7 @@ class Parametrised(Estimator):
         return self
 
     def inputs_at(self, X: np.ndarray, point: Sequence[float]) -> np.ndarray:
-        """What `estimator_` takes. A parameter is rounded to float32, as in an export."""
+        """Return what `estimator_` takes. A parameter is rounded to float32, as in an export."""
         return self.features_(X, np.tile(np.array(point, np.float32), (len(X), 1)))
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:

@@ -43,7 +43,7 @@ class Request:
 
 
 def melis_network(**changes: Any) -> NetworkClassifier:
-    """The winning network, as Melis's program trained it."""
+    """Return the winning network, as Melis's program trained it."""
     network = NetworkClassifier(
         hidden=(600, 600, 600),
         activation="lwta",
@@ -180,7 +180,7 @@ def default_bag(model: str) -> tuple[int, int]:
 
 
 def build(settings: Settings, analysis: Analysis) -> Any:
-    """The estimator that the settings name, with their parameters checked and set."""
+    """Return the estimator that the settings name, with their parameters checked and set."""
     check_choice("The model", settings.model, PRESETS)
     classes = len(class_roles(settings, analysis))
     request = Request(analysis, Parameters(settings.parameters), settings.device, classes)

@@ -76,7 +76,7 @@ def _slope_tasks(problem: Problem, dataset: Dataset, name: str) -> Iterator[tupl
     factors = _equalising_hypotheses(nominal, analysis)
     for is_signal in (False, True):
         rows = {direction: events[direction].labels == is_signal for direction in ("down", "up")}
-        down, up = (events[direction][own] for direction, own in rows.items())
+        down, up = (events[direction][chosen] for direction, chosen in rows.items())
         if min(down.weights.sum(), up.weights.sum()) <= 0 or _have_one_shape(down, up):
             continue
         both = Events.joined([down, up])
@@ -86,7 +86,7 @@ def _slope_tasks(problem: Problem, dataset: Dataset, name: str) -> Iterator[tupl
             y=np.repeat([0, 1], [len(down), len(up)]),
             weights=both.weights * factors[both.samples],
             split=problem.split,
-            folds=np.hstack([folds[direction][:, own] for direction, own in rows.items()]),
+            folds=np.hstack([folds[direction][:, chosen] for direction, chosen in rows.items()]),
             classes=2,
             groups=both.ids,
         )
@@ -117,7 +117,7 @@ def _varied(side: Side, dataset: Dataset, nominal: Events) -> Events:
 
 
 def _have_one_shape(one: Events, other: Events) -> bool:
-    one, other = (own[np.argsort(own.samples, kind="stable")] for own in (one, other))
+    one, other = (side[np.argsort(side.samples, kind="stable")] for side in (one, other))
     if not np.array_equal(one.features, other.features, equal_nan=True):
         return False
     return np.allclose(

@@ -23,7 +23,7 @@ class TrainedFolds:
     has_id: bool
 
     def of(self, events: Events) -> tuple[np.ndarray, np.ndarray]:
-        """The folds of any events, and a mask of those that were looked up among the trained.
+        """Return the folds of any events, and a mask of those that were looked up among the trained.
 
         Any other event gets hashed folds, so that its score is spread like an out-of-fold one.
         """
@@ -52,9 +52,9 @@ class TrainedFolds:
         if self.split.folds == 1:
             return folds, is_known
         lookups = {0: mixed(keys, marks)} if self.has_id else {}
-        for kind, own in (lookups | ({1: marks} if by_features else {})).items():
+        for kind, lookup in (lookups | ({1: marks} if by_features else {})).items():
             waiting = np.flatnonzero(~is_known)
-            is_found, rows = self._index(kind).find(own[waiting])
+            is_found, rows = self._index(kind).find(lookup[waiting])
             folds[:, waiting[is_found]] = self.folds[:, rows]
             is_known[waiting[is_found]] = True
         return folds, is_known

@@ -15,7 +15,7 @@ jnp = jax.numpy
 def run_together(
     key: tuple[Method, int, jax.Device, bool], requests: list[tuple[DeviceState, EpochData]]
 ) -> list[tuple[DeviceState, np.float32]]:
-    """Each member's state and summed loss after its epoch; all have the same method and padding."""
+    """Return each member's state and summed loss after its epoch; all have the same method and padding."""
     count = len(requests)
     # Members that stop early would otherwise cost a compilation for every count.
     requests = requests + requests[:1] * (_rounded_up(count) - count)

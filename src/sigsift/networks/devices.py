@@ -38,7 +38,7 @@ if not jax.config.values["jax_compilation_cache_dir"]:
 
 
 def find_device(name: str) -> "jax.Device":
-    """The first "cpu" or "gpu"."""
+    """Return the first "cpu" or "gpu"."""
     try:
         return jax.devices(name)[0]
     except RuntimeError as error:

@@ -172,16 +172,21 @@ class _Network(Estimator):
         inputs, targets = self._scaled(X), targets.astype(np.float32)
 
         held = self._held_out(weights, targets.argmax(1), checked_groups(groups, len(X)), seed)
-        own, other = (
+        learned, other = (
             (Examples(inputs[rows], targets[rows]), weights[rows]) for rows in (~held, held)
         )
         layers, connected = spec.initial_layers(
             self.network_, seed, self.initial_deviation, self.connections
         )
         method = self._method(self.network_)
-        make_trainer = partial(self._trainer_class(), method, own[0], connected=connected)
+        make_trainer = partial(self._trainer_class(), method, learned[0], connected=connected)
         trained = training.train(
-            make_trainer, method, self._settings(seed), layers, own, other if held.any() else None
+            make_trainer,
+            method,
+            self._settings(seed),
+            layers,
+            learned,
+            other if held.any() else None,
         )
         self.layers_ = trained.best_layers or []
         self.learning_curve_ = {"training loss": np.array(trained.losses)}
@@ -210,7 +215,7 @@ class _Network(Estimator):
         return in_chunks(lambda rows: self.mean_sums(rows.astype(float)), self._scaled(X), 512)
 
     def mean_sums(self, inputs: Array, run: Callable[[Array], Array] | None = None) -> Array:
-        """The output layer's sums for scaled inputs, averaged over the symmetric copies."""
+        """Return the output layer's sums for scaled inputs, averaged over the symmetric copies."""
         run = run or partial(spec.forward, self.network_, spec.split_bias(self.layers_))
         moved = symmetry.copies(inputs, self.network_.symmetry, self.images_)
         return sum(map(run, moved)) / len(moved)

@@ -36,7 +36,7 @@ class EpochData(NamedTuple):
 def take_step(
     method: Method, state: DeviceState, data: EpochData, step: jax.Array
 ) -> tuple[DeviceState, jax.Array]:
-    """The state after batch number `step`, and that batch's summed loss."""
+    """Return the state after batch number `step`, and that batch's summed loss."""
     batch, weights = (
         jax.lax.dynamic_slice_in_dim(array, step * method.batch_size, method.batch_size)
         for array in (data.order, data.weights)
@@ -75,8 +75,8 @@ def _loss(
 
     def smear(values: jax.Array, deviation: Array) -> jax.Array:
         slots, _, columns = values.shape
-        own = np.arange(slots, dtype=np.uint32)[:, None] * np.uint32(len(data.inputs))
-        keys = mix(data.keys[-1] + np.uint32(columns) + batch.astype(np.uint32) + own)
+        of_slots = np.arange(slots, dtype=np.uint32)[:, None] * np.uint32(len(data.inputs))
+        keys = mix(data.keys[-1] + np.uint32(columns) + batch.astype(np.uint32) + of_slots)
         uniform = draws(keys.ravel(), columns).reshape(values.shape).astype(np.float32) / 2.0**32
         return values + deviation * 12**0.5 * (uniform - 0.5)
 

@@ -103,9 +103,9 @@ def _list_inputs(inputs: np.ndarray, batch: np.ndarray, rules: Rules, work: Work
     for chunk in range(-(-inputs.shape[1] // GROUP)):
         columns = np.uint64(chunk * GROUP), np.uint64(min((chunk + 1) * GROUP, inputs.shape[1]))
         for event in range(len(batch)):
-            key, own = _mix(rules.keys[0] + batch[event]), np.uint64(batch[event])
+            key, event_number = _mix(rules.keys[0] + batch[event]), np.uint64(batch[event])
             for column in range(*columns):
-                value = inputs[own, column]
+                value = inputs[event_number, column]
                 rows[end], values[end], owners[end] = column, value * scale, event * work.stride
                 kept = threshold == 0 or _mix(key + np.uint32(column) * BLOCK_STRIDE) >= threshold
                 end += np.uint64(kept & (value != 0))
@@ -224,8 +224,10 @@ def _backward_output(
                 back = simd.add_scaled(back, errors[output, event], row)
             simd.store(deltas, place, simd.pick(back, simd.load(activations, place, 1)))
         arrays = parameters[at:], velocities[at:], layout.connected[:0]
-        own = activations[group * LANES :]
-        strips.backward(np.int64(1), arrays, len(errors), work.by_row, own, work.dots[:0], step)
+        of_group = activations[group * LANES :]
+        strips.backward(
+            np.int64(1), arrays, len(errors), work.by_row, of_group, work.dots[:0], step
+        )
 
 
 @compiled

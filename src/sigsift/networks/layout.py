@@ -114,7 +114,7 @@ def pack(layers: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def unpack(flat: np.ndarray, layout: Layout) -> list[np.ndarray]:
-    """The inverse of `pack`."""
+    """Undo `pack`."""
     *hidden, last, biases = np.split(flat, layout.starts[1:])
     layers = []
     for part, rows, units in zip(hidden, layout.rows, 3 * layout.blocks, strict=False):
@@ -131,7 +131,7 @@ def unpack(flat: np.ndarray, layout: Layout) -> list[np.ndarray]:
 
 
 def layout_of(layers: Sequence[np.ndarray], connected: np.ndarray | None = None) -> Layout:
-    """The layout that `pack` gives these layers."""
+    """Return the layout that `pack` gives these layers."""
     rows, units = np.array([layer.shape for layer in layers], np.int64).T
     padded = GROUP * np.array([_groups(count) for count in units[:-1]])
     sizes = np.append(rows[:-1] * padded, units[-1] * padded[-1])

@@ -52,7 +52,7 @@ class NumbaTrainer:
 
 
 def outputs(layers: Sequence[np.ndarray], inputs: np.ndarray) -> np.ndarray:
-    """The output layer's sums, reading only the rows of each block's winner."""
+    """Return the output layer's sums, reading only the rows of each block's winner."""
     return _outputs(pack(layers), layout_of(layers), inputs)
 
 

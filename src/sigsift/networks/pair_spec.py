@@ -44,14 +44,18 @@ class PairNetwork(Network):
     def shapes(self) -> list[tuple[int, int]]:
         """Of the particles, their share in a pair, the pairs, attention, the update and the head."""
         width = self.width
-        own = [(self.slot_features, width), (width, width), (_PAIR_INPUTS + len(_PEAKS), width)]
-        own += [(width, _HEADS), (2 * width, width)]
-        return [(inputs + 1, units) for inputs, units in own] + super().shapes
+        of_particles = [
+            (self.slot_features, width),
+            (width, width),
+            (_PAIR_INPUTS + len(_PEAKS), width),
+        ]
+        of_particles += [(width, _HEADS), (2 * width, width)]
+        return [(inputs + 1, units) for inputs, units in of_particles] + super().shapes
 
     def summarise(
         self, layers: Layers, x: Array, xp: ModuleType, smear: Smear
     ) -> tuple[Layers, Array]:
-        """One round of messages from the particles to their pairs and back, then the sums.
+        """Pass one round of messages from the particles to their pairs and back, and return the sums.
 
         The constant factors bring each sum to order 1.
         """
@@ -63,7 +67,7 @@ class PairNetwork(Network):
         slots = xp.reshape(x[:, :end], (-1, self.slots, end // self.slots))
         slots = xp.transpose(slots, (1, 0, 2))  # (slots, events, columns), which is the fastest
         places = np.triu_indices(min(self.slots, self.paired), 1)
-        one, other = (np.eye(self.slots, dtype=np.float32)[own] for own in places)
+        one, other = (np.eye(self.slots, dtype=np.float32)[place] for place in places)
         ends = [_mixed(picks, slots[..., :known], xp) for picks in (one, other)]
         pair_inputs, is_pair = _pair_inputs(ends[0], ends[1], xp, smear)
 

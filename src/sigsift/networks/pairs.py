@@ -69,7 +69,7 @@ class PairNetworkClassifier(ClassifierMixin, Classifier):
             self._demand(name, (getattr(self, name) or 0) >= 0, "at least 0")
 
     def sized(self, events: int, guidance: float = 0.0) -> dict[str, Any]:
-        """The settings for this many training events."""
+        """Return the settings for this many training events."""
         grown = Sizes(events).grown
         usual = {
             "width": 16 * round(grown(1.7, 0.15, 2, 4)),
@@ -111,11 +111,11 @@ class PairNetworkClassifier(ClassifierMixin, Classifier):
         return self
 
     def _network(self, examples: Examples, width: int) -> PairNetwork:
-        slots, own = len(self.features_.columns_), self.features_.event_[-1].n_features_in_
-        each = (examples.inputs.shape[1] - own) // slots - len(KINEMATICS)
-        head = (2 * width,) * (2 if own > _FEW_FEATURES else 1)
+        slots, event_inputs = len(self.features_.columns_), self.features_.event_[-1].n_features_in_
+        each = (examples.inputs.shape[1] - event_inputs) // slots - len(KINEMATICS)
+        head = (2 * width,) * (2 if event_inputs > _FEW_FEATURES else 1)
         return PairNetwork(
-            2 * width + own, head, examples.targets.shape[1], "silu",
+            2 * width + event_inputs, head, examples.targets.shape[1], "silu",
             slots=slots, slot_features=each, width=width,
         )  # fmt: skip
 
@@ -123,7 +123,7 @@ class PairNetworkClassifier(ClassifierMixin, Classifier):
         return self.features_.transform(self._named(X))
 
     def sums(self, arranged: Array) -> Array:
-        """The output layer's sums, for rows that `features_` has arranged."""
+        """Return the output layer's sums, for rows that `features_` has arranged."""
         return spec.forward(self.network_, spec.split_bias(self.layers_), arranged)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
@@ -136,6 +136,8 @@ class PairNetworkClassifier(ClassifierMixin, Classifier):
 
 def _usual_guidance(codes: np.ndarray, weights: np.ndarray) -> float:
     """The second task makes up for what uneven weights waste, and otherwise only distracts."""
-    own = [weights[codes == code] for code in np.unique(codes[weights > 0])]
-    waste = float(np.mean([w.var(dtype=float) / w.mean(dtype=float) ** 2 for w in own]))
+    weights_by_class = [weights[codes == code] for code in np.unique(codes[weights > 0])]
+    waste = float(
+        np.mean([w.var(dtype=float) / w.mean(dtype=float) ** 2 for w in weights_by_class])
+    )
     return float(np.clip(round(9 * (waste - 0.4), 1), 0, 3))

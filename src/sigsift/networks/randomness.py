@@ -31,7 +31,7 @@ def drop_threshold(rate: float) -> np.uint32:
 
 
 def epoch_plan(seed: int, epoch: int, events: int, streams: int) -> tuple[np.ndarray, np.ndarray]:
-    """The order of the events in one epoch, and `streams` keys.
+    """Return the order of the events in one epoch, and `streams` keys.
 
     Event `i` has the key `mix(keys[stream] + i)`. Stream `n` drops the inputs of layer
     `n`, and the last stream picks the event's rotation and reflections, or its noise.

@@ -13,7 +13,7 @@ _WARM_UP = 0.15
 def rates_and_momentum(
     schedule: str, peak: float, epoch: int, epochs: int, steps: int
 ) -> tuple[np.ndarray, float]:
-    """The learning rate of each step of an epoch, and SGD's momentum in it."""
+    """Return the learning rate of each step of an epoch, and SGD's momentum in it."""
     if schedule == "melis":  # his section 5
         time = epoch * _PAPER_EPOCHS / epochs
         return np.full(steps, peak * 0.97**time), 0.5 + 0.49 * min(time / 100, 1)
@@ -25,7 +25,7 @@ def rates_and_momentum(
 
 
 def emphasis_is_due(epoch: int, epochs: int) -> bool:
-    """At the paper's epochs 60, 80, ..., 180."""
+    """Tell whether this is one of the paper's epochs 60, 80, ..., 180."""
     now, before = (e * _PAPER_EPOCHS // epochs // 20 for e in (epoch, epoch - 1))
     return now >= 3 and now > before
 

@@ -41,7 +41,7 @@ _ZERO = ir.Constant(_FLOATS, [0.0] * LANES)
 
 @cache
 def has_avx512() -> bool:
-    """Whether Numba compiles for a CPU with 32 registers of 16 floats.
+    """Tell whether Numba compiles for a CPU with 32 registers of 16 floats.
 
     The host, Numba's settings and the features that imply or exclude others all have a say, so
     this asks LLVM which registers it would use.
@@ -83,7 +83,7 @@ class _Emitter:
         self.ir.store(value, self.address(data, offset, vector * LANES, value.type), align=4)
 
     def winners(self, tagged: ir.Value) -> list[ir.Value]:
-        """Where the second units won, and where the third did.
+        """Return where the second units won, and where the third did.
 
         A tag is 3 less the unit, since LLVM folds only a test for zero into a masked operation.
         """
@@ -119,7 +119,7 @@ class _Emitter:
         return self.ir.call(function, vectors)
 
     def fold(self, left: ir.Value, right: ir.Value) -> ir.Value:
-        """The sums of neighbouring lanes of `left`, and then of `right`."""
+        """Return the sums of neighbouring lanes of `left`, and then of `right`."""
         even, odd = (_lanes(range(first, 2 * LANES, 2)) for first in (0, 1))
         return self.ir.fadd(*(self.ir.shuffle_vector(left, right, lanes) for lanes in (even, odd)))
 
@@ -177,7 +177,7 @@ def _lower(body: Callable[..., Lowered]) -> Callable[..., ir.Value]:
 
 @intrinsic(prefer_literal=True)
 def full(_: object, count: types.IntegerLiteral, value: types.Type) -> Intrinsic:
-    """A tile of `count` vectors of one value; `count` is a compile-time constant."""
+    """Return a tile of `count` vectors of one value; `count` is a compile-time constant."""
     size = count.literal_value
 
     def body(emit: _Emitter, _: object, scalar: Lowered) -> Lowered:
@@ -285,7 +285,7 @@ def sign(_: object, tile: types.Type) -> Intrinsic:
 
 @intrinsic
 def totals(_: object, tile: types.Type) -> Intrinsic:
-    """One vector that holds the sum of each of 16, in a third of the work of summing them singly."""
+    """Return one vector that holds the sum of each of 16, in a third of the work of summing them singly."""
 
     def body(emit: _Emitter, vectors: Lowered) -> Lowered:
         while len(vectors) > 1:
@@ -304,7 +304,7 @@ def visit(
     tagged: types.Type,
     offset: types.Type,
 ) -> Intrinsic:
-    """One event's step through one row of weights, with a vector of `tagged` for each group.
+    """Take one event's step through one row of weights, with a vector of `tagged` for each group.
 
     Returns `gradient + value * tagged`, which needs `settle`, and one vector whose sum is the
     dot product of `weights` and `tagged`. First units take every block's share, which
@@ -344,7 +344,10 @@ def settle(_: object, gradient: types.Type) -> Intrinsic:
 def compete(
     _: object, sums: types.Type, dropout: types.Type, group: types.Type, blocks: types.Type
 ) -> Intrinsic:
-    """One group's tagged activations, in a layer of `blocks`. `dropout` is (key, threshold, scale)."""
+    """Return one group's tagged activations, in a layer of `blocks`.
+
+    `dropout` is (key, threshold, scale).
+    """
 
     def body(emit: _Emitter, z: Lowered, drop: Lowered, number: Lowered, count: Lowered) -> Lowered:
         b, (key, threshold, scale), block = emit.ir, drop, emit.blocks(number)
@@ -394,7 +397,7 @@ def list_live(
 
 @intrinsic
 def pick(_: object, group: types.Type, activations: types.Type) -> Intrinsic:
-    """The winners' entries of a group."""
+    """Return the winners' entries of a group."""
 
     def body(emit: _Emitter, vectors: Lowered, tagged: Lowered) -> Lowered:
         return emit.tile([emit.pick(vectors, emit.winners(tagged[0]))])
@@ -404,10 +407,10 @@ def pick(_: object, group: types.Type, activations: types.Type) -> Intrinsic:
 
 @intrinsic
 def tag_like(_: object, values: types.Type, activations: types.Type) -> Intrinsic:
-    """One vector with the tags of `activations`, and zero where they are dropped."""
+    """Return one vector with the tags of `activations`, and zero where they are dropped."""
 
-    def body(emit: _Emitter, own: Lowered, tagged: Lowered) -> Lowered:
-        dead = emit.ir.or_(emit.ir.fcmp_ordered("==", tagged[0], _ZERO), emit.is_tiny(own[0]))
-        return emit.tile([emit.tag(own[0], emit.units(tagged[0]), emit.ir.not_(dead))])
+    def body(emit: _Emitter, lowered: Lowered, tagged: Lowered) -> Lowered:
+        dead = emit.ir.or_(emit.ir.fcmp_ordered("==", tagged[0], _ZERO), emit.is_tiny(lowered[0]))
+        return emit.tile([emit.tag(lowered[0], emit.units(tagged[0]), emit.ir.not_(dead))])
 
     return Tile(1)(values, activations), _lower(body)

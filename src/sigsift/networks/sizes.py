@@ -13,7 +13,7 @@ class Sizes:
     events: int
 
     def grown(self, reference: float, power: float, least: float, most: float) -> float:
-        """A setting that is `reference` at 18,000 events.
+        """Return a setting that is `reference` at 18,000 events.
 
         It moves in steps of √2 in their number, so that folds and copies share their compiled code.
         """

@@ -58,7 +58,7 @@ class Network:
     def summarise(
         self, layers: Layers, x: Array, xp: ModuleType, smear: Smear
     ) -> tuple[Layers, Array]:
-        """The plain layers and their inputs, after whatever a subclass puts before them."""
+        """Return the plain layers and their inputs, after whatever a subclass puts before them."""
         return layers, x
 
 
@@ -84,7 +84,7 @@ def initial_layers(
 
 
 def split_bias(layers: Sequence[Array]) -> list[tuple[Array, Array]]:
-    """Each layer as (weights, bias)."""
+    """Return each layer as (weights, bias)."""
     return [(layer[:-1], layer[-1]) for layer in layers]
 
 
@@ -96,7 +96,7 @@ def forward(
     drop: Callable[[int, Array], Array] = lambda layer, values: values,
     smear: Smear = lambda values, deviation: values,
 ) -> Array:
-    """The output layer's sums, in NumPy, in JAX or traced for an export."""
+    """Return the output layer's sums, in NumPy, in JAX or traced for an export."""
     layers, x = network.summarise(layers, x, xp, smear)
     x = drop(0, x)
     for number, (weights, bias) in enumerate(layers[:-1], 1):

@@ -49,7 +49,7 @@ class Trainer(Protocol):
         """Train for one epoch, and return the mean weighted loss."""
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
-        """The output layer's sums, without dropout."""
+        """Return the output layer's sums, without dropout."""
 
     def state(self) -> State:
-        """A copy of the state, from which a new trainer can go on."""
+        """Return a copy of the state, from which a new trainer can go on."""

@@ -106,7 +106,10 @@ _backward_full, _backward_wide, _backward_single = map(_backward, _WIDTHS)
 def forward(
     groups: int, weights: np.ndarray, height: int, pairs: Arrays, size: int, sums: np.ndarray
 ) -> None:
-    """Each event's `sums`. The rows go in chunks of 48, which stay cached while all events use them."""
+    """Compute each event's `sums`.
+
+    The rows go in chunks of 48, which stay cached while all events use them.
+    """
     if groups == STRIP:
         _forward_full(weights, height, pairs, size, sums)
     elif groups == WIDE_STRIP:

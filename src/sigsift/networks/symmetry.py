@@ -33,21 +33,21 @@ def _moved(
 
 
 def randomly_moved(inputs: Array, symmetry: Symmetry, event_keys: Array, xp: ModuleType) -> Array:
-    """Each event with its own rotation and reflections."""
+    """Return each event with its own rotation and reflections."""
     uniform = (draws(event_keys, 3) >> 8).astype(np.float32) / 2**24
     angle, signs = 2 * np.pi * uniform[:, :1], xp.where(uniform[:, 1:] < 0.5, -1.0, 1.0)
     return _moved(inputs, symmetry, xp.cos(angle), xp.sin(angle), signs[:, :1], signs[:, 1:])
 
 
 def even_images(count: int) -> np.ndarray:
-    """Rows of (cos, sin, sign of y, sign of z): even rotations, with the reflections in turn."""
+    """Return rows of (cos, sin, sign of y, sign of z): even rotations, with the reflections in turn."""
     k = np.arange(count, dtype=np.float32)
     angles = 2 * np.pi * k / count
     return np.column_stack([np.cos(angles), np.sin(angles), (-1) ** k, (-1) ** (k // 2)])
 
 
 def copies(inputs: Array, symmetry: Symmetry, images: np.ndarray) -> list[Array]:
-    """The inputs under each of `images`, which prediction averages."""
+    """Return the inputs under each of `images`, which prediction averages."""
     if not any(symmetry):
         return [inputs]
     return [_moved(inputs, symmetry, *image) for image in images]

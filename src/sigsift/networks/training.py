@@ -94,7 +94,7 @@ def _epoch(method: Method, settings: TrainingSettings, number: int, weights: np.
 
 
 def mean_loss(sums: np.ndarray, targets: np.ndarray, weights: np.ndarray, method: Method) -> float:
-    """What the trainers minimise, without the penalties."""
+    """Return what the trainers minimise, without the penalties."""
     softmax = method.network.softmax
     losses = -targets * log_softmax(sums, axis=1) if softmax else np.square(sums - targets) / 2
     return float(np.average(losses.sum(1, dtype=float), weights=weights))

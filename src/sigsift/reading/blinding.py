@@ -36,7 +36,7 @@ class BlindRegion(Section):
 def kept_blind(
     source: Source, regions: Sequence[BlindRegion], checksums: Mapping[str, str]
 ) -> Source:
-    """The source, with `regions` out of reach of its control regions and its simulation.
+    """Return the source, with `regions` out of reach of its control regions and its simulation.
 
     Control regions leave them out of every sample, so that data and simulation still compare.
     """
@@ -74,7 +74,7 @@ def kept_blind(
 
 
 def friend_tree(friend: str) -> str:
-    """The tree that a stated friend names, as a glob."""
+    """Return the tree that a stated friend names, as a glob."""
     tree = friend.removeprefix(":") if is_own_tree(friend) else split_suffix(friend)[1]
     return PLACEHOLDER.sub("*", tree or "*")
 

@@ -307,7 +307,7 @@ class BlockReader:
             *others: np.ndarray,
         ) -> np.ndarray:
             is_left = is_in_sample & ~is_selected & ~is_vetoed
-            return np.array([is_in_sample & is_selected, *(is_left & own for own in others)]).T
+            return np.array([is_in_sample & is_selected, *(is_left & mask for mask in others)]).T
 
         is_vetoed = apply(any_of, SIZE, *vetoes)
         return apply(flags, self._own_select, self._select, is_vetoed, *controls).once()
@@ -333,9 +333,9 @@ class BlockReader:
 
     def _shifted(self, side: _BoundSide, scope: Scope) -> dict[str, object]:
         """Where a shift's result is undefined, the value stays as the file stores it."""
-        missing, own = self.plan.analysis.missing, scope.replacing({})
+        missing, unshifted = self.plan.analysis.missing, scope.replacing({})
         return {
-            column: nominal_where_undefined(shift.whole(own), scope.columns[column], missing)
+            column: nominal_where_undefined(shift.whole(unshifted), scope.columns[column], missing)
             for column, shift in side.shifts.items()
         }
 

@@ -32,19 +32,21 @@ def _to_stated_yields(analysis: Analysis, events: Events) -> np.ndarray:
 
 
 def untrained(analysis: Analysis) -> list[str]:
-    """The signals and backgrounds that are kept out of training."""
+    """Return the signals and backgrounds that are kept out of training."""
     return [name for name, s in analysis.samples.items() if not s.train and s.role != "data"]
 
 
 def trained_part(events: Events, source: Source) -> Events:
-    """What members learn from: the events and weights of an analysis without its `untrained`."""
+    """Return what members learn from: the events and weights of an analysis without its `untrained`."""
     left_out = untrained(source.analysis)
     trained = events.without_samples(left_out)
     for label, side in enumerate(CLASS_NAMES):
         if trained.weights[trained.labels == label].sum() <= 0:
-            own = [repr(name) for name in left_out if source.analysis.samples[name].role == side]
+            of_side = [
+                repr(name) for name in left_out if source.analysis.samples[name].role == side
+            ]
             raise InputError(
-                f"With train = false on {listed(own)}, no {side} with a positive yield is left to "
+                f"With train = false on {listed(of_side)}, no {side} with a positive yield is left to "
                 f"train on. Train on at least one {side} sample."
             )
     return trained.scaled(_to_stated_yields(source.analysis, trained))
@@ -62,8 +64,8 @@ def check_classes(events: Events, source: Source, needs_signal: bool = True) -> 
             f"{name} has no events{within}. Check the file, its suffix and the selection."
         )
     for label, side in enumerate(CLASS_NAMES if needs_signal else CLASS_NAMES[:1]):
-        own = events.labels == label
-        if not own.any():
+        is_of_class = events.labels == label
+        if not is_of_class.any():
             where = (
                 f"the column {analysis.label!r} and --signal"
                 if analysis.label
@@ -72,8 +74,8 @@ def check_classes(events: Events, source: Source, needs_signal: bool = True) -> 
             raise InputError(
                 f"{name} has one class only: there is no {side}{within}. Check {where}."
             )
-        if events.weights[own].sum() <= 0:
+        if events.weights[is_of_class].sum() <= 0:
             raise InputError(
-                f"{name}: the {side}'s weights add up to {events.weights[own].sum():g}{within}, "
+                f"{name}: the {side}'s weights add up to {events.weights[is_of_class].sum():g}{within}, "
                 "but a yield must be positive. Check the weight."
             )

@@ -39,9 +39,9 @@ def completed(source: Source, has_classifier: bool = True) -> Source:
             f"{table.name} isn't HiggsML data, so name the column with the class: --label COLUMN. "
             f"Its columns are {listed(table.columns, 20)}."
         )
-    for name, own in analysis.samples.items():
-        weighted = analysis.weight or own.weight or own.cross_section or own.scale != 1
-        if analysis.is_weighted and not (weighted or analysis.yields or own.role == "data"):
+    for name, sample in analysis.samples.items():
+        weighted = analysis.weight or sample.weight or sample.cross_section or sample.scale != 1
+        if analysis.is_weighted and not (weighted or analysis.yields or sample.role == "data"):
             raise InputError(
                 f"The sample {name!r} has no weight, though others have, so its yield would be its "
                 "number of events. Give it a `weight`, a `scale` or a `cross_section`. If each "
@@ -93,8 +93,10 @@ def _without_variable(features: list[str], source: Source) -> list[str]:
     analysis, table = source.analysis, source.inputs[0].table
 
     def meaning(text: str) -> str:
-        own = analysis.define.get(text.strip())
-        return meaning(own.value) if own else table.find(text) or "".join(text.split())
+        definition = analysis.define.get(text.strip())
+        return (
+            meaning(definition.value) if definition else table.find(text) or "".join(text.split())
+        )
 
     Language(table, analysis).bind(variable := analysis.decorrelate or "")
     dropped = [text for text in features if meaning(text) == meaning(variable)]
@@ -143,11 +145,13 @@ def _default_features(source: Source) -> list[str]:
         )
     reasons = {table.need(name): "ignored" for name in analysis.ignore}
     for item in source.inputs:
-        own = analysis.samples[item.sample] if item.sample else None
-        if own and own.derived and own.derived.factor:
-            used = Language(item.table, analysis).bind(own.derived.factor).columns
+        sample = analysis.samples[item.sample] if item.sample else None
+        if sample and sample.derived and sample.derived.factor:
+            used = Language(item.table, analysis).bind(sample.derived.factor).columns
             reasons |= dict.fromkeys(filter(None, map(table.find, used)), "in the weight")
-        if (weight := (own and own.weight) or analysis.weight) and not (own and own.role == "data"):
+        if (weight := (sample and sample.weight) or analysis.weight) and not (
+            sample and sample.role == "data"
+        ):
             used = Language(item.table, analysis).bind(weight).columns
             reasons |= dict.fromkeys(filter(None, map(table.find, used)), "in the weight")
     dividing = filter(None, map(table.find, _dividing_columns(source)))

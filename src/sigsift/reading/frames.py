@@ -14,7 +14,7 @@ _LOOKS_LIKE_ANOTHER_ROLE = re.compile(r"(?<![a-z])(sig(nal)?s?|data|obs(erved)?)
 
 
 def are_samples(data: Any, names: Any = ()) -> bool:
-    """Whether `data` maps samples to their events, and not columns to their values.
+    """Tell whether `data` maps samples to their events, and not columns to their values.
 
     Awkward arrays of records could be either, and are samples if one is called `signal`, or by one
     of these `names`.
@@ -54,8 +54,8 @@ def samples_of(
                 'give the signal as one frame called "signal" (or name it with signal=NAME), and '
                 'collision data as one called "data".'
             )
-        own = known.get(name) or Sample.model_validate({"files": FRAME, "role": role})
-        samples[name] = own.changed(files=[FRAME], friends=[])
+        described = known.get(name) or Sample.model_validate({"files": FRAME, "role": role})
+        samples[name] = described.changed(files=[FRAME], friends=[])
     if not known and all(sample.role != "signal" for sample in samples.values()):
         raise InputError(
             f'None of the samples {listed(names)} is the signal. Call one "signal", or name it '

@@ -200,15 +200,19 @@ FIELDS = r"(?i)^(charge|q|type|btag|btagDeepFlavB|MV2c10|btag_quantile|TauTag)$"
 
 
 def columns_of(recipe: str, find: Callable[[str], str | None]) -> list[str]:
-    """A recipe's columns as `find` spells them, or none if one that is needed is missing."""
+    """Return a recipe's columns as `find` spells them, or none if one that is needed is missing."""
     found = {word: find(word.removeprefix("?")) for word in recipe.split()}
     is_whole = all(column or word.startswith("?") for word, column in found.items())
     return list(filter(None, found.values())) if is_whole else []
 
 
 def framework_of(columns: set[str]) -> Framework:
-    """The layout that has these columns, or `UNKNOWN`."""
-    fitting = (own for own in FRAMEWORKS if any(columns >= {*m.split()} for m in own.marks))
+    """Return the layout that has these columns, or `UNKNOWN`."""
+    fitting = (
+        framework
+        for framework in FRAMEWORKS
+        if any(columns >= {*m.split()} for m in framework.marks)
+    )
     return next(fitting, UNKNOWN)
 
 

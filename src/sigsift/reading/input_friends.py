@@ -27,7 +27,7 @@ class _NoFriendError(InputError):
 def with_friends(
     inputs: Sequence[Input], analysis: Analysis, trained: Analysis | None = None
 ) -> list[Input]:
-    """Each input with those of its sample, or else of the analysis.
+    """Return each input with those of its sample, or else of the analysis.
 
     Bare files that are given to a run take theirs from what it was `trained` with. They may then
     do without one whose columns aren't needed.
@@ -36,8 +36,8 @@ def with_friends(
     result = []
     for item in inputs:
         table, friends, remark = item.table, [], ""
-        own = analysis.samples[item.sample].friends if item.sample else []
-        patterns = [(text, item.sample) for text in own or analysis.friends]
+        of_sample = analysis.samples[item.sample].friends if item.sample else []
+        patterns = [(text, item.sample) for text in of_sample or analysis.friends]
         if trained:
             patterns, remark = _inherited(table, trained)
         for text, sample in patterns:
@@ -83,7 +83,10 @@ def _inherited(table: Table, trained: Analysis) -> tuple[list[tuple[str, str | N
 
 
 def _doubt_for_another_tree(friend: Table, table: Table, trained: Analysis) -> None:
-    specs = [*trained.files, *(spec for own in trained.samples.values() for spec in own.files)]
+    specs = [
+        *trained.files,
+        *(spec for sample in trained.samples.values() for spec in sample.files),
+    ]
     read, tree = [split_suffix(s)[1] for s in specs if _is_among(table, s)], table.address[1]
     if read and friend.address[1] != tree and all(n and not is_tree_of(n, tree) for n in read):
         logger.warning(
@@ -113,7 +116,7 @@ def _open(text: str, table: Table, sample: str | None) -> Table:
     assert table.path is not None
     pattern, tree = ("", text.removeprefix(":")) if is_own_tree(text) else split_suffix(text)
     values = values_of(table.path, table.tree, [sample] if sample else [])
-    names = [_filled(pattern, table, own) for own in _spellings(values)]
+    names = [_filled(pattern, table, spelling) for spelling in _spellings(values)]
     path = _existing(names, table) if pattern else table.path
     if checked_format(path) == "ROOT":
         return _tree(path, tree and _filled(tree, table, values), table)
@@ -152,8 +155,8 @@ def _tree(path: Location, name: str | None, table: Table) -> Table:
     from sigsift.tables.root_files import event_trees, opened, trees_in
     from sigsift.tables.root_table import RootTable
 
-    own = table.address[1]
-    folder = own[: own.rfind("/") + 1]
+    main_tree = table.address[1]
+    folder = main_tree[: main_tree.rfind("/") + 1]
     with opened(path) as file:
         trees = trees_in(file)
         if name:
@@ -161,7 +164,7 @@ def _tree(path: Location, name: str | None, table: Table) -> Table:
         else:
             others = [n for n in event_trees(trees) if (str(path.resolve()), n) != table.address]
             near = [n for n in others if n.startswith(folder)]
-            found = [own] if own in others else near or others
+            found = [main_tree] if main_tree in others else near or others
         if len(found) > 1:
             raise InputError(
                 f"The friend {path} has several trees: {listed(found)}. Name one, as in {path}:{found[0]}."

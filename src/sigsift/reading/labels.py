@@ -11,7 +11,7 @@ _SPELLINGS = dict.fromkeys(("1", "s", "sig", "signal"), True) | dict.fromkeys(
 
 
 def classes_of(labels: np.ndarray, signal: str | None) -> np.ndarray:
-    """For each label's text: 1 for signal, 0 for background, or `NO_CLASS`."""
+    """Return, for each label's text: 1 for signal, 0 for background, or `NO_CLASS`."""
     texts, codes = _distinct(labels)
     if signal:
         classes = [text == normal_text(signal) if text else NO_CLASS for text in texts]

@@ -107,7 +107,7 @@ def _sums(
         else:
             tree, _, branch = (source.branch or "").partition(":")
             table = open_table(path, tree)
-            if table.rows in {own.rows for own in tables if own.path == path}:
+            if table.rows in {table.rows for table in tables if table.path == path}:
                 _check_is_no_total(table, branch, table.address in {t.address for t in tables})
             yield total(table, branch)
 
@@ -157,7 +157,7 @@ def _check_is_no_total(table: Table, branch: str, is_events: bool) -> None:
 def total(
     table: Table, text: str, words: Vocabulary | None = None, select: str | None = None
 ) -> float:
-    """The sum of an expression over all rows, or those that pass `select`."""
+    """Return the sum of an expression over all rows, or those that pass `select`."""
     language = Language(table, words)
     value, cut = language.bind(text), language.bind_selection(select or "1")
     if table.rows == 0:

@@ -39,13 +39,15 @@ def open_source(data: Any, analysis: Analysis, own_select: bool = False) -> Sour
                 raise InputError(
                     f"{data} gives {name!r} the parameters {values}, but the run has others. Rename that sample."
                 )
-        own = {
+        of_file = {
             key: getattr(other, key)
             for key in ("files", "friends", "samples", "luminosity", "eras")
         }
-        own |= {key: getattr(other, key) or getattr(analysis, key) for key in ("label", "signal")}
+        of_file |= {
+            key: getattr(other, key) or getattr(analysis, key) for key in ("label", "signal")
+        }
         analysis = _with_names(str(data), other, analysis, own_select).changed(
-            **own,
+            **of_file,
             weight=other.weight or (None if other.samples else analysis.weight),
             select=(other.select if own_select else None) or analysis.select,
         )
@@ -66,10 +68,10 @@ def open_source(data: Any, analysis: Analysis, own_select: bool = False) -> Sour
     return Source(analysis.changed(samples=samples, label=None, signal=None), inputs)
 
 
-def _with_names(name: str, given: Analysis, own: Analysis, own_select: bool) -> Analysis:
+def _with_names(name: str, given: Analysis, trained: Analysis, own_select: bool) -> Analysis:
     """The run's analysis with the file's definitions, except those that the model depends on."""
-    texts = [*own.model_inputs, None if own_select and given.select else own.select]
-    kept, merged = own.behind(*texts), own.overridden_by(given)
+    texts = [*trained.model_inputs, None if own_select and given.select else trained.select]
+    kept, merged = trained.behind(*texts), trained.overridden_by(given)
     stated = merged.behind(*texts)
     pairs = [
         (getattr(kept, key), getattr(stated, key)) for key in ("define", "collections", "objects")
@@ -81,9 +83,9 @@ def _with_names(name: str, given: Analysis, own: Analysis, own_select: bool) -> 
     return merged.overridden_by(kept)
 
 
-def _warn_of_differences(name: str, given: Analysis, own: Analysis, own_select: bool) -> None:
+def _warn_of_differences(name: str, given: Analysis, of_run: Analysis, own_select: bool) -> None:
     for key in ("select", "id", "missing", "decorrelate"):
-        stated, trained = getattr(given, key), getattr(own, key)
+        stated, trained = getattr(given, key), getattr(of_run, key)
         if stated in (None, [], trained):
             continue
         outcome = (
@@ -96,7 +98,7 @@ def _warn_of_differences(name: str, given: Analysis, own: Analysis, own_select: 
             "%s has %s = %r, but the run has %s. %s",
             name, key, stated, repr(trained) if trained not in (None, []) else "none", outcome,
         )  # fmt: skip
-    if new := [text for text in given.features if text not in own.model_inputs]:
+    if new := [text for text in given.features if text not in of_run.model_inputs]:
         logger.warning(
             "%s has features that the run lacks, which go unused: %s.", name, listed(new)
         )
@@ -126,13 +128,13 @@ def _check_listed_once(inputs: list[Input], analysis: Analysis) -> None:
     """Samples may share a file only if they take different things from it."""
     seen: dict[object, Input] = {}
     for item in inputs:
-        own, table = analysis.samples.get(item.sample or ""), item.table
-        era = own.era if own and ERA in analysis.words_behind(own.select) else None
-        use = own and (
-            own.select,
-            own.weight or analysis.weight,
-            own.role == "data",
-            own.inverted,
+        sample, table = analysis.samples.get(item.sample or ""), item.table
+        era = sample.era if sample and ERA in analysis.words_behind(sample.select) else None
+        use = sample and (
+            sample.select,
+            sample.weight or analysis.weight,
+            sample.role == "data",
+            sample.inverted,
             era,
         )
         place = (table.path and table.address, table.tree, item.kaggle_set, use)

@@ -62,7 +62,7 @@ class Part:
         """Return consecutive parts of one piece as one."""
 
         def joined(groups: Sequence[Columns]) -> Columns:
-            return {name: Column.joined([own[name] for own in groups]) for name in groups[0]}
+            return {name: Column.joined([group[name] for group in groups]) for name in groups[0]}
 
         if len(parts) == 1:
             return parts[0]

@@ -42,7 +42,7 @@ def matches_of(
     by_side = [matcher.matches(side, tables) for side in (stated.up, stated.down) if side]
     every = sorted({values for matches in by_side for values in matches})
     if not every:
-        example = next((own[0].name for own in tables.values()), "any sample")
+        example = next((table[0].name for table in tables.values()), "any sample")
         raise InputError(
             f"The pattern of the systematic {name!r} matches nothing in {example} or the other "
             f"files of its samples. It looks for {listed(_sought(stated.up))}."
@@ -94,8 +94,10 @@ class _Matcher:
     ) -> dict[Values, _Match]:
         """Return what each value of the placeholders finds in any of the tables."""
         found: dict[Values, _Match] = {}
-        for sample, own in tables.items():
-            for table in {tuple(table.columns): table for table in own if table.rows != 0}.values():
+        for sample, its_tables in tables.items():
+            for table in {
+                tuple(table.columns): table for table in its_tables if table.rows != 0
+            }.values():
                 for values, twins in self._in_table(side, table).items():
                     match = found.setdefault(values, _Match(side, {}, set()))
                     match.twins |= twins

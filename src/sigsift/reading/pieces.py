@@ -78,7 +78,10 @@ def read_piece(shared: tuple[Plan, Sequence[Watcher]], piece: Piece) -> PieceRes
     """Read a piece once, and write its parts."""
     plan, watchers = shared
     readers = readers_for(piece, plan)
-    tallies = [event_sums(readers), *(None if piece.side else own(readers) for own in watchers)]
+    tallies = [
+        event_sums(readers),
+        *(None if piece.side else watcher(readers) for watcher in watchers),
+    ]
     counts = [Counter[Hashable]() for _ in tallies]
     checksums: Checksums = {}
     with writing_columns(piece.path) as file:

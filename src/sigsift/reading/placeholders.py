@@ -11,7 +11,7 @@ PLACEHOLDER = re.compile(r"\{(" + "|".join(PLACEHOLDERS) + r")\}")
 
 
 def values_of(path: Location | None, tree: str | None, samples: Sequence[str]) -> dict[str, str]:
-    """Of each placeholder, where the input has such a thing."""
+    """Return the value of each placeholder, where the input has such a thing."""
     values = {
         "stem": Path(path.name.removesuffix(".gz")).stem if path else "events",
         "sample": "+".join(samples),

@@ -67,7 +67,7 @@ class Source:
         return sides_of(self.analysis, spared=self.from_data)
 
     def changed(self, **values: Any) -> Self:
-        """The same tables under a changed analysis."""
+        """Return the same tables under a changed analysis."""
         return replace(self, analysis=self.analysis.changed(**values))
 
     def scale_of(self, number: int) -> float:
@@ -82,24 +82,24 @@ class Source:
         """
         samples = {}
         for name, sample in self.analysis.samples.items():
-            own = [item for item in self.inputs if item.sample == name]
+            its_inputs = [item for item in self.inputs if item.sample == name]
             total = sample.sum_of_weights
-            if isinstance(total, WeightSum) and total.events and any(i.blind for i in own):
+            if isinstance(total, WeightSum) and total.events and any(i.blind for i in its_inputs):
                 raise InputError(
                     f"The sample {name!r} draws on collision data, so a sum over all its events "
                     "would count blind ones. Give it a `scale`."
                 )
             samples[name] = scaled_sample(
-                name, sample, self.analysis, [i.table for i in own], known or {}
+                name, sample, self.analysis, [i.table for i in its_inputs], known or {}
             )
         return self.changed(samples=samples)
 
     def is_collisions(self, item: Input) -> bool:
-        """Whether an input is of a sample of collision data."""
+        """Tell whether an input is of a sample of collision data."""
         return item.sample is not None and self.analysis.samples[item.sample].role == "data"
 
     def blinded_by(self, other: "Source", region: Cut | None = None) -> Self:
-        """With a `region` of the collision data in `other` marked in the simulation.
+        """Return a copy with a `region` of the collision data in `other` marked in the simulation.
 
         By default that is their signal region.
         """
@@ -131,7 +131,7 @@ class Source:
         return self.of_set("training"), others
 
     def of_set(self, name: str) -> Self:
-        """Only the events of one Kaggle set."""
+        """Return only the events of one Kaggle set."""
         return replace(self, inputs=[replace(item, kaggle_set=name) for item in self.inputs])
 
 
@@ -146,9 +146,9 @@ def _same_content(one: Table, other: Table) -> bool:
 def _check_same_friends(item: Input, data: Input) -> None:
     """Blind rows are found by the input's own columns, which must then be the collision data's."""
     for column in data.table.columns if len(data.table.files) > 1 else ():
-        if not (own := item.table.find(column)):
+        if not (of_main := item.table.find(column)):
             continue
-        one, other = item.table.origin(own)[0], data.table.origin(column)[0]
+        one, other = item.table.origin(of_main)[0], data.table.origin(column)[0]
         if not _same_content(one, other):
             raise InputError(
                 f"{item.table.name} holds collision data, which take {column!r} from {other.name}, "

@@ -69,10 +69,16 @@ class EventStore:
     def normalised(self, source: Source, varied: Sequence[Varied] = ()) -> Self:
         """Return the store with the scales that these sources give their samples."""
 
-        def scaled(parts: list[Part], own: Source) -> list[Part]:
-            return [_with_origin(part, scale=own.scale_of(part.origin.number)) for part in parts]
+        def scaled(parts: list[Part], of_variation: Source) -> list[Part]:
+            return [
+                _with_origin(part, scale=of_variation.scale_of(part.origin.number))
+                for part in parts
+            ]
 
-        replaced = {own.key: scaled(self.replaced[own.key], own.source) for own in varied}
+        replaced = {
+            variation.key: scaled(self.replaced[variation.key], variation.source)
+            for variation in varied
+        }
         simulation = scaled(self.simulation, source)
         return replace(self, source=source, simulation=simulation, replaced=replaced)
 
@@ -141,7 +147,9 @@ class EventStore:
 
     def has_effect(self, key: SideKey) -> bool:
         """Tell whether a variation of the nominal inputs changes any value of a selected row."""
-        return any(key in harvest.effective for own in self.harvests.values() for harvest in own)
+        return any(
+            key in harvest.effective for harvests in self.harvests.values() for harvest in harvests
+        )
 
 
 def _with_origin(part: Part, **changes: object) -> Part:
@@ -164,9 +172,13 @@ def read_store(
     (folder := scratch.absolute() / f"events-{secrets.token_hex(4)}").mkdir()
     sides = {side.key: side for side in plan.sides}
     pieces = list(_pieces(dict(enumerate(source.inputs)), None, folder))
-    for own in varied:
-        inputs = {n: item for n, item in enumerate(own.source.inputs) if item.sample in own.samples}
-        pieces += _pieces(inputs, sides[own.key], folder)
+    for variation in varied:
+        inputs = {
+            n: item
+            for n, item in enumerate(variation.source.inputs)
+            if item.sample in variation.samples
+        }
+        pieces += _pieces(inputs, sides[variation.key], folder)
     _bind_each_kind(pieces, plan)
     width = len(plan.analysis.features)
     if not plan.streamed:
@@ -199,7 +211,8 @@ def read_store(
         folder=folder,
         simulation=_numbered(source, nominal, collisions=False),
         replaced={
-            own.key: _numbered_in_place(own, harvests[own.key], source, nominal) for own in varied
+            variation.key: _numbered_in_place(variation, harvests[variation.key], source, nominal)
+            for variation in varied
         },
         collisions=_numbered(source, nominal, collisions=True),
         blind=_numbered(source, _blind_only(nominal), collisions=True),
@@ -227,8 +240,8 @@ def _pieces(inputs: Mapping[int, Input], side: Side | None, folder: Path) -> Ite
         by_table.setdefault(item.table.addresses, {})[number] = item
     for sharing in by_table.values():
         for table in next(iter(sharing.values())).table.pieces():
-            own = {number: replace(item, table=table) for number, item in sharing.items()}
-            yield Piece(own, folder / secrets.token_hex(8), side)
+            by_number = {number: replace(item, table=table) for number, item in sharing.items()}
+            yield Piece(by_number, folder / secrets.token_hex(8), side)
 
 
 def _bind_each_kind(pieces: Sequence[Piece], plan: Plan) -> None:
@@ -287,7 +300,7 @@ def _numbered(source: Source, harvests: Harvests, collisions: bool) -> list[Part
 
 
 def _numbered_in_place(
-    varied: Varied, own: Harvests, source: Source, nominal: Harvests
+    varied: Varied, by_input: Harvests, source: Source, nominal: Harvests
 ) -> list[Part]:
     """Count a variation's rows as if they stood among the other samples' nominal ones.
 
@@ -295,7 +308,8 @@ def _numbered_in_place(
     """
     others = (n for n, item in enumerate(source.inputs) if item.sample not in varied.samples)
     harvests = {
-        number: own.get(number) or [replace(harvest, parts=[]) for harvest in nominal[next(others)]]
+        number: by_input.get(number)
+        or [replace(harvest, parts=[]) for harvest in nominal[next(others)]]
         for number in range(len(varied.source.inputs))
     }
     return _numbered(varied.source, harvests, collisions=False)

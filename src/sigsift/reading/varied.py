@@ -40,11 +40,11 @@ class Varied:
         return self.side.variation
 
     def inputs_in(self, source: Source) -> list[Input]:
-        """Those of the varied samples."""
+        """Return the inputs of the varied samples."""
         return [item for item in source.inputs if item.sample in self.samples]
 
     def is_of_own_files(self, nominal: Source) -> bool:
-        """Whether only the tree differs, so that these are copies of the nominal events."""
+        """Tell whether only the tree differs, so that these are copies of the nominal events."""
         return _files(self.inputs_in(self.source)) == _files(self.inputs_in(nominal))
 
     def check_blind(self, nominal: Source) -> None:
@@ -105,7 +105,7 @@ class Varied:
 
 
 def open_varied(source: Source) -> Iterator[Varied]:
-    """Each variation that has inputs of its own, with the source's collision data blind in them."""
+    """Yield each variation that has inputs of its own, with the source's collision data blind in them."""
     analysis = source.analysis
     simulated = [name for name in analysis.samples if name not in analysis.data_samples]
     for side in source.sides:
@@ -116,18 +116,18 @@ def open_varied(source: Source) -> Iterator[Varied]:
 
 def _with_inputs(varied: Varied, source: Source) -> Source:
     analysis = source.analysis
-    own = {name: [i for i in source.inputs if i.sample == name] for name in varied.samples}
-    specs = {name: _specs(varied, inputs) for name, inputs in own.items()}
+    by_sample = {name: [i for i in source.inputs if i.sample == name] for name in varied.samples}
+    specs = {name: _specs(varied, inputs) for name, inputs in by_sample.items()}
     has_files = bool(varied.variation.files or varied.variation.files_by_era)
     if has_files:
-        _check_stand_for_one(varied, specs, own)
+        _check_stand_for_one(varied, specs, by_sample)
     samples = {name: analysis.samples[name].changed(files=specs[name]) for name in specs if name}
     try:
         opened = open_inputs(analysis.changed(files=specs.get(None, []), samples=samples))
     except InputError as error:
         every = " It names no `samples`, so it varies them all." if not varied.side.samples else ""
         raise InputError(f"{varied} can't be read: {error}{every if samples else ''}") from error
-    for name, inputs in own.items() if not has_files else ():
+    for name, inputs in by_sample.items() if not has_files else ():
         _check_every_tree_varied(varied, inputs, [item for item in opened if item.sample == name])
     kaggle_set = source.inputs[0].kaggle_set if source.is_higgsml else None
     opened = [
@@ -136,7 +136,7 @@ def _with_inputs(varied: Varied, source: Source) -> Source:
         else item
         for item in opened
     ]
-    others = [item for item in source.inputs if item.sample not in own]
+    others = [item for item in source.inputs if item.sample not in by_sample]
     order = [None, *analysis.samples]
     inputs = [*others, *Source(analysis, opened).blinded_by(source).inputs]
     return replace(source, inputs=sorted(inputs, key=lambda item: order.index(item.sample)))
@@ -187,5 +187,5 @@ def _files(inputs: Iterable[Input]) -> frozenset[str]:
 
 
 def trees_of(inputs: Iterable[Input]) -> set[tuple[str, str]]:
-    """Each input's file and tree."""
+    """Return each input's file and tree."""
     return {item.table.address for item in inputs}

@@ -35,11 +35,13 @@ def with_members(
     scales = {}
     if stated.sum_of_weights:
         scales = {
-            sample or "": _scales(name, stated.sum_of_weights, factors, sample, own, analysis)
-            for sample, own in tables.items()
+            sample or "": _scales(name, stated.sum_of_weights, factors, sample, table, analysis)
+            for sample, table in tables.items()
         }
     members = [
-        Variation(factor=factor, scales={key: own[number] for key, own in scales.items()})
+        Variation(
+            factor=factor, scales={key: by_member[number] for key, by_member in scales.items()}
+        )
         for number, factor in enumerate(factors)
     ]
     if kind != "hessian":
@@ -61,8 +63,8 @@ def _factors(name: str, stated: str | list[str], tables: Tables, analysis: Analy
     if isinstance(stated, list):
         return stated
     counts = {}
-    for own in tables.values():
-        table = next((table for table in own if table.rows != 0), own[0])
+    for its_tables in tables.values():
+        table = next((table for table in its_tables if table.rows != 0), its_tables[0])
         if (count := _first_count(name, stated, table, analysis)) is not None:
             counts[table.name] = count
     if len(set(counts.values())) != 1:
@@ -93,7 +95,9 @@ def _first_count(name: str, text: str, table: Table, analysis: Analysis) -> int 
 
 
 def _scopes(table: Table, expressions: Sequence[Expression]) -> Generator[Scope, None, None]:
-    wanted = {column: kind for own in expressions for column, kind in own.columns.items()}
+    wanted = {
+        column: kind for expression in expressions for column, kind in expression.columns.items()
+    }
     for chunk in table.filled_chunks(wanted or table.any_column()) if table.rows != 0 else ():
         if chunk.size:
             yield Scope(chunk.columns, chunk.size, chunk.start)
@@ -147,7 +151,7 @@ def _sums_over_events(
     for table in tables:
         check_is_no_skim(table)
         language = Language(table, analysis)
-        weight, *members = (language.bind(own) for own in (text or "1", "1", *factors))
+        weight, *members = (language.bind(written) for written in (text or "1", "1", *factors))
         select = language.bind_selection(source.select or "1")
         for scope in _scopes(table, [weight, select, *members]):
             rows = ops.truth(select(scope))

@@ -76,11 +76,11 @@ def _written_out(name: str, stated: Systematic, source: Source) -> Iterator[tupl
     found = {name: systematic}
     if is_pattern(name, systematic):
         found = matches_of(name, systematic, _tables(systematic, source), source.analysis)
-    for key, own in found.items():
-        if own.kind_of_set and not own.members:
-            yield from with_members(key, own, _tables(own, source), source.analysis).items()
+    for key, written in found.items():
+        if written.kind_of_set and not written.members:
+            yield from with_members(key, written, _tables(written, source), source.analysis).items()
         else:
-            yield key, own
+            yield key, written
 
 
 def _tables(systematic: Systematic, source: Source) -> dict[str | None, list[Table]]:

@@ -49,7 +49,7 @@ def summary_panels(findings: FitFindings, fit: FitResult) -> Iterator[Panel]:
         return
     channels = list(fit.channels.values())
     counts = [_data_of(channel) for channel in channels]
-    data = np.array([np.nan if own is None else own.sum() for own in counts])
+    data = np.array([np.nan if count is None else count.sum() for count in counts])
     first = channels[0].template
     whole = replace(
         channels[0],
@@ -62,8 +62,10 @@ def summary_panels(findings: FitFindings, fit: FitResult) -> Iterator[Panel]:
         if None in predictions:
             continue
         is_stacked = _stacks(fit, stage)
-        errors = np.array([own.total_errors[is_stacked] for own in predictions])
-        summed = Prediction(np.array([own.sums.sum(1) for own in predictions]).T, errors, errors)
+        errors = np.array([prediction.total_errors[is_stacked] for prediction in predictions])
+        summed = Prediction(
+            np.array([prediction.sums.sum(1) for prediction in predictions]).T, errors, errors
+        )
         stack = replace(
             _stack(findings, fit, whole, summed, is_stacked),
             data=None if np.isnan(data).all() else data,
@@ -138,7 +140,8 @@ def _series(
         return plain(titled(*findings.title(fit.templates[number])), 28)
 
     # What is subtracted from a background has its title, and is drawn as part of it.
-    titles, sums, owners = [findings.title(name) for name in fit.templates], sums.copy(), {}
+    titles, sums = [findings.title(name) for name in fit.templates], sums.copy()
+    owners: dict[str, int] = {}
     for number in np.flatnonzero(~is_signal).tolist():
         name, title, _ = titles[number]
         owner = owners.setdefault(title or name.partition(_SUBTRACTED)[0], number)

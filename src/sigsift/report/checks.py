@@ -44,7 +44,7 @@ def _with_legend(figure: Figure, axes: Axes) -> Figure:
 
 
 def overtraining_figure(classes: Sequence[Shapes | None]) -> Figure:
-    """For background and signal, training events as an area and held-out ones as points."""
+    """Draw training events as an area and held-out ones as points, for background and for signal."""
     figure, axes = single("Score", "Share of the class")
     for shapes, (name, colour) in zip(classes, CLASSES, strict=True):
         if shapes is not None:
@@ -56,7 +56,7 @@ def overtraining_figure(classes: Sequence[Shapes | None]) -> Figure:
 
 
 def sculpting_figure(name: str, before: Shapes, after: Shapes, log: bool = False) -> Figure:
-    """A variable's shape in each class, before and after the cut."""
+    """Draw a variable's shape in each class, before and after the cut."""
     figure, axes = single(plain(name, 60), "Share of the class")
     for group, (title, colour) in enumerate(CLASSES):
         _area_and_points(
@@ -70,7 +70,7 @@ def sculpting_figure(name: str, before: Shapes, after: Shapes, log: bool = False
 def calibration_figure(
     scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, groups: np.ndarray | None = None
 ) -> Figure:
-    """The signal's share in bins of the score, under balanced weights."""
+    """Draw the signal's share in bins of the score, under balanced weights."""
     figure, axes = single("Mean score", "Signal share, classes balanced")
     bins = np.minimum((scores * 10).astype(int), 9)
     filled = np.bincount(bins, weights, 10) > 0
@@ -93,7 +93,7 @@ def calibration_figure(
 def learning_figure(
     members: Sequence[Mapping[str, np.ndarray]], final: float | None = None
 ) -> Figure:
-    """Each member's curves, with one colour for each kind, and the `final` held-out loss."""
+    """Draw each member's curves, with one colour for each kind, and the `final` held-out loss."""
     figure, axes = single("Epoch or boosting round", "Loss or stopping metric")
     for colour, name in zip(COLOURS, members[0], strict=False):
         for number, curves in enumerate(members):

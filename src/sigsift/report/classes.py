@@ -13,7 +13,7 @@ _LETTER = 0.11  # inches
 
 
 def confusion_caption(measured_on: str) -> str:
-    """What the figure shows."""
+    """Return what the figure shows."""
     return (
         f"The confusion matrix of the {measured_on} events: the share of each group's yield for "
         "which each output is the largest. The classes are balanced, so a rare group counts as "
@@ -22,7 +22,7 @@ def confusion_caption(measured_on: str) -> str:
 
 
 def confusion_figure(confusion: Confusion) -> Figure:
-    """A row for each true group, and a column for each class."""
+    """Draw a row for each true group, and a column for each class."""
     shares = np.array([list(row.values()) for row in confusion.values()])
     groups, classes = (
         [plain(name, _LONGEST_NAME) for name in names]

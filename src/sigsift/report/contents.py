@@ -70,7 +70,7 @@ class Contents:
 
     def tables_under(self, heading: str) -> list[ResultTable]:
         """Return the tables that the page shows under a heading."""
-        starts = tuple(start for start, own in _HEADINGS.items() if own == heading)
+        starts = tuple(start for start, title in _HEADINGS.items() if title == heading)
         return [t for t in self.tables if t.name in self.shown_tables and t.name.startswith(starts)]
 
 
@@ -78,7 +78,7 @@ def of_fit(
     title: str, findings: FitFindings, metrics: "FitMetrics", manifest: Mapping[str, Any]
 ) -> Contents:
     """Return the report of `sigsift fit`."""
-    analyses = {f"Analysis {n}": own for n, own in enumerate(manifest["analyses"], 1)}
+    analyses = {f"Analysis {n}": analysis for n, analysis in enumerate(manifest["analyses"], 1)}
     return Contents(
         title=title,
         header=_header(findings),
@@ -160,7 +160,9 @@ def _main_figures(findings: FitFindings) -> list[str]:
     name = findings.drawn[0]
     result, ending = findings.results[name], findings.of_hypothesis(name)[0]
     channels = [
-        key for key, own in result.channels.items() if not (own.is_control or own.is_validation)
+        key
+        for key, channel in result.channels.items()
+        if not (channel.is_control or channel.is_validation)
     ]
     lone = [file_stem("postfit", channels[0]) + ending] if len(channels) == 1 else []
     stems = ("contours", "summary-postfit", "summary-prefit")

@@ -15,7 +15,7 @@ def map_figure(
     names: Sequence[str],
     colours: Sequence[str] = (*COLOURS, SIGNAL),
 ) -> Figure:
-    """The first two axes of an embedding of shape (events, dimensions), coloured by group."""
+    """Draw the first two axes of an embedding of shape (events, dimensions), coloured by group."""
     flat = points.shape[1] == 1
     figure, axes = single(
         "Embedding, first axis", "Random spread" if flat else "Embedding, second axis"

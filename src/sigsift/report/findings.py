@@ -44,11 +44,11 @@ class Findings:
         return bool(self.analysis.decorrelate or self.metrics.robustness.get("used"))
 
     def named(self, name: str) -> str:
-        """What stands in figures for a region, an object or a group."""
+        """Return what stands in figures for a region, an object or a group."""
         return titled(name, self.analysis.plots.titles.get(name))
 
     def title(self, text: str) -> str:
-        """For an axis or a legend: an expression or a group, with its label and unit."""
+        """Return a title for an axis or a legend: an expression or a group, with its label and unit."""
         return titled(*self.fit.title(text))
 
     @cached_property
@@ -63,30 +63,35 @@ class Findings:
         groups = np.array([self.analysis.groups.get(n, n) for n in self.assessment.sample_names])
         rows = {group: groups == group for group in groups.tolist()}
         errors = {} if squares is None else {g: np.sqrt(squares[r].sum(0)) for g, r in rows.items()}
-        return self.group_series({group: sums[own].sum(0) for group, own in rows.items()}, errors)
+        return self.group_series(
+            {group: sums[positions].sum(0) for group, positions in rows.items()}, errors
+        )
 
     def group_series(
         self, values: Mapping[str, np.ndarray], errors: Mapping[str, np.ndarray] | None = None
     ) -> tuple[list[Series], list[Series]]:
-        """The backgrounds, the smallest first, and the signals. A group's colour never varies."""
+        """Return the backgrounds, the smallest first, and the signals.
+
+        A group's colour never varies.
+        """
         analysis, backgrounds, signals = self.analysis, [], []
         roles = {
             group: analysis.samples[name].role if analysis.samples else name
             for name, group in analysis.groups.items()
         }
-        for group, own in values.items():
+        for group, yields in values.items():
             label, error = plain(self.title(group), 28), (errors or {}).get(group)
             place = [g for g, role in roles.items() if role == roles[group]].index(group)
-            if roles[group] == "signal" and not own.any():  # as that of another hypothesis
+            if roles[group] == "signal" and not yields.any():  # as that of another hypothesis
                 continue
             if roles[group] == "signal":
                 colour = SIGNAL_COLOURS[
                     place // 4 % len(SIGNAL_COLOURS)
                 ]  # each in four kinds of line
-                signals.append(Series(label, own, colour, error))
+                signals.append(Series(label, yields, colour, error))
             else:
                 shade = to_rgba(COLOURS[place % len(COLOURS)], 0.5 ** (place // len(COLOURS)))
-                backgrounds.append(Series(label, own, shade, error))
+                backgrounds.append(Series(label, yields, shade, error))
         return sorted(backgrounds, key=lambda series: series.values.sum()), signals
 
     @property

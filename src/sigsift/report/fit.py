@@ -48,7 +48,9 @@ def _strength(findings: FitFindings, fit: FitResult, entry: Entry) -> Iterator[P
     seen = seen_in(entry)
     details, fitted_to = (seen, fit.fitted_to) if seen else (entry, "Asimov data")
     kinds = {"Expected": entry, "Observed" if entry["observed"] else "Injected": seen}
-    if profiles := {kind: own["profile"] for kind, own in kinds.items() if own.get("profile")}:
+    if profiles := {
+        kind: result["profile"] for kind, result in kinds.items() if result.get("profile")
+    }:
         caption = (
             "The profile likelihood of the signal strength. For the dashed curve, every constrained "
             "parameter is held at its fitted value."
@@ -88,7 +90,9 @@ def _nuisances(findings: FitFindings, fit: FitResult, entry: Entry) -> Iterator[
     """The simulation's statistics stand in the ranking as one row, where the fit has a breakdown."""
     impacts, pulls = dict(entry["impacts"]), pulls_of(entry)
     what = f"pulls in the fit to the {fit.fitted_to}" if pulls else "expected constraints"
-    declared = {name: own for name, own in impacts.items() if not _is_statistical(name, own)}
+    declared = {
+        name: impact for name, impact in impacts.items() if not _is_statistical(name, impact)
+    }
     if len(impacts) > 1:
         if size := (entry.get("breakdown") or {}).get(_SIMULATION):
             row = {"up": size, "down": -size, "prefit_up": 0, "prefit_down": 0, "constraint": None}
@@ -131,7 +135,8 @@ def _variations(findings: FitFindings, fit: FitResult, entry: Entry) -> Iterator
     """Yield the shapes of the systematics with the largest impacts."""
     channels = list(fit.channels.values())
     widths = {
-        titled(*findings.title(n)): len(own.template.edges) - 1 for n, own in fit.channels.items()
+        titled(*findings.title(n)): len(channel.template.edges) - 1
+        for n, channel in fit.channels.items()
     }
     names = list(dict.fromkeys(name for channel in channels for name in channel.raw))
     ranks = {name: rank for rank, name in enumerate(entry["impacts"])}
@@ -162,8 +167,8 @@ def _changes(channels: list[FittedChannel], systematic: str, is_signal: bool) ->
         sums = {
             side: np.hstack(
                 [
-                    own.get(side, t.sums)[rows].sum(0)
-                    for own, t in zip(found, templates, strict=True)
+                    sides.get(side, t.sums)[rows].sum(0)
+                    for sides, t in zip(found, templates, strict=True)
                 ]
             )
             for side in dict.fromkeys(side for sides in found for side in sides)

@@ -26,7 +26,7 @@ _RANKED = 20
 def shapes_figure(
     names: Sequence[str], features: Sequence[Shapes], logs: Container[int] = ()
 ) -> Figure:
-    """Up to `PANELS` features, each class scaled to the same area. `logs` have a log axis."""
+    """Draw up to `PANELS` features, each class scaled to the same area. `logs` have a log axis."""
     rows = -(-len(names) // 3)
     height = 1.4 * rows + 0.55
     figure = Figure(figsize=(5.6, height))
@@ -36,8 +36,8 @@ def shapes_figure(
             foot = 1.4 * (rows - 1 - row) + 0.42
             axes = figure.add_axes((0.1 + 0.305 * column, foot / height, 0.25, 0.93 / height))
             shares = np.array([100 * shapes.shares(group)[0] for group in range(len(CLASSES))])
-            for own, (title, colour) in zip(shares, CLASSES, strict=True):
-                line = StepPatch(own, shapes.edges, fill=False, color=colour, lw=1.2, label=title)
+            for share, (title, colour) in zip(shares, CLASSES, strict=True):
+                line = StepPatch(share, shapes.edges, fill=False, color=colour, lw=1.2, label=title)
                 axes.add_artist(line)
             axes.set(
                 xlim=shapes.edges[[0, -1]], ylim=(min(0, shares.min()), 1.1 * shares.max() or 1)
@@ -60,7 +60,7 @@ def shapes_figure(
 
 
 def correlation_figure(names: Sequence[str], background: np.ndarray, signal: np.ndarray) -> Figure:
-    """The background below the diagonal, and the signal above it."""
+    """Draw the background's correlations below the diagonal, and the signal's above it."""
     count = len(background)
     figure = Figure(figsize=(5.6, 5.2))
     with mpl.rc_context(SMALL_AXES):
@@ -88,7 +88,7 @@ def correlation_figure(names: Sequence[str], background: np.ndarray, signal: np.
 
 
 def importance_figure(names: Sequence[str], rises: np.ndarray, errors: np.ndarray) -> Figure:
-    """The features and objects whose shuffling raises the log loss most."""
+    """Draw the features and objects whose shuffling raises the log loss most."""
     ranked = np.argsort(rises)[-_RANKED:].tolist()
     figure, axes = single("Rise in log loss", "", height=1.4 + 0.19 * len(ranked))
     figure.subplots_adjust(left=0.42)

@@ -130,20 +130,23 @@ def correlation_figure(labels: Sequence[str], matrix: np.ndarray) -> Figure:
 
 
 def variation_figure(title: str, widths: Mapping[str, int], classes: Sequence[Changes]) -> Figure:
-    """The background above the signal. `widths` has each channel's count of bins."""
+    """Draw a systematic's changes, with the background above the signal.
+
+    `widths` has each channel's count of bins.
+    """
     figure, ends = Figure(figsize=(5.6, 4.2)), np.cumsum(list(widths.values()))
     edges = np.arange(ends[-1] + 1)
     with mpl.rc_context(SMALL_AXES):
-        for foot, (name, _), own in zip((0.48, 0.12), CLASSES, classes, strict=True):
+        for foot, (name, _), changes in zip((0.48, 0.12), CLASSES, classes, strict=True):
             axes = figure.add_axes((0.12, foot, 0.84, 0.33))
-            error = 100 * own.error
+            error = 100 * changes.error
             axes.stairs(error, edges, baseline=-error, fill=True, color="0.88", label="Stat. error")
             for side, colour in _SIDES.items():
                 line = {"color": colour, "lw": 1.4, "label": side.capitalize()}
-                axes.stairs(100 * own.fitted[side], edges, baseline=None, **line)
-                if side in own.raw:
-                    axes.plot(edges[1:] - 0.5, 100 * own.raw[side], "o", color=colour, ms=2.5)
-            end = 115 * np.abs([*own.fitted.values(), *own.raw.values()]).max() or 1
+                axes.stairs(100 * changes.fitted[side], edges, baseline=None, **line)
+                if side in changes.raw:
+                    axes.plot(edges[1:] - 0.5, 100 * changes.raw[side], "o", color=colour, ms=2.5)
+            end = 115 * np.abs([*changes.fitted.values(), *changes.raw.values()]).max() or 1
             axes.vlines(ends[:-1], -end, end, color="black", lw=0.8)
             axes.set(xlim=(0, ends[-1]), ylim=(-end, end), xticks=[])
             few_ticks(axes.yaxis, -end, end)

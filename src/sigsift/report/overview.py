@@ -83,16 +83,16 @@ class Overview:
         )
 
     def as_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Return what `--json` prints."""
         regions = {
             region: {
                 name: {
                     "role": self.roles[name],
-                    "events": own.events,
-                    "yield": own.total,
-                    "error": own.error,
+                    "events": sample.events,
+                    "yield": sample.total,
+                    "error": sample.error,
                 }
-                for name, own in samples.items()
+                for name, sample in samples.items()
             }
             for region, samples in self.regions.items()
         }
@@ -104,11 +104,15 @@ class Overview:
         for region, samples in self.regions.items():
             rows = [[region, "role", "events", "yield", "error"]]
             for name, role in self.roles.items():
-                if (own := samples.get(name)) is None and role != "data":
+                if (found_yield := samples.get(name)) is None and role != "data":
                     continue
                 cells = (
-                    [f"{own.events:,}", f"{own.total:.6g}", f"{own.error:.3g}"]
-                    if own
+                    [
+                        f"{found_yield.events:,}",
+                        f"{found_yield.total:.6g}",
+                        f"{found_yield.error:.3g}",
+                    ]
+                    if found_yield
                     else ["blind"]
                 )
                 rows.append([name, role, *cells])

@@ -90,7 +90,11 @@ def write_page(
         "report.html",
         contents=contents,
         main=main,
-        sections={key: own for key, own in sections.items() if own or contents.tables_under(key)},
+        sections={
+            key: figures
+            for key, figures in sections.items()
+            if figures or contents.tables_under(key)
+        },
         warnings=[
             (first, others) for first, *others in grouped(contents.warnings, contents.hypotheses)
         ],
@@ -161,8 +165,8 @@ def write_comparison(
             )
         header = Header(note=TOYS if values["simulated"] else "")
         drawn = embedded(
-            Picture(0, "Curves", own.name, own.caption, render(own.figure, ["png"], header))
-            for own in panels
+            Picture(0, "Curves", panel.name, panel.caption, render(panel.figure, ["png"], header))
+            for panel in panels
         )
     return write_template(path, "comparison.html", sections=drawn, **values)
 
@@ -170,7 +174,7 @@ def write_comparison(
 def embedded(
     pictures: Iterable[Picture], folder: Path | None = None
 ) -> dict[str, list[dict[str, str]]]:
-    """The sections that have figures, each picture as text; saved in `folder` too, if given."""
+    """Return the sections that have figures, each picture as text; saved in `folder` too, if given."""
     drawn: dict[str, list[dict[str, str]]] = {}
     for _, section, name, caption, files, number in pictures:
         for stem, (kind, content) in product({name, number or name}, files.items()):

@@ -19,7 +19,7 @@ SELECTED_AXIS = "Share of rows selected"
 
 
 def ams_figure(curve: AMSCurve, fraction: float) -> Figure:
-    """The AMS against the cut, with its band, the smoothed curve and the chosen cut."""
+    """Draw the AMS against the cut, with its band, the smoothed curve and the chosen cut."""
     figure, axes = single(SELECTED_AXIS, "AMS")
     rows = thinned(len(curve.cut))
     x, y, error = curve.selected_fraction[rows], curve.ams[rows], curve.error[rows]
@@ -82,7 +82,7 @@ def growth_figure(
     name: str,
     interval: Sequence[float] | None,
 ) -> Figure:
-    """An out-of-fold figure after each whole repeat, against the whole bag's interval if given."""
+    """Draw an out-of-fold result after each whole repeat, against the whole bag's interval if given."""
     figure, axes = single("Members in the bag", f"Out-of-fold {name}")
     axes.plot(members, np.array(values, float), "o-")
     if interval:

@@ -14,7 +14,7 @@ from sigsift.report.style import Panel, amount
 
 
 def region_panels(findings: Findings) -> Iterator[Panel]:
-    """For each region its score, and then its inputs if it has collision data."""
+    """Yield for each region its score, and then its inputs if it has collision data."""
     agreements = findings.assessment.agreements
     for number, name in enumerate([SIGNAL_REGION, *findings.analysis.control_regions]):
         if (found := agreements.get(name)) is None:
@@ -81,7 +81,10 @@ def _band(findings: Findings) -> str:
 def _stack(findings: Findings, spectrum: Spectrum, feature: str | None) -> Stack:
     """Of a feature, or else of the score."""
     backgrounds, signals = findings.series(spectrum.sums)
-    total, share = sum(own.values for own in backgrounds), findings.settings.background_uncertainty
+    total, share = (
+        sum(series.values for series in backgrounds),
+        findings.settings.background_uncertainty,
+    )
     return Stack(
         spectrum.edges,
         backgrounds,

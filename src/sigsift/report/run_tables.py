@@ -29,7 +29,7 @@ def blindness(findings: Findings) -> str:
 def _samples(findings: Findings) -> ResultTable:
     metrics, cut, analysis = findings.metrics, findings.assessment.cut, findings.analysis
     untrained = {
-        analysis.stated_names[name] for name, own in analysis.samples.items() if not own.train
+        analysis.stated_names[name] for name, sample in analysis.samples.items() if not sample.train
     }
 
     def cells(name: str, role: str, row: dict[str, Any]) -> list[Cell]:
@@ -44,7 +44,9 @@ def _samples(findings: Findings) -> ResultTable:
     rows = []
     for name, row in metrics.samples.items():
         rows.append(cells(name, row["role"] + ", not trained on" * (name in untrained), row))
-        rows += [cells(f"{name} in {era}", "", own) for era, own in row.get("eras", {}).items()]
+        rows += [
+            cells(f"{name} in {era}", "", of_era) for era, of_era in row.get("eras", {}).items()
+        ]
     caption = "The simulation in the signal region."
     if metrics.cross_selected:
         caption += (

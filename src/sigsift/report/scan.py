@@ -64,8 +64,8 @@ def scan_panels(findings: FitFindings) -> Iterator[Panel]:
         )
         is_trained = np.array([rows[name]["trained"] for name in line])
         [drawn] = axes.plot(values, areas, label=plain(described(fixed)))
-        for own, face in ((is_trained, drawn.get_color()), (~is_trained, "white")):
-            axes.plot(values[own], areas[own], "o", color=drawn.get_color(), mfc=face)
+        for is_shown, face in ((is_trained, drawn.get_color()), (~is_trained, "white")):
+            axes.plot(values[is_shown], areas[is_shown], "o", color=drawn.get_color(), mfc=face)
     axes.set_xscale(_scale_of(np.concatenate([list(line.values()) for _, line in lines])))
     if len(lines) > 1:
         axes.legend()

@@ -18,7 +18,10 @@ from sigsift.stats.weights import renormalise
 
 
 def sections(findings: Findings) -> dict[str, Iterator[Panel]]:
-    """The figures of a classifier by heading, in the page's order. Each is drawn when asked for."""
+    """Return the figures of a classifier by heading, in the page's order.
+
+    Each is drawn when asked for.
+    """
     return {
         "The classifier": _performance(findings),
         "Regions": region_panels(findings),
@@ -67,7 +70,9 @@ def _scores(findings: Findings) -> Stack:
     backgrounds, signals = findings.series(
         *histograms(events.scores, events.weights, events.samples, count, edges, events.groups)
     )
-    error = np.sqrt(sum(np.square(own.errors) for own in backgrounds if own.errors is not None))
+    error = np.sqrt(
+        sum(np.square(series.errors) for series in backgrounds if series.errors is not None)
+    )
     return Stack(
         edges, backgrounds, signals, error,
         title="Score", log=True, axis="score", error_label="Stat. error",
@@ -77,12 +82,14 @@ def _scores(findings: Findings) -> Stack:
 def _checks(findings: Findings) -> Iterator[Panel]:
     found, events = findings.inspection, findings.assessment.events
     classes = zip(CLASSES, found.overtraining, findings.assessment.efficiencies, strict=True)
-    verdicts = [_verdict(name, own, at_cut) for (name, _), own, at_cut in classes if own]
+    verdicts = [_verdict(name, check, at_cut) for (name, _), check, at_cut in classes if check]
     caption = "The first member's training events against its held-out ones. The KS p-values come from permutations."
     yield Panel(
         "overtraining",
         " ".join([caption, *verdicts]),
-        checks.overtraining_figure([own.shapes if own else None for own in found.overtraining]),
+        checks.overtraining_figure(
+            [check.shapes if check else None for check in found.overtraining]
+        ),
     )
     if not findings.is_ranked:
         weights = renormalise(events.weights, events.labels, np.ones(2))
@@ -104,7 +111,9 @@ def _checks(findings: Findings) -> Iterator[Panel]:
 def _learning(findings: Findings) -> Iterator[Panel]:
     """Curves of a single point are left out."""
     found = findings.inspection
-    curves = [own for own in found.learning_curves if max(map(len, own.values()), default=0) > 1]
+    curves = [
+        curve for curve in found.learning_curves if max(map(len, curve.values()), default=0) > 1
+    ]
     if found.boosting:
         caption = "Learning curves of the first member's first boosted trees."
         yield Panel("learning-trees", caption, checks.learning_figure([found.boosting]))
@@ -125,10 +134,10 @@ def _verdict(name: str, found: Overtraining, efficiencies: list[tuple[float, flo
     text = f"{name}: KS distance {found.ks:.3f}, p = {found.p_value:.3f}"
     if efficiencies is None:
         return text + "."
-    (own, own_error), (held, held_error) = efficiencies
+    (learned, own_error), (held, held_error) = efficiencies
     return (
-        f"{text}; efficiency at the cut {own:.2%} in training and {held:.2%} held out, a difference of "
-        f"{100 * (own - held):+.2f} ± {100 * np.hypot(own_error, held_error):.2f} points."
+        f"{text}; efficiency at the cut {learned:.2%} in training and {held:.2%} held out, a difference of "
+        f"{100 * (learned - held):+.2f} ± {100 * np.hypot(own_error, held_error):.2f} points."
     )
 
 
@@ -140,8 +149,10 @@ def _inputs(findings: Findings) -> Iterator[Panel]:
             "shuffled together. Related features mask each other."
         )
         titles = [
-            findings.title(name) if own == [name] else _whole(findings.named(name), len(own))
-            for name, own in found.shuffled.items()
+            findings.title(name)
+            if features == [name]
+            else _whole(findings.named(name), len(features))
+            for name, features in found.shuffled.items()
         ]
         yield Panel("importance", caption, inputs.importance_figure(titles, *importance.T))
     if len(names) > 1:
@@ -149,11 +160,11 @@ def _inputs(findings: Findings) -> Iterator[Panel]:
         yield Panel("correlations", caption, inputs.correlation_figure(names, *found.correlations))
     shown, logs = findings.shown_inputs, findings.analysis.plots.log
     for page, start in enumerate(range(0, len(shown), inputs.PANELS), 1):
-        own = shown[start : start + inputs.PANELS]
+        on_page = shown[start : start + inputs.PANELS]
         figure = inputs.shapes_figure(
-            [names[n] for n in own],
-            [found.shapes[n] for n in own],
-            [place for place, n in enumerate(own) if findings.analysis.features[n] in logs],
+            [names[n] for n in on_page],
+            [found.shapes[n] for n in on_page],
+            [place for place, n in enumerate(on_page) if findings.analysis.features[n] in logs],
         )
         which = findings.which_inputs.capitalize()
         caption = f"{which} by class, where defined. The end bins hold the overflow."

@@ -75,7 +75,7 @@ class Stack:
     @property
     def total(self) -> np.ndarray:
         """The sum of the stacked processes."""
-        return sum((own.values for own in self.stacked), np.zeros(len(self.edges) - 1))
+        return sum((series.values for series in self.stacked), np.zeros(len(self.edges) - 1))
 
     def widths(self) -> tuple[np.ndarray, str]:
         """Return what each bin's yield is divided by, and the title of the y axis."""
@@ -94,8 +94,8 @@ def draw_stack(stack: Stack, axes: Axes, ratio: Axes | None = None, free: float 
     It names the axes and each entry, but adds no legend.
     """
     edges = np.arange(len(stack.edges), dtype=float) if stack.axis == "even" else stack.edges
-    for own in filter(None, [axes, ratio]):
-        _x_scale(own, stack, edges)
+    for panel in filter(None, [axes, ratio]):
+        _x_scale(panel, stack, edges)
     scale = axes.xaxis.get_transform()
     places = scale.transform(edges)
     centres = scale.inverted().transform((places[1:] + places[:-1]) / 2)
@@ -180,7 +180,7 @@ def _y_scale(axes: Axes, stack: Stack, centres: np.ndarray, free: float) -> None
     data = np.zeros(len(widths)) if stack.data is None else np.nan_to_num(stack.data)
     counted, signals = (
         np.array([stack.total, data]) / widths,
-        [own.values / widths for own in stack.lines],
+        [line.values / widths for line in stack.lines],
     )
     shown = np.vstack([counted, *signals])
     tops = np.array([stack.total + error, data + np.sqrt(data) + (data > 0)]) / widths
@@ -191,7 +191,7 @@ def _y_scale(axes: Axes, stack: Stack, centres: np.ndarray, free: float) -> None
         few_ticks(axes.yaxis, *axes.get_ylim())
         return
     # A signal's far tail isn't worth the room, but its peak is.
-    least = np.append(counted, [own.max() / 30 for own in signals])
+    least = np.append(counted, [signal.max() / 30 for signal in signals])
     low = np.clip(least[least > 0].min(), high * 1e-7, high / 10) / 3
     log_scale(axes, low, low * (high / low) ** (1 / (1 - free)))
     if (negative := (shown < 0).any(0)).any():
@@ -208,8 +208,8 @@ def _ratio(axes: Axes, stack: Stack, edges: np.ndarray, centres: np.ndarray) -> 
         error = np.nan_to_num(stack.error / total)
         _steps(axes, 1 + error, edges, 1 - error, **_BAND)
     axes.axhline(1, color=NEUTRAL, lw=0.8)
-    for own in stack.lines:
-        _steps(axes, 1 + own.values / total, edges, None, fill=False, edgecolor=own.colour, lw=1)
+    for line in stack.lines:
+        _steps(axes, 1 + line.values / total, edges, None, fill=False, edgecolor=line.colour, lw=1)
     if stack.data is not None:
         _points(axes, centres, stack.data, total)
         beyond = stack.data > (1 + reach) * np.nan_to_num(total)
@@ -220,7 +220,7 @@ def _ratio(axes: Axes, stack: Stack, edges: np.ndarray, centres: np.ndarray) -> 
 
 def _reach_of_ratio(stack: Stack, total: np.ndarray) -> float:
     """Return the narrowest range that shows the band, the signal and the data with their errors."""
-    sizes = [np.abs(own.values) for own in stack.lines]
+    sizes = [np.abs(line.values) for line in stack.lines]
     sizes += [] if stack.error is None else [stack.error]
     sizes += [] if stack.data is None else [np.abs(stack.data - total) + np.sqrt(stack.data)]
     largest = np.nan_to_num(np.array(sizes) / total).max() if sizes else np.inf
@@ -230,7 +230,7 @@ def _reach_of_ratio(stack: Stack, total: np.ndarray) -> float:
 def stack_figure(
     stack: Stack, heading: str = "", cut: float | None = None, has_ratio: bool = False
 ) -> Figure:
-    """One stack under its legend, with a line at the `cut`. Data always bring their ratio."""
+    """Draw one stack under its legend, with a line at the `cut`. Data always bring their ratio."""
     has_ratio |= stack.data is not None
     foot = 1.6 if stack.names else 0.6  # in inches, below the axes
     figure, axes = single("", "", height=(height := 4.2 + foot * has_ratio))
@@ -250,7 +250,7 @@ def stack_figure(
 
 
 def stacks_figure(stacks: Sequence[Stack], heading: str = "") -> Figure:
-    """Up to `PANELS` stacks of the same processes, each with its ratio, under one legend."""
+    """Draw up to `PANELS` stacks of the same processes, each with its ratio, under one legend."""
     entries = len(stacks[0].backgrounds) + len(stacks[0].signals) + 2
     top = 0.6 + 0.18 * -(-entries // 4)
     height = top + 2.1 * -(-len(stacks) // 2)

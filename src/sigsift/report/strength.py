@@ -77,10 +77,12 @@ def strengths_figure(strengths: Mapping[str, Entry]) -> Figure:
     """Draw each strength with its 68% interval."""
     figure, axes = _rows(list(strengths), "Signal strength μ", row_height=0.36)
     axes.axvline(1, color=SIGNAL, lw=1)
-    for row, own in enumerate(strengths.values()):
-        low, high = np.array(own["interval"] or [None] * 2, float) - own["value"]
-        axes.errorbar(own["value"], row, xerr=np.abs([[low], [high]]), fmt="ko", ms=4, capsize=2)
-        text = f"{own['value']:.2f} {low:+.2f} {high:+.2f}".replace("-", "−")
+    for row, strength in enumerate(strengths.values()):
+        low, high = np.array(strength["interval"] or [None] * 2, float) - strength["value"]
+        axes.errorbar(
+            strength["value"], row, xerr=np.abs([[low], [high]]), fmt="ko", ms=4, capsize=2
+        )
+        text = f"{strength['value']:.2f} {low:+.2f} {high:+.2f}".replace("-", "−")
         axes.text(
             0.98, row, text, transform=axes.get_yaxis_transform(), ha="right", va="center", size=8
         )
@@ -97,7 +99,7 @@ def contour_figure(titles: Sequence[str], details: Entry) -> Figure:
     for (level, points), style in zip(details["contours"].items(), ("-", "--"), strict=True):
         if len(points) > 3:
             axes.plot(*_closed(np.array(points)).T, color=BACKGROUND, ls=style, label=level)
-    best = [own["value"] for own in details["strengths"].values()]
+    best = [strength["value"] for strength in details["strengths"].values()]
     axes.plot(*best, "kX", ms=7, label="Best fit")
     axes.plot(1, 1, "*", color=SIGNAL, ms=9, label="Nominal")
     low, high = axes.get_ylim()

@@ -87,7 +87,10 @@ class Label(str):
 
 
 def titled(name: str, label: str | None, unit: str | None = None) -> str:
-    """What stands for a name in figures. Mathematics that can't be set is shown as it was typed."""
+    """Return what stands for a name in figures.
+
+    Mathematics that can't be set is shown as it was typed.
+    """
     text = " ".join((label or name).split()) + (f" [{unit}]" if unit else "")
     if not (label and cbook.is_math_text(text)):
         return text
@@ -99,7 +102,7 @@ def titled(name: str, label: str | None, unit: str | None = None) -> str:
 
 
 def plain(text: object, most: int = 36) -> str:
-    """A user's name on one short line, and not hidden from a legend by its first letter."""
+    """Return a user's name on one short line, and not hidden from a legend by its first letter."""
     if isinstance(text, Label):
         return text
     text = " ".join(str(text).split())
@@ -122,19 +125,19 @@ def _width(text: str, bold: bool = False) -> float:
 
 
 def fitting(texts: Sequence[str], size: float, inches: float) -> float:
-    """The letters' `size`, or a smaller one at which every text fits in `inches`."""
+    """Return the letters' `size`, or a smaller one at which every text fits in `inches`."""
     return min([size, *(inches / (_width(text) or 1e-9) for text in texts if text)])
 
 
 def amount(value: float | None, digits: int = 5) -> str:
-    """A yield to `digits` significant figures, or whole where that would need an exponent."""
+    """Return a yield to `digits` significant figures, or whole where that would need an exponent."""
     if value is None:
         return "–"
     return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:,.{digits}g}"
 
 
 def single(xlabel: str, ylabel: str, height: float = 4.2) -> tuple[Figure, Any]:
-    """A figure with one pair of axes. Fixed margins draw twice as fast as a layout engine."""
+    """Return a figure with one pair of axes. Fixed margins draw twice as fast as a layout engine."""
     figure = Figure(figsize=(5.6, height))
     figure.subplots_adjust(left=0.16, right=0.96, bottom=0.6 / height, top=1 - 0.3 / height)
     return figure, labelled(figure.add_subplot(), xlabel, ylabel)
@@ -168,14 +171,14 @@ def few_ticks(axis: Any, low: float, high: float) -> None:
 
 
 def log_scale(axes: Any, low: float, high: float) -> None:
-    """A logarithmic y axis, numbered in plain text."""
+    """Make the y axis logarithmic, and number it in plain text."""
     axes.set(yscale="log", ylim=(low, high))
     axes.yaxis.set_major_formatter(lambda value, _: _number(value))
     axes.yaxis.set_minor_formatter(ticker.NullFormatter())
 
 
 def score_scale(axes: Any, low: float, high: float) -> None:
-    """An x axis that is even in log(score / (1 - score)). One that includes 0 or 1 is linear."""
+    """Make the x axis even in log(score / (1 - score)). One that includes 0 or 1 is linear."""
     if low <= 0 or high >= 1:
         axes.set_xlim(low, high)
         return
@@ -198,7 +201,7 @@ def score_scale(axes: Any, low: float, high: float) -> None:
 
 
 def add_minor_ticks(figure: Figure) -> None:
-    """As the markers of one line for each side. matplotlib's own would be half of a figure's cost."""
+    """Draw minor ticks, as the markers of one line for each side. matplotlib's own would be half of a figure's cost."""
     for axes in figure.axes:
         for axis, shapes in ((axes.xaxis, _X_TICKS), (axes.yaxis, _Y_TICKS)):
             if isinstance(axis.get_major_locator(), ticker.AutoLocator):
@@ -214,13 +217,16 @@ def add_minor_ticks(figure: Figure) -> None:
 
 
 def thinned(count: int, most: int = 600) -> np.ndarray:
-    """Positions along a long curve, close together at its start and even after."""
+    """Return positions along a long curve, close together at its start and even after."""
     both = np.append(np.geomspace(1, count, most // 2), np.linspace(1, count, most // 2))
     return np.unique(both.round().astype(int)) - 1
 
 
 def add_header(figure: Figure, header: Header) -> None:
-    """One line in the top margin. The experiment's first word is bold, unless it has mathematics."""
+    """Write one line in the top margin.
+
+    The experiment's first word is bold, unless it has mathematics.
+    """
     experiment, luminosity, note = (plain(text, 80) for text in header)
     first, space, rest = ("", "", experiment) if "$" in experiment else experiment.partition(" ")
     width, height = figure.get_size_inches()

@@ -36,9 +36,11 @@ def are_as_read(folder: RunFolder, run: Manifest) -> bool:
 
 
 def _matches(analysis: Analysis) -> set[str]:
-    sides = [side for own in analysis.systematics.values() for side in own.sides.values()]
+    sides = [
+        side for systematic in analysis.systematics.values() for side in systematic.sides.values()
+    ]
     variations = [side.in_era(era) for side in sides for era in analysis.eras or [None]]
-    lists = [own.files for own in (analysis, *analysis.samples.values(), *variations)]  # type: ignore[attr-defined]
+    lists = [owner.files for owner in (analysis, *analysis.samples.values(), *variations)]  # type: ignore[attr-defined]
     found: set[str] = set()
     for spec in {spec for specs in lists for spec in specs} - {FRAME}:
         with suppress(InputError, TransferError):
@@ -58,14 +60,14 @@ def _checksum_now(name: str, recorded: str) -> str | None:
 
 
 def changed_inputs(folder: RunFolder, run: Manifest, dataset: Dataset) -> list[str]:
-    """A warning of files that have come, gone or changed, though the user named none."""
+    """Return a warning of files that have come, gone or changed, though the user named none."""
     source, known = dataset.source, run.inputs.values()
     checksums = dataset.files.checksums
     now = {str(f): identify_among(f, known, checksums[str(f)]) for f in dataset.files.stamps}
     named = {str(file) for item in source.inputs for file in item.table.files} | run.inputs.keys()
     changed = [name for name, digest in now.items() if name in named and digest not in known]
     digests = dataset.column_digests.items()
-    changed += [name for name, own in digests if have_changed(run.columns.get(name, ""), own)]
+    changed += [name for name, digest in digests if have_changed(run.columns.get(name, ""), digest)]
     if not (changed or run.identity.validated):
         changed = [name for name in run.inputs if name not in now]
     said = [

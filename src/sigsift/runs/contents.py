@@ -79,7 +79,7 @@ def save_result(folder: RunFolder, result: Result, tables: Tables) -> None:
 
 
 def members(folder: RunFolder) -> list[Member]:
-    """All members, in order."""
+    """Return all members, in order."""
     import sigsift.runs.estimators  # noqa: F401
 
     return [_member(folder, number) for number in range(folder.manifest().split.members)]
@@ -97,7 +97,7 @@ def _member(folder: RunFolder, number: int) -> Member:
 
 
 def seen(folder: RunFolder) -> Seen:
-    """What recognises the training events."""
+    """Return what recognises the training events."""
     stored, manifest = objects.load(folder / files.SEEN), folder.manifest()
     if manifest.format_version > 1:
         return stored
@@ -109,7 +109,7 @@ def seen(folder: RunFolder) -> Seen:
 
 
 def inspection(folder: RunFolder) -> Inspection:
-    """What the report shows of the training."""
+    """Return what the report shows of the training."""
     if _is_format_1(folder):
         return format_1.inspection(
             objects.load(folder / files.DIAGNOSTICS), folder.manifest().analysis.features
@@ -153,7 +153,7 @@ def fine_histograms(folder: RunFolder) -> tuple[HistogramSet, dict[str, Template
 
 
 def assessment(folder: RunFolder) -> Assessment:
-    """The judged events, their cut and the templates."""
+    """Return the judged events, their cut and the templates."""
     stored = objects.load(folder / files.ASSESSED)
     if _is_format_1(folder):
         return format_1.assessment(stored, objects.load(folder / files.DIAGNOSTICS))
@@ -161,25 +161,25 @@ def assessment(folder: RunFolder) -> Assessment:
 
 
 def metrics(folder: RunFolder) -> Metrics:
-    """What `metrics.json` holds."""
+    """Return what `metrics.json` holds."""
     stored = folder.read_json(files.METRICS)
     upgrades = {1: format_1.metrics, 2: format_2.metrics}
     return Metrics(**upgrades.get(folder.manifest().format_version, dict)(stored))
 
 
 def caveats(folder: RunFolder) -> list[str]:
-    """What to say beside the results that a run stored, if they wouldn't be the same today."""
+    """Return what to say beside the results that a run stored, if they wouldn't be the same today."""
     manifest = folder.manifest()
     return [format_2.OLDER_MODEL] if manifest.format_version == 2 and manifest.analysis.fit else []
 
 
 def fits(folder: RunFolder) -> dict[str, FitResult]:
-    """By hypothesis; none unless the analysis has a fit."""
+    """Return the fits by hypothesis; none unless the analysis has a fit."""
     return objects.load(folder / files.FITS) if folder.manifest().analysis.fit else {}
 
 
 def result(folder: RunFolder) -> Result:
-    """All that the assess stage decided."""
+    """Return all that the assess stage decided."""
     return Result(discriminants(folder), assessment(folder), metrics(folder), fits(folder))
 
 

@@ -41,7 +41,9 @@ def manifest_of(
         "working_folder": here,
         "inputs": inputs,
         "options": options,
-        "analyses": [own.model_dump(mode="json", exclude_defaults=True) for own in analyses],
+        "analyses": [
+            analysis.model_dump(mode="json", exclude_defaults=True) for analysis in analyses
+        ],
         "histograms": list(map(list, histograms)),
         "versions": versions(),
     }

@@ -66,8 +66,8 @@ class RunFolder:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Name a new folder for the run.")
         # Listed first: whatever another shard adds after run.json then doesn't look foreign.
-        own = (PARTIAL_PREFIX, _LOCKS)
-        others = [p.name for p in self.path.glob("*") if not p.name.startswith(own)]
+        leftovers = (PARTIAL_PREFIX, _LOCKS)
+        others = [p.name for p in self.path.glob("*") if not p.name.startswith(leftovers)]
         if not self.is_started and others:
             raise InputError(
                 f"{self.path} isn't empty: it holds {listed(others, 3)}. Name a new folder."
@@ -100,7 +100,8 @@ class RunFolder:
             if old:
                 known = old.inputs.values()
                 inputs = {
-                    n: identify_among(location(n), known, own) for n, own in manifest.inputs.items()
+                    n: identify_among(location(n), known, item)
+                    for n, item in manifest.inputs.items()
                 }
                 check_resumable(self.path, old, manifest.changed(inputs=inputs), self.is_complete)
                 manifest = manifest.changed(versions=old.versions)
@@ -129,7 +130,7 @@ class RunFolder:
             raise self._damaged(name, str(error)) from error
 
     def manifest(self) -> Manifest:
-        """The manifest of a run in a format that this version knows."""
+        """Return the manifest of a run in a format that this version knows."""
         if not self.is_started and (self / FIT_MANIFEST).exists():
             raise InputError(
                 f"{self.path} is the fit of a workspace, and has no classifier or events. Only "
@@ -158,18 +159,18 @@ class RunFolder:
             raise self._damaged(MANIFEST, str(error).rstrip(".")) from error
 
     def located(self) -> Manifest:
-        """The manifest, with paths that hold from the working folder."""
+        """Return the manifest, with paths that hold from the working folder."""
         return self.manifest().placed_in(self.started_in())
 
     def started_in(self) -> Path:
-        """The folder that the manifest's relative paths start from.
+        """Return the folder that the manifest's relative paths start from.
 
         Format 1 doesn't say where it was started, and a run may have moved with its inputs or
         without, so this takes the first likely folder that has them all.
         """
-        manifest, own = self.manifest(), self.path.resolve()
-        started = [] if manifest.working_folder is None else [own / manifest.working_folder]
-        folders = [Path(os.path.relpath(folder)) for folder in (*started, Path(), own.parent)]
+        manifest, here = self.manifest(), self.path.resolve()
+        started = [] if manifest.working_folder is None else [here / manifest.working_folder]
+        folders = [Path(os.path.relpath(folder)) for folder in (*started, Path(), here.parent)]
         local = [name for name in manifest.inputs if not is_url(name)]
         whole = (f for f in folders if all((f / name).exists() for name in local))
         return next(whole, folders[0])
@@ -243,11 +244,11 @@ def check_not_of_a_run(path: Path) -> None:
     real = path.expanduser().resolve()
     for folder in real.parents[:2]:
         name = real.relative_to(folder).as_posix()
-        own = name in (*_RESULTS, DIAGNOSTICS, FITS, FIT_MANIFEST, COMPLETE, "report.html")
-        own = own or name.startswith((f"{MEMBERS}/", f"{TABLES}/"))
+        is_its_file = name in (*_RESULTS, DIAGNOSTICS, FITS, FIT_MANIFEST, COMPLETE, "report.html")
+        is_its_file = is_its_file or name.startswith((f"{MEMBERS}/", f"{TABLES}/"))
         is_run = (folder / MANIFEST).exists() and (folder / MEMBERS).is_dir()
         is_fit = (folder / FIT_MANIFEST).exists() and (folder / FITS).exists()
-        if own and (is_run or is_fit):
+        if is_its_file and (is_run or is_fit):
             raise InputError(f"{path} is part of the run, and would be lost. Choose another name.")
 
 

@@ -31,7 +31,7 @@ _UNKNOWN_NOISE = (
 
 
 def manifest(stored: Stored) -> Stored:
-    """The contents of `run.json`."""
+    """Return the contents of `run.json`."""
     old = stored["identity"]
     identity = {
         "settings": old.get("settings"),
@@ -66,7 +66,7 @@ def class_factors(events: Events, scores: Path) -> tuple[float, float] | None:
 
 
 def metrics(stored: Stored) -> Stored:
-    """The contents of `metrics.json`."""
+    """Return the contents of `metrics.json`."""
     return stored | {"cross_selected": stored["cut"] is not None and not stored["biased"]}
 
 
@@ -86,14 +86,14 @@ def seen(marks: np.ndarray, diagnostics: Stored, ids: np.ndarray | None) -> Seen
 
 
 def inspection(diagnostics: Stored, features: list[str]) -> Inspection:
-    """The learn stage's part of `diagnostics.safetensors`."""
+    """Return the learn stage's part of `diagnostics.safetensors`."""
     federation = None
     if found := diagnostics.get("federation"):
         experts = [ExpertSummary(**expert) for expert in found["experts"]]
         federation = FederationSummary(**found | {"experts": experts})
     overtraining = [
-        Overtraining(_shapes(own), own["ks"], own["p_value"]) if own else None
-        for own in diagnostics["overtraining"]
+        Overtraining(_shapes(check), check["ks"], check["p_value"]) if check else None
+        for check in diagnostics["overtraining"]
     ]
     return Inspection(
         diagnostics["learning_curves"], overtraining, [], list(map(_shapes, diagnostics["inputs"])),
@@ -106,7 +106,7 @@ def assessment(assessed: Stored, diagnostics: Stored) -> Assessment:
     """`assessed.safetensors`, with the rest of the diagnostics."""
     events = Scored(*(assessed[key] for key in ("labels", "scores", "weights", "samples")))
     regions = {name: _template(region) for name, region in diagnostics["regions"].items()}
-    efficiencies = [own and own.get("efficiencies") for own in diagnostics["overtraining"]]
+    efficiencies = [check and check.get("efficiencies") for check in diagnostics["overtraining"]]
     sculpting = None
     if found := diagnostics.get("sculpting"):
         sculpting = Sculpting(found["name"], _shapes(found["before"]), _shapes(found["after"]))

@@ -124,8 +124,8 @@ class _Table:
         }
         undefined = np.full(count, np.nan, np.float32)
         arrays |= {SCULPTED + text: self.variables.get(text, undefined) for text in sculpted}
-        arrays |= {FIT_VARIABLE + text: own for text, own in self.fit_variables.items()}
-        arrays |= {FIT_CONDITION + text: own for text, own in self.fit_categories.items()}
+        arrays |= {FIT_VARIABLE + text: values for text, values in self.fit_variables.items()}
+        arrays |= {FIT_CONDITION + text: values for text, values in self.fit_categories.items()}
         return arrays if self.variable is None else arrays | {DECORRELATED: self.variable}
 
 
@@ -141,7 +141,7 @@ class _Files:
         arrays = joined([table.arrays(regions, first.variables) for table in tables])
         inputs = {table.reading.region: table.inputs for table in tables if table.inputs}
         if kind.variation:
-            sums = {region: np.hstack([h.sums for h in own]) for region, own in inputs.items()}
+            sums = {region: np.hstack([h.sums for h in item]) for region, item in inputs.items()}
             return ScoredRows.of(arrays, regions, input_sums=sums)
         return ScoredRows.of(
             arrays,

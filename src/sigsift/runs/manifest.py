@@ -59,20 +59,23 @@ class Selection(Section):
 
     @classmethod
     def of(cls, analysis: Analysis) -> Self:
-        """The one that `analysis` has."""
+        """Return the selection that `analysis` has."""
         samples = {name: sample.select for name, sample in analysis.samples.items()}
         vocabulary = analysis.behind(*analysis.selects)
         return cls(select=analysis.select, samples=samples, vocabulary=vocabulary)
 
     def applied_to(self, analysis: Analysis) -> Analysis:
-        """The analysis with this selection. A sample that came later keeps its own."""
+        """Return the analysis with this selection. A sample that came later keeps its own."""
         samples = {
             name: sample.changed(select=self.samples.get(name, sample.select))
             for name, sample in analysis.samples.items()
         }
-        if Selection.of(own := analysis.changed(select=self.select, samples=samples)) == self:
-            return own
-        return own.overridden_by(self.vocabulary)
+        if (
+            Selection.of(as_trained := analysis.changed(select=self.select, samples=samples))
+            == self
+        ):
+            return as_trained
+        return as_trained.overridden_by(self.vocabulary)
 
 
 class Lineage(Section):
@@ -205,10 +208,10 @@ class Manifest(Section):
         select = self.analysis.select
         words = self.analysis.behind(select, *(file.select for file in files))
         inputs = sorted(self.inputs.values()) if any(file.friend_trees for file in files) else []
-        own = BlindRegion(
+        region = BlindRegion(
             select=select, files=files, vocabulary=words, hashed_whole=whole, inputs=inputs
         )
-        return earlier if own in earlier else [*earlier, own]
+        return earlier if region in earlier else [*earlier, region]
 
     def has_events(self, digest: str, checksums: Iterable[str]) -> bool:
         """Tell whether the events with this digest, from files with these checksums, are the run's.
@@ -222,7 +225,7 @@ class Manifest(Section):
         return self.format_version == 1 and bool(recorded) and recorded == set(checksums)
 
     def placed_in(self, folder: Path) -> Self:
-        """With its relative paths taken from `folder`."""
+        """Return a copy with its relative paths taken from `folder`."""
         validation, stated = self.validation, self.stated
         if isinstance(validation, str):
             validation = within(folder, validation)
@@ -230,27 +233,29 @@ class Manifest(Section):
             validation = [within(folder, spec) for spec in validation]
         return self.changed(
             analysis=placed_in(folder, self.analysis),
-            inputs={n if is_url(n) else str(folder / n): own for n, own in self.inputs.items()},
-            columns={n if is_url(n) else str(folder / n): own for n, own in self.columns.items()},
+            inputs={n if is_url(n) else str(folder / n): item for n, item in self.inputs.items()},
+            columns={
+                n if is_url(n) else str(folder / n): column for n, column in self.columns.items()
+            },
             validation=validation,
             stated=stated and stated.changed(path=str(folder / stated.path)),
         )
 
 
 def split_of(settings: Settings) -> Split:
-    """Of settings whose defaults are filled in."""
+    """Return the split of settings whose defaults are filled in."""
     assert settings.split and settings.folds and settings.repeats
     return Split(settings.split, settings.folds, settings.repeats, settings.seed)
 
 
 def versions() -> dict[str, str]:
-    """Of Python, and of the libraries that decide a result."""
+    """Return the versions of Python, and of the libraries that decide a result."""
     found = {name: d.version for name in _LIBRARIES for d in metadata.distributions(name=name)}
     return {"python": platform.python_version(), **found}
 
 
 def differences(old: object, new: object, name: str = "") -> Iterator[str]:
-    """Each change between two nested settings, by its key as TOML would have it."""
+    """Yield each change between two nested settings, by its key as TOML would have it."""
     old, new = without_secrets(old), without_secrets(new)
     if isinstance(old, Mapping) and isinstance(new, Mapping):
         for key in {**old, **new}:

@@ -39,7 +39,7 @@ class InputFile:
     checksum: str
 
     def is_at(self, path: Location) -> bool:
-        """Whether that is this file, and no copy."""
+        """Tell whether that is this file, and no copy."""
         if not isinstance(path, Path):
             return self.name == str(path)
         return self.place.exists() and self.place.samefile(path)
@@ -60,7 +60,7 @@ class TrainedOn:
 
     @classmethod
     def of(cls, folder: RunFolder) -> Self:
-        """From a run's manifest."""
+        """Build it from a run's manifest."""
         manifest = folder.manifest()
         analysis, factors = manifest.analysis, manifest.factors
         was_scaled = analysis.yields or (manifest.regulariser > 0 and analysis.weight)
@@ -141,7 +141,7 @@ def _is_same_part(item: Input, suffix: str | None) -> bool:
 
 
 def factors_for(source: Source, trained: TrainedOn, described: bool) -> Factors:
-    """The run's class factors, if they hold for these events.
+    """Return the run's class factors, if they hold for these events.
 
     They fit the run's own events to its yields. Other events get them only where an
     analysis.toml has `described` those.
@@ -151,8 +151,8 @@ def factors_for(source: Source, trained: TrainedOn, described: bool) -> Factors:
         return factors
     # Checksums can't vouch for a data frame, nor for one Kaggle set of a file.
     worth_reading = factors is None or source.is_higgsml or not described
-    if worth_reading and (own := _factors_of_training_events(source, trained)):
-        return factors or own
+    if worth_reading and (recovered := _factors_of_training_events(source, trained)):
+        return factors or recovered
     if factors and described:
         logger.warning(
             "The run scaled its background by %.6g and its signal by %.6g to reach its yields. "
@@ -201,22 +201,25 @@ def _factors_of_training_events(source: Source, trained: TrainedOn) -> Factors |
     return float(factors[0]), float(factors[1])
 
 
-def warn_of_unused(path: str, key: str, own: Analysis) -> None:
+def warn_of_unused(path: str, key: str, of_run: Analysis) -> None:
     """Say if an analysis.toml differs from the run in a key that stays the run's."""
     stated = getattr(read_analysis(path)[0], key)
-    if stated and stated != getattr(own, key):
+    if stated and stated != getattr(of_run, key):
         logger.warning("%s has other %s than the run. The run's apply.", path, key)
 
 
-def warn_of_other_weights(given: Analysis, own: Analysis) -> None:
+def warn_of_other_weights(given: Analysis, of_run: Analysis) -> None:
     """Say where an analysis.toml, with its scales worked out, won't give the run's yields."""
     pairs = {
-        f"the sample {name!r}": (_weighting(given, sample), _weighting(own, own.samples[name]))
+        f"the sample {name!r}": (
+            _weighting(given, sample),
+            _weighting(of_run, of_run.samples[name]),
+        )
         for name, sample in given.samples.items()
-        if name in own.samples
+        if name in of_run.samples
     }
-    if not (given.samples or own.samples):
-        pairs["its events"] = (given.weight or "1", own.weight or "1")
+    if not (given.samples or of_run.samples):
+        pairs["its events"] = (given.weight or "1", of_run.weight or "1")
     for what, (stated, trained) in pairs.items():
         if stated != trained:
             logger.warning(
@@ -231,20 +234,20 @@ def _weighting(analysis: Analysis, sample: Sample) -> str:
     return f"({sample.weight or analysis.weight or 1}) x {sample.scale:.9g}"
 
 
-def with_named_samples(source: Source, own: Analysis) -> Source:
-    """With the systematics of a run without samples, which name classes, naming these samples."""
+def with_named_samples(source: Source, of_run: Analysis) -> Source:
+    """Return a copy in which the systematics of a run without samples, which name classes, name these samples."""
     given, systematics = source.analysis, dict(source.analysis.systematics)
     simulated = {name: s.role for name, s in given.samples.items() if s.role != "data"}
-    if own.samples or not given.samples:
+    if of_run.samples or not given.samples:
         names = simulated if given.samples else CLASS_NAMES
-        new = [name for name in names if own.samples and name not in own.samples]
+        new = [name for name in names if of_run.samples and name not in of_run.samples]
         if new and any(systematic.samples for systematic in systematics.values()):
             logger.warning(
                 "The run has no sample %s, so systematics that name their samples leave it nominal.",
                 listed(map(repr, new)),
             )
         return source
-    for name, systematic in own.systematics.items():
+    for name, systematic in of_run.systematics.items():
         if named := [sample for sample, role in simulated.items() if role in systematic.samples]:
             systematics[name] = systematic.changed(samples=named)
     return source.changed(systematics=systematics)

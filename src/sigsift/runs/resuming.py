@@ -33,7 +33,7 @@ def check_resumable(path: Path, old: Manifest, new: Manifest, is_complete: bool)
     varied = any(v.has_inputs for s in new.analysis.systematics.values() for v in s.sides.values())
     if new.analysis.data_samples or varied or (new.identity.validated and old.format_version > 1):
         known = old.inputs.values()
-        changes += [f"{name} is new" for name, own in new.inputs.items() if own not in known]
+        changes += [f"{name} is new" for name, item in new.inputs.items() if item not in known]
     if is_complete and changes:
         raise InputError(
             f"{path} is complete, and was judged differently: {'; '.join(changes[:6])}. "

@@ -85,7 +85,9 @@ class Bag:
         if hypothesis is not None:
             chain = made.discriminants[hypothesis].at_one_point
         made = Columns(made.classes, replace(made.layout, scan=()), {ONE_SIGNAL: chain}, ONE_SIGNAL)
-        return replace(self, estimators=[own.at([point]) for own in self.estimators], made=made)
+        return replace(
+            self, estimators=[estimator.at([point]) for estimator in self.estimators], made=made
+        )
 
     def folds(self, keys: np.ndarray, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the folds by which events are scored, and a mask of the known training events."""

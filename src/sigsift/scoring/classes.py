@@ -25,7 +25,7 @@ def plain_discriminant(classes: Classes) -> Discriminant:
 
 
 def output_columns(classes: Sequence[str]) -> list[str]:
-    """The name of each class's column, in every file."""
+    """Return the name of each class's column, in every file."""
     labels = branch_labels(f"output_{name}" for name in classes)
     return [labels[f"output_{name}"] for name in classes]
 
@@ -37,13 +37,13 @@ def confusion(
     groups: Mapping[str, str],
     classes: Sequence[str],
 ) -> Confusion:
-    """For each group with a positive yield, the share of it in which each output is the largest.
+    """Return for each group with a positive yield, the share of it in which each output is the largest.
 
     `outputs` has the shape (rows, classes). Groups without an output come last.
     """
-    own = [groups.get(name, name) for name in sample_names]
-    names = list(dict.fromkeys([*classes, *own]))
-    truth = np.array([names.index(group) for group in own])[events.samples]
+    group_of_sample = [groups.get(name, name) for name in sample_names]
+    names = list(dict.fromkeys([*classes, *group_of_sample]))
+    truth = np.array([names.index(group) for group in group_of_sample])[events.samples]
     cells = truth * len(classes) + outputs.argmax(1)
     sums = np.bincount(cells, events.weights, len(names) * len(classes)).reshape(len(names), -1)
     return {

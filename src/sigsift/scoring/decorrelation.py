@@ -41,7 +41,7 @@ class BackgroundQuantile:
         rows = [np.where(np.isnan(variable), len(self.values), row + step) for step in (0, 1)]
         column, along = place_among(values.astype(np.float64), self.scores)
         low, high = (
-            _between(self.shares.ravel(), own * len(self.scores) + column, along) for own in rows
+            _between(self.shares.ravel(), row * len(self.scores) + column, along) for row in rows
         )
         return (low + across * (high - low)).astype(np.float32)
 
@@ -57,12 +57,12 @@ def decorrelated(plain: Chain, table: ScoreTable) -> Chain:
     scores, values = plain(table.outputs).astype(float), table.variable.astype(float)
     knots = _knots(scores, table.labels)
     cells, is_defined = np.searchsorted(knots, scores), ~np.isnan(values)
-    own, undefined = ~table.labels & is_defined, ~table.labels & ~is_defined
-    check_varies(values[own])
-    slices, nodes = _sliced(values[own])
-    folds = np.unique(table.folds[0][own], return_inverse=True)[1]
+    defined, undefined = ~table.labels & is_defined, ~table.labels & ~is_defined
+    check_varies(values[defined])
+    slices, nodes = _sliced(values[defined])
+    folds = np.unique(table.folds[0][defined], return_inverse=True)[1]
     sums = np.zeros((folds.max() + 1, len(nodes), len(knots)))
-    np.add.at(sums, (folds, slices, cells[own]), table.weights[own])
+    np.add.at(sums, (folds, slices, cells[defined]), table.weights[defined])
     below, counts = sums.cumsum(2), np.bincount(slices)
     ranks = (counts.cumsum() - counts / 2) / counts.sum()
     width = min(_WIDTHS[::-1], key=lambda width: _held_out_loss(below, ranks, width))
@@ -103,16 +103,16 @@ def _regressed(below: np.ndarray, ranks: np.ndarray, width: float) -> np.ndarray
 def _held_out_loss(below: np.ndarray, ranks: np.ndarray, width: float) -> float:
     """The cross-entropy of lying below each knot, which heeds the tails as a cut does."""
     loss = 0.0
-    for own in below if len(below) > 1 else ():
-        shares = _regressed(below.sum(0) - own, ranks, width).clip(0.002, 0.998)
-        loss -= np.sum(own * np.log(shares) + (own[:, -1:] - own) * np.log1p(-shares))
+    for part in below if len(below) > 1 else ():
+        shares = _regressed(below.sum(0) - part, ranks, width).clip(0.002, 0.998)
+        loss -= np.sum(part * np.log(shares) + (part[:, -1:] - part) * np.log1p(-shares))
     return loss
 
 
 def sculpting_warnings(
     sculpting: Mapping[str, list[dict[str, Any]]], decorrelated: str | None
 ) -> Iterator[str]:
-    """Of each variable whose shape a cut changes beyond chance, at the first cut that shows it."""
+    """Warn of each variable whose shape a cut changes beyond chance, at the first cut that shows it."""
     for text, rows in sculpting.items():
         if not rows:
             yield f"There are too few background events to tell whether a cut sculpts {text}."

@@ -48,7 +48,10 @@ class Parent:
 
 
 def parents_of(source: Source, joined: bool) -> list[Parent]:
-    """Each distinct table, in order. Friends that are `joined` into one need the same columns."""
+    """Return each distinct table, in order.
+
+    Friends that are `joined` into one need the same columns.
+    """
     groups: dict[object, list[Input]] = {}
     for item in source.inputs:
         path = item.table.address if item.table.path else None
@@ -103,11 +106,11 @@ class FriendLayout:
     @cached_property
     def plan(self) -> Plan:
         """What to read. Without weights, a variation that changes only those needs no reading."""
-        sides = (own.side for own in self.sides if self.factors or own.side.variation.columns)
+        sides = (side.side for side in self.sides if self.factors or side.side.variation.columns)
         return Plan(self.analysis, self.bag.split.routes, sides=tuple(sides))
 
     def warnings(self) -> Iterator[str]:
-        """Where the columns can't be what the run's variations are."""
+        """Warn where the columns can't be what the run's variations are."""
         samples = self.analysis.samples
         simulated = [n for n in samples if samples[n].role != "data"] if samples else CLASS_NAMES
         for name, systematic in self.analysis.systematics.items() if self.variations else ():
@@ -208,7 +211,7 @@ class Friend:
         self._unweighted, classes = 0, self._read_classes()
         infinite = Counter[str]()
         for blocks in blocks_of(self._readers):
-            block, passed = blocks[0], np.logical_or.reduce([own.passed for own in blocks])
+            block, passed = blocks[0], np.logical_or.reduce([block.passed for block in blocks])
             for text, values in zip(self._analysis.features, block.feature_columns, strict=True):
                 infinite[text] += int(np.sum(np.isinf(values) & passed))
             folds, is_known = self._layout.bag.folds(block.keys, block.marks)
@@ -274,7 +277,7 @@ class Friend:
             )
             for sample, block in by_sample.items()
         }
-        outcomes = {"": nominal} | {own.ending: dict(nominal) for own in self._layout.sides}
+        outcomes = {"": nominal} | {side.ending: dict(nominal) for side in self._layout.sides}
         for written, reader in self._varied:
             sample, side = reader.item.sample, written.side
             block = reader.varied(by_sample[sample], side.key)
@@ -349,9 +352,11 @@ class Friend:
         for other in others:
             scores = np.where(merged.passed, merged.scores, other.scores)
             merged = _Outcome(scores, merged.passed | other.passed, merged.weights + other.weights)
-        for name, own in by_sample.items():
+        for name, of_sample in by_sample.items():
             if name is not None and self._analysis.samples[name].role == "data":
-                merged = replace(merged, weights=np.where(own.weights > 0, 1.0, merged.weights))
+                merged = replace(
+                    merged, weights=np.where(of_sample.weights > 0, 1.0, merged.weights)
+                )
         return merged
 
     def _named(self, outcome: _Outcome, ending: str) -> Columns:

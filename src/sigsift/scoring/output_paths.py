@@ -28,12 +28,12 @@ class Output:
 
 
 def placeholders(pattern: Path | str) -> list[str]:
-    """Those that stand in a path."""
+    """Return the placeholders that stand in a path."""
     return PLACEHOLDER.findall(str(pattern))
 
 
 def as_glob(pattern: Path) -> str:
-    """With a star for each placeholder."""
+    """Return the path with a star for each placeholder."""
     return PLACEHOLDER.sub("*", str(pattern))
 
 
@@ -54,7 +54,7 @@ def check_pattern(pattern: Path) -> None:
 
 
 def plan_outputs(pattern: Path, source: Source) -> list[Output]:
-    """One file for all inputs or, if the path has placeholders, one for each."""
+    """Return one file for all inputs or, if the path has placeholders, one for each."""
     if not placeholders(pattern):
         return [Output(pattern, parents_of(source, joined=True))]
     parents = parents_of(source, joined=False)

@@ -64,8 +64,10 @@ class InputFiller:
                 before = totals.get(region, [0.0] * len(parts))
                 totals[region] = [total + part for total, part in zip(before, parts, strict=True)]
         return {
-            region: [Histogram(e, *sums) for e, sums in zip(self.edges[region], own, strict=True)]
-            for region, own in totals.items()
+            region: [
+                Histogram(e, *sums) for e, sums in zip(self.edges[region], of_region, strict=True)
+            ]
+            for region, of_region in totals.items()
         }
 
     def varied_sums(
@@ -158,11 +160,11 @@ def _binning(
     is_counted: np.ndarray,
 ) -> sparse.csr_array:
     """Return the matrix that takes weights to sums, for each kind and each bin of each feature."""
-    starts = np.cumsum([0, *(len(own) - 1 for own in edges)])
+    starts = np.cumsum([0, *(len(axis) - 1 for axis in edges)])
     cells, rows = [], []
-    for start, own, values in zip(starts, edges, features.T, strict=False):
+    for start, its_edges, values in zip(starts, edges, features.T, strict=False):
         rows.append(np.flatnonzero(is_counted & ~np.isnan(values)))
-        places = np.searchsorted(own[1:-1], values[rows[-1]], "right")
+        places = np.searchsorted(its_edges[1:-1], values[rows[-1]], "right")
         cells.append(kinds[rows[-1]].astype(np.intp) * starts[-1] + start + places)
     positions = np.concatenate(cells), np.concatenate(rows)
     shape = count * starts[-1], len(features)

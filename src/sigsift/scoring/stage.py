@@ -131,7 +131,9 @@ class _Stage:
         """Return the collision data that may be seen."""
         store = self.dataset.store
         scored = self._whole_parts(store.collisions, Reading(COLLISIONS), self._finder)
-        pairs = [(part, own[OUTPUTS]) for part, own in zip(store.collisions, scored, strict=True)]
+        pairs = [
+            (part, arrays[OUTPUTS]) for part, arrays in zip(store.collisions, scored, strict=True)
+        ]
         shown = {region: self._filler.edges[region] for region in store.plan.regions_with_data}
         inputs = replace(self._filler, edges=shown).histograms(pairs, self.workers.threads)
         arrays = joined(scored)
@@ -176,8 +178,8 @@ class _Stage:
         parts, keys = self.dataset.store.simulation, [side.key for side in sides]
         outputs = self._by_part(self._nominal[OUTPUTS])
         scored = [
-            (part, own[part.rows(key)])  # which are the same under each of these variations
-            for part, own in zip(parts, outputs, strict=True)
+            (part, output[part.rows(key)])  # which are the same under each of these variations
+            for part, output in zip(parts, outputs, strict=True)
             if (key := next(filter(part.varied.__contains__, keys), None)) and self._filler.edges
         ]
         sums = self._filler.varied_sums(scored, keys, self.workers.threads)
@@ -195,8 +197,8 @@ class _Stage:
         scorer = self._for_tasks(replace(self._scorer, known=()), Reading.of(side), len(parts))
         changes = gather(self.workers.threads, part_tasks.score_changes, (scorer, side), tasks)
         scored = [
-            (part, own[OUTPUTS] if OUTPUTS in own else outputs[own[ROWS]])
-            for own, (part, *_, outputs) in zip(changes, tasks, strict=True)
+            (part, change[OUTPUTS] if OUTPUTS in change else outputs[change[ROWS]])
+            for change, (part, *_, outputs) in zip(changes, tasks, strict=True)
         ]
         sums = self._filler.varied_sums(scored, [side.key], self.workers.threads)
         return self._varied_rows(changes, sums[side.key])
@@ -211,7 +213,7 @@ class _Stage:
         parts, nominal = self.dataset.store.parts_under(side.key), self.dataset.events
         finder = FoldFinder.of_copies(self.learned.folds, nominal, self._signal_region(FOLDS).T)
         scored = self._whole_parts(parts, Reading.of(side), finder, side.key)
-        pairs = [(part, own[OUTPUTS]) for part, own in zip(parts, scored, strict=True)]
+        pairs = [(part, arrays[OUTPUTS]) for part, arrays in zip(parts, scored, strict=True)]
         sums = self._filler.varied_sums(pairs, [side.key], self.workers.threads)[side.key]
         return ScoredRows.of(_with_repeated_groups(joined(scored)), self._regions, input_sums=sums)
 
@@ -223,18 +225,18 @@ class _Stage:
 
     def _varied_rows(self, changes: list[Arrays], sums: SumsByRegion) -> ScoredRows:
         """Join the parts' changes. A part that lacks a column of the others has the nominal values."""
-        arrays = {ROWS: np.concatenate([own[ROWS] for own in changes])}
+        arrays = {ROWS: np.concatenate([arrays[ROWS] for arrays in changes])}
         for name in sorted(set[str]().union(*changes) - {ROWS}):
             nominal = self._by_part(self._nominal[name]) if name in self._nominal else None
-            like = next(own[name] for own in changes if name in own)
+            like = next(arrays[name] for arrays in changes if name in arrays)
             columns = []
-            for number, own in enumerate(changes):
-                if name in own:
-                    columns.append(own[name])
+            for number, change in enumerate(changes):
+                if name in change:
+                    columns.append(change[name])
                 elif nominal:
-                    columns.append(nominal[number][own[ROWS]])
+                    columns.append(nominal[number][change[ROWS]])
                 else:  # a factor of 1, or a shift of 0
-                    columns.append(np.full(own[ROWS].sum(), name == FACTORS, like.dtype))
+                    columns.append(np.full(change[ROWS].sum(), name == FACTORS, like.dtype))
             arrays[name] = np.concatenate(columns)
         return ScoredRows.of(arrays, self._regions, input_sums=sums)
 

@@ -41,7 +41,7 @@ class Reading:
         return replace(self, region=SIGNAL_REGION)
 
     def varies(self, names: Sequence[str]) -> np.ndarray:
-        """For each of these samples, whether it is varied."""
+        """Return for each of these samples, whether it is varied."""
         return np.isin(names, self.varied_samples or names)
 
     def factors(self, names: Sequence[str], nominal: np.ndarray, varied: np.ndarray) -> np.ndarray:
@@ -61,7 +61,7 @@ class Sideband:
     discriminant: Discriminant
 
     def holds(self, outputs: np.ndarray) -> np.ndarray:
-        """Which rows lie in it."""
+        """Return which rows lie in it."""
         return self.discriminant(outputs) < self.end
 
 
@@ -95,12 +95,12 @@ class ScoreTable:
     def __getitem__(self, rows: np.ndarray) -> Self:
         def taken(values: Any) -> Any:
             if isinstance(values, dict):
-                return {key: own[rows] for key, own in values.items()}
+                return {key: column[rows] for key, column in values.items()}
             return values[rows] if isinstance(values, np.ndarray) else values
 
         whole = ("folds", "input_sums", "nominal_rows")
-        own = {key: taken(values) for key, values in vars(self).items() if key not in whole}
-        return replace(self, folds=self.folds[:, rows], nominal_rows=None, **own)
+        by_row = {key: taken(values) for key, values in vars(self).items() if key not in whole}
+        return replace(self, folds=self.folds[:, rows], nominal_rows=None, **by_row)
 
     def reweighted(
         self, reading: Reading, rows: np.ndarray, weights: np.ndarray, input_sums: np.ndarray | None
@@ -113,11 +113,11 @@ class ScoreTable:
         )
 
     def scores(self, discriminant: Discriminant) -> np.ndarray:
-        """Of each row."""
+        """Return the score of each row."""
         return discriminant(self.outputs, self.variable)
 
     def scored(self, scores: np.ndarray) -> Scored:
-        """The rows with a score each."""
+        """Return the rows with a score each."""
         return Scored(self.labels, scores, self.weights, self.samples, self.groups)
 
 

@@ -46,7 +46,9 @@ def describe_readings(dataset: Dataset) -> Scoring:
         simulated=dataset.simulated,
         warnings=dataset.warnings,
         sets={
-            name: kind for name, own in analysis.systematics.items() if (kind := own.kind_of_set)
+            name: kind
+            for name, systematic in analysis.systematics.items()
+            if (kind := systematic.kind_of_set)
         },
         eras={
             era: (positions(names, era), positions(analysis.data_samples, era))

@@ -71,7 +71,7 @@ def ams_interval(
     fixed_totals: bool = True,
     cross_selected: bool = False,
 ) -> tuple[float, float] | None:
-    """The central 95% of the selection's resampled AMS; None if it has no upper end."""
+    """Return the central 95% of the selection's resampled AMS; None if it has no upper end."""
     signal, background = (
         y[:, 0] for y in resampled_yields(events, selected[None], resamples, fixed_totals)
     )

@@ -7,12 +7,12 @@ import numpy as np
 
 
 def as_groups(keys: np.ndarray) -> np.ndarray | None:
-    """The keys as `groups`, which are None if no two are equal."""
+    """Return the keys as `groups`, which are None if no two are equal."""
     return keys if (np.diff(np.sort(keys)) == 0).any() else None
 
 
 def by_event(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    """The sum of `values` over each event's rows."""
+    """Return the sum of `values` over each event's rows."""
     if groups is None:
         return values
     return np.bincount(event_numbers(len(values), groups), values)
@@ -24,22 +24,25 @@ def variance(weights: np.ndarray, groups: np.ndarray | None) -> float:
 
 
 def first_rows(count: int, groups: np.ndarray | None) -> np.ndarray:
-    """The position of each event's first row, in the order of `by_event`."""
+    """Return the position of each event's first row, in the order of `by_event`."""
     return np.arange(count) if groups is None else np.unique(groups, return_index=True)[1]
 
 
 def first_row_of_event(groups: np.ndarray) -> np.ndarray:
-    """For each row, the position of its event's first row."""
+    """Return for each row, the position of its event's first row."""
     return first_rows(len(groups), groups)[event_numbers(len(groups), groups)]
 
 
 def event_numbers(count: int, groups: np.ndarray | None) -> np.ndarray:
-    """Each row's event, counted from 0 in the order of `by_event`."""
+    """Return each row's event, counted from 0 in the order of `by_event`."""
     return np.arange(count) if groups is None else np.unique(groups, return_inverse=True)[1]
 
 
 def is_best_candidate(scores: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    """For each row, whether it has its event's highest score. Of equal rows, the first has it."""
+    """Return for each row, whether it has its event's highest score.
+
+    Of equal rows, the first has it.
+    """
     if groups is None:
         return np.ones(len(scores), bool)
     by_falling_score = np.argsort(-scores, kind="stable")
@@ -49,7 +52,7 @@ def is_best_candidate(scores: np.ndarray, groups: np.ndarray | None) -> np.ndarr
 
 
 def shared_weights(weights: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    """Each row's weight over its event's number of rows, so that a sum counts each event once."""
+    """Return each row's weight over its event's number of rows, so that a sum counts each event once."""
     if groups is None:
         return weights
     numbers = event_numbers(len(weights), groups)
@@ -57,7 +60,7 @@ def shared_weights(weights: np.ndarray, groups: np.ndarray | None) -> np.ndarray
 
 
 def occurrences(keys: np.ndarray) -> np.ndarray:
-    """For each row, how many earlier rows have the same key."""
+    """Return for each row, how many earlier rows have the same key."""
     order = np.argsort(keys, kind="stable")
     ranks = np.empty(len(keys), np.int64)
     ranks[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])

@@ -23,7 +23,7 @@ class Difference:
     verdict: str  # "better", "worse" or "noise"
 
     def shown(self, digits: int) -> str:
-        """As in a table."""
+        """Return the difference as a table shows it."""
         low, high = self.interval
         if np.isnan(low):
             return f"{self.value:+.{digits}f} [too few events for an interval] {self.verdict}"
@@ -44,7 +44,7 @@ def _difference(value: float, resampled: np.ndarray, higher_is_better: bool = Tr
 def paired_differences(
     scored: Sequence[Scored], resamples: int = PAIRED_RESAMPLES
 ) -> list[dict[str, Difference]]:
-    """The AUC and log loss of each classifier after the first, against the first."""
+    """Return the AUC and log loss of each classifier after the first, against the first."""
     generator, weights = np.random.default_rng(0), scored[0].weights
     numbers = event_numbers(len(weights), scored[0].groups)
     values = np.empty((resamples + 1, len(scored), 2))
@@ -69,7 +69,7 @@ def ams_difference(
     significance: Significance,
     resamples: int,
 ) -> Difference:
-    """The AMS of the selection `other`, less that of `reference`."""
+    """Return the AMS of the selection `other`, less that of `reference`."""
     resampled = significance(
         *resampled_yields(events, np.array([reference, other]), resamples, True)
     )

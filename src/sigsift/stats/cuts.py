@@ -35,7 +35,7 @@ class AMSCurve:
     smoothed: np.ndarray
 
     def best(self, rule: CutRule = "smoothed") -> int | None:
-        """The index of the best cut, or None if no cut qualifies.
+        """Return the index of the best cut, or None if no cut qualifies.
 
         Its error counts against a smoothed value. On a plateau, that prefers the
         well-measured end to the one where a fluctuation is likeliest.
@@ -52,7 +52,7 @@ class AMSCurve:
         )
 
     def to_frame(self) -> Any:
-        """The curve as a pandas data frame."""
+        """Return the curve as a pandas data frame."""
         import pandas as pd
 
         return pd.DataFrame(vars(self))
@@ -67,7 +67,7 @@ def ams_curve(
     background_uncertainty: float = 0.0,
     samples: ArrayLike | None = None,
 ) -> AMSCurve:
-    """The AMS at every cut on `scores`. All arrays have the shape (events,).
+    """Return the AMS at every cut on `scores`. All arrays have the shape (events,).
 
     The weights must already add up to the expected yields. `samples` names each event's
     process, so that one which runs out of events is allowed for.
@@ -126,7 +126,7 @@ def _smooth(counts: np.ndarray, values: np.ndarray, trusted: np.ndarray) -> np.n
 
 
 def choose_cut(events: Scored, significance: Significance, rule: CutRule = "smoothed") -> float:
-    """The best cut; where none qualifies, one that selects everything."""
+    """Return the best cut; where none qualifies, one that selects everything."""
     curve = curve_of(events, significance)
     best = curve.best(rule)
     return float(curve.cut[-1 if best is None else best])
@@ -136,23 +136,25 @@ def cross_select(events: Scored, folds: np.ndarray, significance: Significance) 
     """Select each fold's events by a cut chosen on the other folds, so that none picks itself."""
     selected = np.zeros(len(folds), bool)
     for fold in np.unique(folds):
-        own = folds == fold
-        selected[own] = passes(events.scores[own], choose_cut(events.part(~own), significance))
+        is_in_fold = folds == fold
+        selected[is_in_fold] = passes(
+            events.scores[is_in_fold], choose_cut(events.part(~is_in_fold), significance)
+        )
     return selected & events.is_counted
 
 
 def select(events: Scored, cut: float) -> np.ndarray:
-    """Which rows a cut counts: an event passes it as its best-scored candidate, or not at all."""
+    """Return which rows a cut counts: an event passes it as its best-scored candidate, or not at all."""
     return passes(events.scores, cut) & events.is_counted
 
 
 def passes(scores: np.ndarray, cut: float) -> np.ndarray:
-    """Which scores are selected. A plain `>=` would round the cut to the scores' float32."""
+    """Return which scores are selected. A plain `>=` would round the cut to the scores' float32."""
     return scores >= np.float64(cut)
 
 
 def cut_at_fraction(scores: np.ndarray, fraction: float) -> float:
-    """The threshold that selects `fraction` of the scores; ties go together."""
+    """Return the threshold that selects `fraction` of the scores; ties go together."""
     count = max(1, round(fraction * len(scores)))
     lowest = np.partition(scores, -count)[-count]
     below = scores[scores < lowest]

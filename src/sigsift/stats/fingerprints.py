@@ -28,7 +28,7 @@ class Index:
         self._keys, self._rows = np.unique(keys, return_index=True)
 
     def find(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A mask of the keys that are there, and the row of each of those."""
+        """Return a mask of the keys that are there, and the row of each of those."""
         if not len(self._keys):
             return np.zeros(len(keys), bool), self._rows
         at = np.searchsorted(self._keys, keys) % len(self._keys)
@@ -37,6 +37,9 @@ class Index:
 
 
 def chance_of_agreeing(values: np.ndarray) -> float:
-    """That two rows have one value in a column. One agreeing pair is added to those found."""
+    """Return the chance that two rows have one value in a column.
+
+    One agreeing pair is added to those found.
+    """
     counts = np.unique(values, return_counts=True)[1]
     return float((np.sum(counts * (counts - 1)) + 2) / (len(values) * (len(values) - 1) + 2))

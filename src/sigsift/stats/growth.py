@@ -16,10 +16,10 @@ def growth(
     folds: np.ndarray,
     significance: Significance | None,
 ) -> list[dict[str, float]]:
-    """The AUC and the cross-selected AMS of the out-of-fold `scores` of each number of members."""
+    """Return the AUC and the cross-selected AMS of the out-of-fold `scores` of each number of members."""
     steps = []
-    for members, own in scores.items():
-        so_far, value = replace(events, scores=own), np.nan
+    for members, of_bag in scores.items():
+        so_far, value = replace(events, scores=of_bag), np.nan
         if significance:
             value = significance(*so_far.yields(cross_select(so_far, folds, significance)))
         steps.append({"members": members, "auc": so_far.auc(), "ams": float(value)})

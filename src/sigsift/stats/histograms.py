@@ -47,7 +47,7 @@ class Shapes:
         return cls(edges, *histograms(values, weights, kinds, 2, edges, groups))
 
     def shares(self, kind: int) -> tuple[np.ndarray, np.ndarray]:
-        """One kind's histogram and its errors, as shares of its total."""
+        """Return one kind's histogram and its errors, as shares of its total."""
         total = self.sums[kind].sum()
         scale = 1 / total if total > 0 else 0.0
         return self.sums[kind] * scale, np.sqrt(self.squares[kind]) * scale
@@ -92,8 +92,10 @@ def score_edges(
     def odds(values: np.ndarray | float) -> np.ndarray:
         return logit(np.clip(np.asarray(values, float), _LEAST_SCORE, 1 - _LEAST_SCORE))
 
-    classes = [own for own in (scores[labels], scores[~labels]) if len(own)] or [np.array([0.5])]
-    ends = odds(np.array([np.quantile(own, [0.005, 0.995]) for own in classes]))
+    classes = [of_class for of_class in (scores[labels], scores[~labels]) if len(of_class)] or [
+        np.array([0.5])
+    ]
+    ends = odds(np.array([np.quantile(of_class, [0.005, 0.995]) for of_class in classes]))
     low, high = ends.min(), ends.max() if below is None else float(odds(below))
     low = min(low, high - 0.1)
     if cut is None:

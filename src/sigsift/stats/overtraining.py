@@ -10,7 +10,7 @@ _PERMUTATIONS = 499
 def weighted_ks(
     scores: np.ndarray, weights: np.ndarray, first: np.ndarray, groups: np.ndarray | None = None
 ) -> tuple[float, float]:
-    """The Kolmogorov-Smirnov distance between the events `first` and the rest, and its p-value.
+    """Return the Kolmogorov-Smirnov distance between the events `first` and the rest, and its p-value.
 
     The textbook distribution doesn't hold for weighted events, so the p-value is the share
     of random divisions of the same events that are at least as far apart.
@@ -38,7 +38,7 @@ def weighted_ks(
 def efficiency(
     passed: np.ndarray, weights: np.ndarray, groups: np.ndarray | None = None
 ) -> tuple[float, float]:
-    """The weighted share that passes, and its standard deviation."""
+    """Return the weighted share that passes, and its standard deviation."""
     share = weights[passed].sum() / weights.sum()
     deviation = np.sqrt(variance(weights * (passed - share), groups)) / abs(weights.sum())
     return float(share), float(deviation)

@@ -71,16 +71,16 @@ class Scored:
         return is_best_candidate(self.scores, self.groups)
 
     def counted_once(self) -> "Scored":
-        """The rows that stand for their events."""
+        """Return the rows that stand for their events."""
         return self if self.groups is None else replace(self[self.is_counted], groups=None)
 
     def above(self, values: np.ndarray) -> np.ndarray:
-        """The sum of `values` over the events at or above each distinct score."""
+        """Return the sum of `values` over the events at or above each distinct score."""
         order, ends = self.ranking
         return np.cumsum(values[order])[ends]
 
     def variance(self, rows: np.ndarray) -> float:
-        """The variance of the yield in the mask `rows`."""
+        """Return the variance of the yield in the mask `rows`."""
         part = self[rows]
         return variance(part.weights, part.groups)
 
@@ -90,18 +90,18 @@ class Scored:
         return replace(part, weights=renormalise(part.weights, part.samples, totals))
 
     def yields(self, selected: np.ndarray) -> tuple[float, float]:
-        """The selected signal and background."""
+        """Return the selected signal and background."""
         background, signal = np.bincount(self.labels[selected], self.weights[selected], 2)
         return float(signal), float(background)
 
     def roc(self, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The efficiencies for background and for signal, from (0, 0) to (1, 1)."""
+        """Return the efficiencies for background and for signal, from (0, 0) to (1, 1)."""
         weights = self.weights if weights is None else weights
         b, s = (np.append(0, self.above(weights * side)) for side in (~self.labels, self.labels))
         return b / b[-1], s / s[-1]
 
     def auc(self, weights: np.ndarray | None = None) -> float:
-        """The area under the ROC curve, with signed weights; ties count half."""
+        """Return the area under the ROC curve, with signed weights; ties count half."""
         background, signal = self.roc(weights)
         return float(np.trapezoid(signal, background))
 
@@ -111,7 +111,7 @@ class Scored:
         return -np.log(np.maximum(np.where(self.labels, self.scores, 1.0 - self.scores), _EPSILON))
 
     def log_loss(self, weights: np.ndarray | None = None) -> float:
-        """The mean cross-entropy, with absolute weights and balanced classes."""
+        """Return the mean cross-entropy, with absolute weights and balanced classes."""
         sizes = np.abs(self.weights if weights is None else weights)
         sums = np.bincount(self.labels, sizes * self.losses, 2)
         return float(np.mean(sums / np.bincount(self.labels, sizes, 2)))

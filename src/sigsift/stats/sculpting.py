@@ -14,22 +14,27 @@ KEPT_SHARES = (0.3, 0.1)
 
 
 def weighted_quantiles(values: np.ndarray, weights: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """The values at which the running share of the weight first reaches each level."""
+    """Return the values at which the running share of the weight first reaches each level."""
     order = np.argsort(values, kind="stable")
     reached = np.maximum.accumulate(np.cumsum(weights[order])) / weights.sum()
     return values[order][np.searchsorted(reached, levels).clip(max=len(values) - 1)]
 
 
 def sculpting(events: Scored, values: np.ndarray, cut: float | None) -> list[dict[str, Any]]:
-    """At the `cut`, and at those that keep fixed shares, as far as the events can tell."""
+    """Measure the sculpting at the `cut`, and at those that keep fixed shares, as far as the events can tell."""
     is_defined = ~np.isnan(values)
     signal, background = (is_defined & (events.labels == label) for label in (True, False))
     if min(events.weights[signal].sum(), events.weights[background].sum()) <= 0:
         return []
     window = weighted_quantiles(values[signal], events.weights[signal], np.array([0.16, 0.84]))
-    own = events[background]
-    cuts = [cut, *weighted_quantiles(own.scores, own.weights, 1 - np.array(KEPT_SHARES))]
-    found = (_at(own, values[background], float(at), window) for at in cuts if at is not None)
+    of_background = events[background]
+    cuts = [
+        cut,
+        *weighted_quantiles(of_background.scores, of_background.weights, 1 - np.array(KEPT_SHARES)),
+    ]
+    found = (
+        _at(of_background, values[background], float(at), window) for at in cuts if at is not None
+    )
     return list(filter(None, found))
 
 
@@ -73,7 +78,7 @@ def _compared(
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """χ² for one efficiency in all bins, and the shapes before and after the cut."""
     weights, count = events.weights, max(bins.max() + 1, 2)
-    before, after = (np.bincount(bins, own, count) for own in (weights, weights * passed))
+    before, after = (np.bincount(bins, summed, count) for summed in (weights, weights * passed))
     residuals = weights * (passed - after.sum() / before.sum())
     # Pooled over the bins, since one that few events pass would understate its own.
     spread = variance(residuals, events.groups) / events.variance(bins >= 0)
@@ -87,5 +92,7 @@ def _compared(
 
 def _jensen_shannon(one: np.ndarray, other: np.ndarray) -> float:
     """In bits."""
-    one, other = (own.clip(0) / own.clip(0).sum() for own in (one, other))
-    return float(sum(rel_entr(own, (one + other) / 2).sum() for own in (one, other)) / np.log(4))
+    one, other = (shape.clip(0) / shape.clip(0).sum() for shape in (one, other))
+    return float(
+        sum(rel_entr(shape, (one + other) / 2).sum() for shape in (one, other)) / np.log(4)
+    )

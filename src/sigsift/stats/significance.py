@@ -18,7 +18,7 @@ def ams(
     background_uncertainty: float = 0.0,
     background_variance: ArrayLike = 0.0,
 ) -> Any:
-    """The median discovery significance of `signal` over `background` expected events.
+    """Return the median discovery significance of `signal` over `background` expected events.
 
     `regulariser` adds to the background. `background_uncertainty` is a share of the
     background, and `background_variance` a further absolute variance, such as the sum of

@@ -41,10 +41,12 @@ def _mean_sign(
         return result
     X = np.nan_to_num(X, nan=-1e38)
     half = stratified_folds(np.zeros(len(X)), 2, 0, seed, groups) == 0
-    for own in (half, ~half):
+    for is_learned in (half, ~half):
         trees = HistGradientBoostingRegressor(
             max_iter=200, max_leaf_nodes=8, min_samples_leaf=50, early_stopping=True,
             validation_fraction=0.25, random_state=seed,
         )  # fmt: skip
-        result[own] = trees.fit(X[~own], signs[~own], sample_weight=sizes[~own]).predict(X[own])
+        result[is_learned] = trees.fit(
+            X[~is_learned], signs[~is_learned], sample_weight=sizes[~is_learned]
+        ).predict(X[is_learned])
     return result

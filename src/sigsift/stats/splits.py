@@ -11,7 +11,7 @@ from sigsift.stats.candidates import first_row_of_event
 
 
 def checked_groups(groups: object, count: int) -> np.ndarray | None:
-    """An estimator's `groups` as int64 of shape (count,), or None if no two rows share one."""
+    """Return an estimator's `groups` as int64 of shape (count,), or None if no two rows share one."""
     if groups is None:
         return None
     given = np.asarray(groups)
@@ -22,7 +22,7 @@ def checked_groups(groups: object, count: int) -> np.ndarray | None:
 
 
 def groups_of(groups: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
-    """The groups of some of the rows."""
+    """Return the groups of some of the rows."""
     return None if groups is None else groups[rows]
 
 
@@ -47,7 +47,10 @@ def _shuffled_by_stratum(strata: np.ndarray, generator: np.random.Generator) -> 
 def stratified_folds(
     strata: np.ndarray, folds: int, repeat: int, seed: int, groups: np.ndarray | None = None
 ) -> np.ndarray:
-    """Each row's fold. The events of every stratum, and every run of strata, are dealt out evenly."""
+    """Return each row's fold.
+
+    The events of every stratum, and every run of strata, are dealt out evenly.
+    """
     strata, events = _events(strata, groups)
     order = _shuffled_by_stratum(strata, np.random.default_rng([seed, 2, repeat]))
     result = np.empty(len(strata), np.int16)
@@ -58,7 +61,7 @@ def stratified_folds(
 def held_out_share(
     strata: np.ndarray, share: float, seed: int, groups: np.ndarray | None = None
 ) -> np.ndarray:
-    """A mask of `share` of each stratum's events, rounded down so that none is held out whole."""
+    """Return a mask of `share` of each stratum's events, rounded down so that none is held out whole."""
     strata, events = _events(strata, groups)
     order = _shuffled_by_stratum(strata, np.random.default_rng([seed, 3]))
     _, starts, counts = np.unique(strata[order], return_index=True, return_counts=True)

@@ -21,7 +21,7 @@ default_config = config_context(transform_output="default", enable_metadata_rout
 
 
 def weight_keyword(estimator: BaseEstimator) -> str | None:
-    """The keyword of `fit` that takes weights to what predicts, or None if they can't get there."""
+    """Return the keyword of `fit` that takes weights to what predicts, or None if they can't get there."""
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
         keyword = weight_keyword(last)
@@ -46,7 +46,7 @@ def _unweighted(estimator: BaseEstimator) -> list[BaseEstimator]:
 
 
 def resampled_kinds(estimator: BaseEstimator) -> list[str]:
-    """The classes of the predictors, at any depth, for which events must be drawn by weight."""
+    """Return the classes of the predictors, at any depth, for which events must be drawn by weight."""
     found = [
         part
         for part in parts_of(estimator)
@@ -56,7 +56,7 @@ def resampled_kinds(estimator: BaseEstimator) -> list[str]:
 
 
 def parts_of(value: object) -> Iterator[BaseEstimator]:
-    """Every estimator in `value`, at any depth: steps, members, and the candidates of a search."""
+    """Yield every estimator in `value`, at any depth: steps, members, and the candidates of a search."""
     if hasattr(value, "get_params") and not isinstance(value, type):
         yield value
         value = vars(value)

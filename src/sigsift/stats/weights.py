@@ -11,7 +11,7 @@ def renormalise(weights: np.ndarray, groups: np.ndarray, totals: np.ndarray) -> 
 
 
 def scale_factors(weights: np.ndarray, groups: np.ndarray, totals: np.ndarray) -> np.ndarray:
-    """What `renormalise` multiplies each group by; 1 for a group without weight."""
+    """Return what `renormalise` multiplies each group by; 1 for a group without weight."""
     sums = np.bincount(groups, weights, len(totals))
     return np.divide(totals, sums, out=np.ones(len(totals)), where=sums != 0)
 
@@ -28,7 +28,7 @@ def balanced(weights: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def checked_weights(sample_weight: object, count: int, signed: bool = False) -> np.ndarray:
-    """An estimator's `sample_weight` as float64 of shape (count,)."""
+    """Return an estimator's `sample_weight` as float64 of shape (count,)."""
     if sample_weight is None:
         return np.ones(count)
     weights = np.asarray(sample_weight, float)
@@ -55,7 +55,7 @@ def weight_bands(weights: np.ndarray, groups: np.ndarray, count: int = 8) -> np.
     """
     strata = np.zeros(len(weights), np.int64)
     for number, group in enumerate(np.unique(groups)):
-        own = weights[groups == group]
-        edges = np.quantile(own, np.arange(1, count) / count, method="lower")
-        strata[groups == group] = number * count + np.searchsorted(edges, own)
+        of_group = weights[groups == group]
+        edges = np.quantile(of_group, np.arange(1, count) / count, method="lower")
+        strata[groups == group] = number * count + np.searchsorted(edges, of_group)
     return strata

@@ -41,7 +41,7 @@ def needing_room(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path that becomes `path` if the block succeeds, and vanishes if not."""
+    """Give a temporary path, which becomes `path` if the block succeeds, and vanishes if not."""
     check_target(path)
     partial = path.with_name(f"{PARTIAL_PREFIX}{secrets.token_hex(4)}-{path.name}")
     with on_termination():
@@ -67,6 +67,6 @@ def write_json(path: Path, content: object) -> None:
 
 
 def checksum(path: Path) -> str:
-    """A file's SHA-256, in hexadecimal."""
+    """Return a file's SHA-256, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

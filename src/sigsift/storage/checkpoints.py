@@ -31,7 +31,7 @@ def kept_in(folder: Path | None) -> Iterator[None]:
 
 
 def interval() -> float:
-    """The seconds between two checkpoints of one training."""
+    """Return the seconds between two checkpoints of one training."""
     setting = os.environ.get(INTERVAL_VARIABLE, "60")
     try:
         return float(setting)
@@ -52,7 +52,7 @@ class Checkpoint:
             self._path = folder / f"{digest.hexdigest()[:16]}.safetensors"
 
     def load(self) -> Any:
-        """What was last saved, or None. A damaged checkpoint only costs time."""
+        """Return what was last saved, or None. A damaged checkpoint only costs time."""
         try:
             return objects.load(self._path) if self._path and self._path.exists() else None
         except InputError:

@@ -30,7 +30,7 @@ class DiskRows:
         self.shape = len(self) + len(rows), self.shape[1]
 
     def view(self, mask: np.ndarray) -> "DiskRows":
-        """The rows where `mask` holds, for reading. They stay on disk too."""
+        """Return the rows where `mask` holds, for reading. They stay on disk too."""
         view = copy.copy(self)
         view.shape = int(mask.sum()), self.shape[1]
         view._visible = np.ones(len(self), bool) if self._visible is None else self._visible.copy()
@@ -38,7 +38,7 @@ class DiskRows:
         return view
 
     def chunks(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """All rows in order, a few megabytes at a time, with their positions."""
+        """Yield all rows in order, a few megabytes at a time, with their positions."""
         if not self.path.exists():
             raise InputError(
                 f"This machine can't see {self.path}, where --stream keeps events. "
@@ -63,13 +63,13 @@ class DiskRows:
         order = np.argsort(index)
         wanted, result = index[order], np.empty((len(index), self.shape[1]), np.float32)
         for place, chunk in self.chunks():
-            own = slice(*np.searchsorted(wanted, [place.start, place.stop]))
-            result[order[own]] = chunk[wanted[own] - place.start]
+            within = slice(*np.searchsorted(wanted, [place.start, place.stop]))
+            result[order[within]] = chunk[wanted[within] - place.start]
         return result
 
 
 def chunks_of(matrix: "np.ndarray | DiskRows") -> Iterator[np.ndarray]:
-    """A matrix in memory or on disk, a few megabytes at a time."""
+    """Yield a matrix in memory or on disk, a few megabytes at a time."""
     if isinstance(matrix, DiskRows):
         return (chunk for _, chunk in matrix.chunks())
     step = _rows_at_once(matrix.shape[1])

@@ -53,7 +53,7 @@ class StoredClass:
         return tuple(field.name for field in fields(self.kind)) if is_dataclass(self.kind) else ()
 
     def mismatch(self, state: State) -> str:
-        """How `state` differs from the declared attributes; empty if it doesn't."""
+        """Return how `state` differs from the declared attributes; empty if it doesn't."""
         present = state.keys() - _OPTIONAL
         expected = {*self.fields, *(self.fitted if present & set(self.fitted) else ())}
         differences = {"unknown": present - expected, "missing": expected - present}
@@ -62,7 +62,7 @@ class StoredClass:
         )
 
     def state_of(self, value: object) -> State:
-        """The attributes to save, without caches and scikit-learn's private notes on a fit."""
+        """Return the attributes to save, without caches and scikit-learn's private notes on a fit."""
         kept = {*self.fields, *_OPTIONAL}
         cached = {k for k, v in vars(self.kind).items() if isinstance(v, cached_property)}
         state = {
@@ -75,7 +75,7 @@ class StoredClass:
         return state
 
     def restore(self, state: State, version: int) -> object:
-        """An instance, from the attributes that `version` saved."""
+        """Return an instance, from the attributes that `version` saved."""
         if version > self.version:
             raise _Unreadable(
                 f"holds a {self.tag} of version {version}, but this sigsift reads up to "
@@ -120,7 +120,7 @@ def storable(
 
 
 def if_fitted(upgrade: Callable[[State], State]) -> Callable[[State], State]:
-    """An upgrade of fitted attributes, which leaves an estimator that has none as it is."""
+    """Return an upgrade of fitted attributes, which leaves an estimator that has none as it is."""
     return lambda state: upgrade(state) if "n_features_in_" in state else state
 
 
@@ -130,7 +130,7 @@ def save(path: Path, value: object) -> None:
 
 
 def dumps(value: object) -> bytes:
-    """The bytes that `save` writes."""
+    """Return the bytes that `save` writes."""
     arrays: dict[str, np.ndarray] = {}
     tree = json.dumps(_encode(value, arrays)).encode()
     arrays["tree"] = np.frombuffer(tree, np.uint8)

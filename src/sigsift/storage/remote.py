@@ -21,7 +21,7 @@ _VERSION_KEYS = ("size", "mtime", "ETag", "Last-Modified", "LastModified", "upda
 
 
 def is_url(name: str) -> bool:
-    """Whether a name starts with a protocol, as `https://` and `root://` are."""
+    """Tell whether a name starts with a protocol, as `https://` and `root://` are."""
     return bool(re.match(r"[A-Za-z][A-Za-z0-9+:-]+://", name))
 
 
@@ -79,7 +79,7 @@ class Url:
             raise InputError(f"Can't open {self}: {str(error).rstrip('.')}.") from error
 
     def matches(self) -> list["Url"]:
-        """The files that a `*` in the path stands for, sorted, or else this one."""
+        """Return the files that a `*` in the path stands for, sorted, or else this one."""
         if "*" not in str(self._path):
             return [self]
         system, path = self._place
@@ -95,7 +95,7 @@ class Url:
         return True
 
     def stamp(self) -> tuple[Any, ...]:
-        """The size, and whatever else the server tells of the file's version, as of now."""
+        """Return the size, and whatever else the server tells of the file's version, as of now."""
         system, path = self._place
         with self.transferring():
             system.invalidate_cache()
@@ -134,7 +134,7 @@ class Url:
 
     @contextmanager
     def open(self, mode: str = "rb") -> Iterator[IO[bytes]]:
-        """A file that fetches only the bytes that are asked of it."""
+        """Return a file that fetches only the bytes that are asked of it."""
         system, path = self._place
         if "copy" in vars(self) or not self.is_read_in_parts:
             with self.copy.open(mode) as file:
@@ -188,15 +188,15 @@ def address_of(file: Location) -> str:
 
 
 def size_of(file: Location) -> int:
-    """In bytes."""
+    """Return the file's size in bytes."""
     return file.size if isinstance(file, Url) else file.stat().st_size
 
 
 def folder_of(file: Location) -> PurePath:
-    """The folder that holds it, in full."""
+    """Return the folder that holds it, in full."""
     return file.parent if isinstance(file, Url) else Path(os.path.normpath(file.absolute())).parent
 
 
 def on_disk(file: Location) -> Path:
-    """The file itself, or its copy."""
+    """Return the file itself, or its copy."""
     return file.copy if isinstance(file, Url) else file

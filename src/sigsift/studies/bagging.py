@@ -39,8 +39,8 @@ def bag_size(setup: Setup) -> Study:
             ]
             scorings = [setup.events.scored(pick) for pick in picks]
             peaks = [
-                np.max(own.ams[np.isfinite(own.smoothed)], initial=own.ams[-1])
-                for own in map(curve, scorings)
+                np.max(scanned.ams[np.isfinite(scanned.smoothed)], initial=scanned.ams[-1])
+                for scanned in map(curve, scorings)
             ]
             aucs = [events.auc() for events in scorings]
             rows.append(
@@ -69,8 +69,8 @@ def out_of_bag(setup: Setup) -> Study:
         scored = setup.events.scored(scores.mean(0))
         scorings = {"out of bag": scored.part(training), "test": scored.part(~training)}
         rows = [
-            {"events": name, "count": len(own.labels), **summary(own)}
-            for name, own in scorings.items()
+            {"events": name, "count": len(scored.labels), **summary(scored)}
+            for name, scored in scorings.items()
         ]
         return Outcome({"": rows}, {"": cutoff_figure(scorings)})
 
@@ -90,8 +90,8 @@ def leaderboard(setup: Setup) -> Study:
         size = min(_TRAINING, len(scored.labels))
 
         def estimates(rows: np.ndarray) -> tuple[float, float]:
-            own = curve(scored.part(rows))
-            raw, smoothed = at_cutoff(own, own.ams), at_cutoff(own, own.smoothed)
+            of_part = curve(scored.part(rows))
+            raw, smoothed = at_cutoff(of_part, of_part.ams), at_cutoff(of_part, of_part.smoothed)
             return raw, raw if np.isnan(smoothed) else smoothed
 
         truth = np.array(estimates(np.arange(len(scored.labels))))
@@ -104,8 +104,10 @@ def leaderboard(setup: Setup) -> Study:
         )
         figure, axes = single("Weight of the public score", "Root mean square error of the AMS")
         grid, rows, board = np.linspace(0, 1, 101), [], public[:, 0]
-        for name, own in (("one cutoff", training[:, 0]), ("smoothed curve", training[:, 1])):
-            errors = np.sqrt(np.square(np.outer(1 - grid, own) + np.outer(grid, board)).mean(1))
+        for name, estimated in (("one cutoff", training[:, 0]), ("smoothed curve", training[:, 1])):
+            errors = np.sqrt(
+                np.square(np.outer(1 - grid, estimated) + np.outer(grid, board)).mean(1)
+            )
             axes.plot(grid, errors, label=f"Cross-validation by {name}")
             row = {
                 "cross_validation": name,

@@ -18,13 +18,16 @@ _RESAMPLES = 400
 
 
 def network(setup: Setup, **changes: object) -> NetworkClassifier:
-    """The winning network within the budget."""
+    """Return the winning network within the budget."""
     sizes = {"hidden": (setup.budget.width,) * 3, "epochs": setup.budget.epochs}
     return melis_network(device=setup.device, initial_deviation=deviation(setup), **sizes | changes)
 
 
 def deviation(setup: Setup) -> float:
-    """The paper's 0.01 at its width of 600. With that, a narrow network would never start to learn."""
+    """Return the deviation of the initial weights, which is the paper's 0.01 at its width of 600.
+
+    With that, a narrow network would never start to learn.
+    """
     return 0.01 * (600 / setup.budget.width) ** 0.5
 
 
@@ -60,23 +63,26 @@ def bag_trial(
 
 
 def curve(events: Scored) -> AMSCurve:
-    """With the challenge's regulariser."""
+    """Return the AMS curve with the challenge's regulariser."""
     return ams_curve(events.labels, events.scores, events.weights)
 
 
 def at_cutoff(curve: AMSCurve, values: np.ndarray) -> float:
-    """One of a curve's columns where it selects Melis's share."""
+    """Return one of a curve's columns where it selects Melis's share."""
     return float(values[np.searchsorted(curve.selected_fraction, CUTOFF)])
 
 
 def summary(events: Scored) -> dict[str, float]:
-    """The figures of one scoring. The cutoff is fixed, so its AMS wasn't picked for being high."""
-    own = curve(events)
+    """Return the results of one scoring.
+
+    The cutoff is fixed, so its AMS wasn't picked for being high.
+    """
+    scanned = curve(events)
     return {
         "auc": events.auc(),
         "log_loss": events.log_loss(),
-        "ams_at_cutoff": at_cutoff(own, own.ams),
-        "ams_error": at_cutoff(own, own.error),
+        "ams_at_cutoff": at_cutoff(scanned, scanned.ams),
+        "ams_error": at_cutoff(scanned, scanned.error),
     }
 
 
@@ -96,13 +102,14 @@ def with_differences(rows: Rows, scored: list[Scored]) -> Rows:
 
 
 def cutoff_figure(scorings: Mapping[str, Scored]) -> Figure:
-    """The AMS against the cutoff, with the first curve's statistical band."""
+    """Draw the AMS against the cutoff, with the first curve's statistical band."""
     figure, axes = single("Cutoff: share of events selected", "AMS")
     grid = np.linspace(0.08, 0.25, 171)
     for number, (name, events) in enumerate(scorings.items()):
-        own = curve(events)
+        scanned = curve(events)
         values, errors = (
-            np.interp(grid, own.selected_fraction, column) for column in (own.ams, own.error)
+            np.interp(grid, scanned.selected_fraction, column)
+            for column in (scanned.ams, scanned.error)
         )
         axes.plot(grid, values, lw=1.2, label=plain(name))
         if not number:

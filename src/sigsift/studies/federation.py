@@ -137,14 +137,14 @@ def _digits_map(setup: Setup, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray,
         UMAPRouter(min_dist=0.1, standardise=False, random_state=setup.seed),
         **_router_budget(setup),
     )
-    own, other = np.array_split(setup.shuffled(len(y), 1), 2)
-    return router.fit(X[own], y[own]).transform(X[other[:_MAPPED]]), y[other[:_MAPPED]]
+    learned, other = np.array_split(setup.shuffled(len(y), 1), 2)
+    return router.fit(X[learned], y[learned]).transform(X[other[:_MAPPED]]), y[other[:_MAPPED]]
 
 
 def _conclude(validation: Events, test: Events, results: dict[str, Any]) -> Outcome:
     significance, rows = Significance(), []
     for expert in ("xgboost", "mlp"):
-        own, scorings = [], []
+        table_rows, scorings = [], []
         for name in (f"{expert}: {method}" for method in _METHODS):
             chosen, judged = (
                 part.scored(s)
@@ -152,7 +152,7 @@ def _conclude(validation: Events, test: Events, results: dict[str, Any]) -> Outc
             )
             selected = passes(judged.scores, choose_cut(chosen, significance, "peak"))
             low, high = ams_interval(judged, selected, significance, _RESAMPLES) or (np.nan, np.nan)
-            own.append(
+            table_rows.append(
                 {
                     "model": name,
                     "ams": float(significance(*judged.yields(selected))),
@@ -162,7 +162,7 @@ def _conclude(validation: Events, test: Events, results: dict[str, Any]) -> Outc
                 }
             )
             scorings.append(judged)
-        rows += with_differences(own, scorings)
+        rows += with_differences(table_rows, scorings)
 
     figure, axes = single("Test AMS, with its 95% interval", "")
     figure.subplots_adjust(left=0.47)

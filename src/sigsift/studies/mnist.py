@@ -21,14 +21,14 @@ _LAYERS_AND_BLOCKS = {"relu": (3, 1), "maxout": (2, 5), "lwta": (3, 3)}
 
 
 def digits(setup: Setup, place: str) -> tuple[np.ndarray, np.ndarray]:
-    """The digits within the budget."""
+    """Return the digits within the budget."""
     X, y = read_digits(place)
     rows = np.sort(setup.shuffled(len(y))[: setup.budget.events])
     return X[rows], y[rows]
 
 
 def digits_network(setup: Setup, activation: str, l1: float) -> NetworkClassifier:
-    """One row of the table, within the budget."""
+    """Return the network of one row of the table, within the budget."""
     layers, block = _LAYERS_AND_BLOCKS[activation]
     return NetworkClassifier(
         hidden=(-(-2 * setup.budget.width // block) * block,) * layers,
@@ -77,12 +77,12 @@ def _percent(values: np.ndarray) -> tuple[float, float]:
 def _conclude(right: dict[str, np.ndarray]) -> Outcome:
     """Gains are paired: over ReLU with the same penalty, and of the penalty itself."""
     rows = []
-    for name, own in right.items():
+    for name, is_right in right.items():
         activation, _, penalty = name.partition(" ")
-        row = {"network": name, **dict(zip(("accuracy", "error"), _percent(own), strict=True))}
+        row = {"network": name, **dict(zip(("accuracy", "error"), _percent(is_right), strict=True))}
         for key, other in (("over_relu", f"relu {penalty}".strip()), ("from_l1", activation)):
             if other != name:
-                row[key], row[f"{key}_error"] = _percent(own * 1.0 - right[other])
+                row[key], row[f"{key}_error"] = _percent(is_right * 1.0 - right[other])
         rows.append(row)
     figure, axes = single("Cross-validated accuracy, %", "")
     figure.subplots_adjust(left=0.27)

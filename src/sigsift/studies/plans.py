@@ -80,7 +80,7 @@ class Setup:
         return subset(events, np.sort(self.shuffled(len(events))[: self.budget.events]))
 
     def shuffled(self, count: int, stream: int = 0) -> np.ndarray:
-        """A permutation that the seed decides."""
+        """Return a permutation that the seed decides."""
         return np.random.default_rng([self.seed, 7, stream]).permutation(count)
 
 
@@ -120,7 +120,7 @@ class Study:
 def study_of(
     events: Events, conclude: Callable[[dict[str, Any]], Outcome], trials: dict[str, Trial]
 ) -> Study:
-    """A study of HiggsML events."""
+    """Return a study of HiggsML events."""
     return Study(events.digest(), higgsml.are_toys(events.ids, ["EventId"]), conclude, trials)
 
 

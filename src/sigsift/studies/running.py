@@ -50,7 +50,7 @@ _UNTRAINED = "So few epochs only test the machinery: the networks have learned n
 
 
 def chosen_budget(name: str, changes: Mapping[str, object]) -> Budget:
-    """A named budget with the user's changes."""
+    """Return a named budget with the user's changes."""
     check_choice("The budget", name, BUDGETS)
     parameters = Parameters(changes)
     budget = parameters.apply(replace(BUDGETS[name]))

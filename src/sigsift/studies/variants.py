@@ -39,8 +39,8 @@ def feature_histograms(setup: Setup) -> Study:
     def conclude(_: dict[str, object]) -> Outcome:
         rows, shapes = [], []
         for name, values in extra_features(_columns(setup)).items():
-            shapes.append(own := Shapes.of(values, events.weights, events.labels, None))
-            b, s = own.sums / own.sums.sum(1, keepdims=True)
+            shapes.append(by_class := Shapes.of(values, events.weights, events.labels, None))
+            b, s = by_class.sums / by_class.sums.sum(1, keepdims=True)
             separation = (
                 np.sum(np.square(s - b) / np.maximum(s + b, 1e-12)) / 2
             )  # as TMVA defines it
@@ -86,7 +86,8 @@ def features(setup: Setup) -> Study:
 def _changed_networks(changes: dict[str, dict[str, object]], setup: Setup) -> Study:
     X = MelisFeatures().fit_transform(setup.events.features)
     return _compared(
-        setup, {name: bag_trial(setup, X, network(setup, **own)) for name, own in changes.items()}
+        setup,
+        {name: bag_trial(setup, X, network(setup, **change)) for name, change in changes.items()},
     )
 
 

@@ -60,8 +60,8 @@ class ParquetTable(_ArrowTable):
         self._groups = range(len(self._group_sizes))  # those that this piece of the file gives
         self._path, self._schema = path, schema
         self._leaves = {re.sub(r"\.list\.(item|element)\b", "", leaf): leaf for leaf in leaves}
-        own = {name.casefold() for name in schema.names}
-        self._keys = {k: v for k, v in _partition(path).items() if k.casefold() not in own}
+        stored_names = {name.casefold() for name in schema.names}
+        self._keys = {k: v for k, v in _partition(path).items() if k.casefold() not in stored_names}
         keys = [pa.field(name, value.type) for name, value in self._keys.items()]
         super().__init__(str(path), path, pa.schema([*schema, *keys]), rows)
 
@@ -159,7 +159,7 @@ class FrameTable(_ArrowTable):
 
 
 def is_awkward(values: object) -> bool:
-    """Whether it is an Awkward array. Asking doesn't load that library."""
+    """Tell whether it is an Awkward array. Asking doesn't load that library."""
     return any(kind.__module__ == "awkward.highlevel" for kind in type(values).__mro__)
 
 

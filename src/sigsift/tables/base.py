@@ -68,12 +68,12 @@ class Table(ABC):
         return (*addresses, (ERA, self.era.name)) if self.era else addresses
 
     def origin(self, column: str) -> tuple["Table", str]:
-        """The table that stores a column, which may be a friend, and its name there."""
+        """Return the table that stores a column, which may be a friend, and its name there."""
         return self, column
 
     @abstractmethod
     def chunks(self, wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
-        """All rows of the wanted columns, in order."""
+        """Yield all rows of the wanted columns, in order."""
 
     def filled_chunks(self, wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
         """`chunks` without a spreadsheet's empty rows, for a reader that needn't keep every row."""
@@ -93,38 +93,38 @@ class Table(ABC):
 
     @abstractmethod
     def type_of(self, column: str) -> str:
-        """The column's type, as its format names it."""
+        """Return the column's type, as its format names it."""
 
     @abstractmethod
     def depth(self, column: str) -> int | None:
-        """The levels of lists around an event's numbers. None for text, records and the like."""
+        """Return the levels of lists around an event's numbers. None for text, records and the like."""
 
     def is_numeric(self, column: str) -> bool:
-        """Whether the column has one number for each event."""
+        """Tell whether the column has one number for each event."""
         return self.depth(column) == 0
 
     def is_jagged(self, column: str) -> bool:
-        """Whether the column has a list of numbers for each event."""
+        """Tell whether the column has a list of numbers for each event."""
         return self.depth(column) == 1
 
     def members(self, column: str) -> list[str]:
-        """The columns of numbers inside a record, such as `MET.pt` of `MET`."""
+        """Return the columns of numbers inside a record, such as `MET.pt` of `MET`."""
         start = column.removesuffix(".") + "."
         inside = [name for name in self.columns if name.startswith(start) and name != column]
         return [name for name in inside if self.depth(name) is not None]
 
     def any_column(self) -> dict[str, Kind]:
-        """One to read where only the rows count."""
+        """Return a column to read where only the rows count."""
         numbers = (name for name in self.columns if self.is_numeric(name) or self.is_jagged(name))
         name = next(numbers, None)
         return {name: "number"} if name else dict.fromkeys(self.columns[:1], "text")
 
     def is_index(self, column: str) -> bool:
-        """Whether the column only says where a row is stored, as pandas's row numbers do."""
+        """Tell whether the column only says where a row is stored, as pandas's row numbers do."""
         return bool(_INDEX_NAME.fullmatch(column))
 
     def place(self, row: int) -> str:
-        """Where a user finds a row, counted here from 0."""
+        """Return where a user finds a row, counted here from 0."""
         return f"{self.name}, row {row + 1}"
 
     @cached_property
@@ -141,7 +141,7 @@ class Table(ABC):
         return spellings
 
     def find(self, name: str) -> str | None:
-        """The column of that name, in any letter case where that is unambiguous."""
+        """Return the column of that name, in any letter case where that is unambiguous."""
         matches = self._spellings.get(name if self.case_matters else name.casefold(), [])
         if self._counts[name] == 1:
             return name
@@ -159,14 +159,14 @@ class Table(ABC):
         return column
 
     def read(self, wanted: Mapping[str, Kind]) -> dict[str, np.ndarray]:
-        """Whole flat columns."""
+        """Return whole flat columns."""
         chunks = list(self.chunks(wanted))
         if not sum(chunk.size for chunk in chunks):
             raise InputError(f"{self.name} has no events. Check that it was written in full.")
         return {name: np.concatenate([chunk.columns[name] for chunk in chunks]) for name in wanted}
 
     def convert(self, values: Any, column: str, kind: Kind, start: int) -> Any:
-        """An Arrow, Awkward or NumPy column as the kind asked for."""
+        """Return an Arrow, Awkward or NumPy column as the kind asked for."""
         if values is None or (values := plain(values, exact=kind == "integer")) is None:
             raise self.unreadable(column)
         if not isinstance(values, np.ndarray):
@@ -217,7 +217,7 @@ class Table(ABC):
         return result
 
     def unreadable(self, column: str) -> InputError:
-        """The error for a column of objects."""
+        """Return the error for a column of objects."""
         kind, members = self.type_of(column) or "record", self.members(column)
         way_out = (
             f" whole. Name one of its members: {listed(members, 30)}."
@@ -229,7 +229,7 @@ class Table(ABC):
         )
 
     def bad_cell(self, row: int, column: str, value: object, expected: str) -> InputError:
-        """The error for one cell."""
+        """Return the error for one cell."""
         shown = "empty" if value in (None, "") else repr(str(value)[:60])
         return InputError(
             f"{self.place(row)}: {column!r} is {shown}, but must be {expected}. "
@@ -246,7 +246,7 @@ def _texts(values: np.ndarray) -> np.ndarray:
 
 
 def normal_text(value: object) -> str:
-    """One spelling of a label."""
+    """Return one spelling of a label."""
     text = str(value).strip().casefold()
     try:
         number = float({"true": "1", "false": "0"}.get(text, text.replace(",", ".")))

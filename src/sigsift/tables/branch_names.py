@@ -6,7 +6,7 @@ from itertools import chain, count
 
 
 def branch_labels(names: Iterable[str], endings: Sequence[str] = ()) -> dict[str, str]:
-    """Each name in letters, digits and `_`, and numbered where it would clash in any letter case.
+    """Return each name in letters, digits and `_`, and numbered where it would clash in any letter case.
 
     A label must not clash with the `endings` either, alone or followed by one. Names that are
     valid as they are choose first.
@@ -29,7 +29,10 @@ def branch_labels(names: Iterable[str], endings: Sequence[str] = ()) -> dict[str
 
 
 def with_endings(labels: Sequence[str], endings: Iterable[str]) -> dict[str, list[str]]:
-    """The labels under no ending and under each one. Of two that clash, the later is numbered."""
+    """Return the labels under no ending and under each one.
+
+    Of two that clash, the later is numbered.
+    """
     used: set[str] = set()
 
     def claimed(name: str) -> str:

@@ -32,17 +32,20 @@ class Dialect:
 
 
 def is_number(cell: str) -> bool:
-    """Whether a cell is a number, with either decimal mark."""
+    """Tell whether a cell is a number, with either decimal mark."""
     return bool(_NUMBER.fullmatch(cell))
 
 
 def looks_numeric(cell: str) -> bool:
-    """A number in any notation, even one that will be refused, such as `1 234,5` or `5%`."""
+    """Tell whether a cell is a number in any notation, even one that will be refused, such as `1 234,5`."""
     return is_number(cell) or bool(re.fullmatch(r"[-−+(]?[$€£]?\d[\d.,'\s]*[%)$€£]?", cell))
 
 
 def plain_number(cell: str, mark: str) -> float | None:
-    """The value of a number that a spreadsheet formatted. None if it isn't one or is ambiguous."""
+    """Return the value of a number that a spreadsheet formatted.
+
+    None if it isn't one or is ambiguous.
+    """
     if cell in UNDEFINED:
         return math.nan
     other, cell = {".": ",", ",": "."}[mark], cell.replace("\u2212", "-")
@@ -56,7 +59,7 @@ def plain_number(cell: str, mark: str) -> float | None:
 
 
 def sniff(lines: list[str], name: str) -> Dialect:
-    """The dialect of a file that starts with `lines`."""
+    """Return the dialect of a file that starts with `lines`."""
     if any("\0" in line for line in lines):
         raise InputError(
             f"{name} isn't UTF-8 text. Save it as 'CSV UTF-8', or give it its format's suffix."

@@ -36,9 +36,9 @@ class EmptyTable(Table):
 
     rows = 0
 
-    def __init__(self, own: Table, like: Table) -> None:
-        super().__init__(own.name, own.path, like.columns)
-        self._like, self.tree, self.case_matters = like, own.tree, own.case_matters
+    def __init__(self, empty: Table, like: Table) -> None:
+        super().__init__(empty.name, empty.path, like.columns)
+        self._like, self.tree, self.case_matters = like, empty.tree, empty.case_matters
 
     def find(self, name: str) -> str | None:
         return self._like.find(name)
@@ -56,7 +56,7 @@ class EmptyTable(Table):
         return bool(self.find(column) and self._like.is_index(column))
 
     def chunks(self, wanted: Mapping[str, Kind]) -> Iterator[Chunk]:
-        """As from an empty file of its format: a tree gives none, and Parquet one without rows."""
+        """Yield what an empty file of its format would: a tree gives none, and Parquet one without rows."""
         if self.tree is None:
             known = {self._like.need(name): kind for name, kind in wanted.items()}
             for chunk in islice(self._like.chunks(known), 1):

@@ -19,7 +19,7 @@ _NO_MEMORY = re.compile(
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:
-    """Whether the error, or one that it was raised from, comes of a lack of memory."""
+    """Tell whether the error, or one that it was raised from, comes of a lack of memory."""
     return error is not None and (
         isinstance(error, MemoryError)
         or bool(_NO_MEMORY.search(str(error)))
@@ -28,7 +28,7 @@ def is_out_of_memory(error: BaseException | None) -> bool:
 
 
 def reason(error: BaseException) -> str:
-    """The first line of a library's message."""
+    """Return the first line of a library's message."""
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 

@@ -39,7 +39,7 @@ def checked_format(path: Location) -> str:
 
 
 def open_table(path: Location, tree: str | None = None) -> Table:
-    """The file's table; of a ROOT or HDF5 file, the named tree or group, or the only one."""
+    """Return the file's table; of a ROOT or HDF5 file, the named tree or group, or the only one."""
     if (name := checked_format(path)) == "ROOT":
         from sigsift.tables.root_table import root_table
 

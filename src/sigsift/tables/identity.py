@@ -15,7 +15,7 @@ _END_BYTES, _PIECE_BYTES, _PIECES = 1 << 18, 1 << 15, 16
 
 
 def identify(file: Location) -> str:
-    """The SHA-256 of a small file, and of text, which is read whole anyway.
+    """Return the SHA-256 of a small file, and of text, which is read whole anyway.
 
     Of any other, that of its size, both its ends, and pieces between. The ends hold a ROOT file's
     UUID and times, and a Parquet file's statistics and the place of every column.
@@ -32,23 +32,23 @@ def identify(file: Location) -> str:
 
 
 def is_sampled(checksum: str) -> bool:
-    """Whether it leaves some of the file's bytes out."""
+    """Tell whether it leaves some of the file's bytes out."""
     return checksum.startswith(_SAMPLED)
 
 
-def identify_among(file: Location, known: Collection[str], own: str | None = None) -> str:
-    """The file's checksum as it stands among a run's `known` ones, or else its `own`.
+def identify_among(file: Location, known: Collection[str], checksum_now: str | None = None) -> str:
+    """Return the file's checksum as it stands among a run's `known` ones, or else `checksum_now`.
 
     Earlier releases hashed every file whole, so a run without a sampled checksum may have done so.
     """
-    own = own or identify(file)
-    if not is_sampled(own) or not known or any(map(is_sampled, known)):
-        return own
-    return whole if (whole := _whole(file)) in known else own
+    checksum_now = checksum_now or identify(file)
+    if not is_sampled(checksum_now) or not known or any(map(is_sampled, known)):
+        return checksum_now
+    return whole if (whole := _whole(file)) in known else checksum_now
 
 
 def have_same_content(one: Location, other: Location) -> bool:
-    """Whether they are one file, or copies."""
+    """Tell whether they are one file, or copies."""
     if isinstance(one, Path) and isinstance(other, Path):
         return one.samefile(other) or filecmp.cmp(one, other, shallow=False)
     return one == other or (size_of(one) == size_of(other) and identify(one) == identify(other))

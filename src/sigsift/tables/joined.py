@@ -41,8 +41,8 @@ class JoinedTable(Table):
             and name.startswith(start)
             and (column := friend.find(name.removeprefix(start)))
         ]
-        if own := self._main.find(name):
-            found.append((self._main, own))
+        if of_main := self._main.find(name):
+            found.append((self._main, of_main))
         found = found or [(f, column) for f in self.friends if (column := f.find(name))]
         if len(found) > 1:
             raise InputError(
@@ -58,16 +58,16 @@ class JoinedTable(Table):
         return _prefix(table) + column
 
     def type_of(self, column: str) -> str:
-        table, own = self.origin(column)
-        return table.type_of(own)
+        table, stored = self.origin(column)
+        return table.type_of(stored)
 
     def depth(self, column: str) -> int | None:
-        table, own = self.origin(column)
-        return table.depth(own)
+        table, stored = self.origin(column)
+        return table.depth(stored)
 
     def is_index(self, column: str) -> bool:
-        table, own = self.origin(column)
-        return table.is_index(own)
+        table, stored = self.origin(column)
+        return table.is_index(stored)
 
     def place(self, row: int) -> str:
         return self._main.place(row)
@@ -91,14 +91,14 @@ class JoinedTable(Table):
             asked[main][main.need(name)] = asked[friend][friend.need(name)] = "integer"
         cursors = {friend: _Cursor(main, friend, asked[friend]) for friend in friends}
         for chunk in read(asked[main]):
-            parts = {main: chunk.columns} | {f: own.take(chunk) for f, own in cursors.items()}
+            parts = {main: chunk.columns} | {f: cursor.take(chunk) for f, cursor in cursors.items()}
             for friend, name in ids:
                 ours, theirs = (parts[t][t.need(name)].astype(np.int64) for t in (main, friend))
                 differs = ours != theirs
                 if differs.any():
                     place = friend.place(chunk.start + int(differs.argmax()))
                     raise _mismatch(main, friend, f"{name!r} differs, first in {place}")
-            columns = {name: parts[table][own] for name, (table, own) in origins.items()}
+            columns = {name: parts[table][stored] for name, (table, stored) in origins.items()}
             yield Chunk(chunk.start, chunk.size, columns)
         for cursor in cursors.values():
             cursor.check_spent()

@@ -104,7 +104,7 @@ class _Columns:
             weights = [
                 [e.weights.get(key, np.nan) for key in self._weight_ids] for e in self._events
             ]
-            items = np.array([weight for own in weights for weight in own], float)
+            items = np.array([weight for of_event in weights for weight in of_event], float)
             return ak.unflatten(items, list(map(len, weights)))
         kind, _, field = name.partition("_")
         values = self._of_particles(field)

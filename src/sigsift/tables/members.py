@@ -28,7 +28,7 @@ class Member:
 
 
 def members_of(column: str, kind: pa.DataType, lists: int = 0) -> Iterator[Member]:
-    """The column itself, and then all that its records hold."""
+    """Yield the column itself, and then all that its records hold."""
     inner, lists = _unwrapped(kind, lists)
     numeric = _is_number(inner) or (lists and pa.types.is_null(inner))
     yield Member(column, str(kind), lists if numeric else None)
@@ -44,14 +44,14 @@ def by_name(members: Sequence[Member]) -> dict[str, Member]:
 
 
 def to_arrow(values: Any) -> pa.Array:
-    """An Awkward array, or NumPy's of several dimensions."""
+    """Return an Awkward array, or NumPy's of several dimensions."""
     import awkward as ak
 
     return ak.to_arrow(values, extensionarray=False)
 
 
 def plain(values: Any, exact: bool = False, fields: Sequence[str] = ()) -> Any:
-    """A NumPy array or, of lists, an Awkward array. None for records and other objects.
+    """Return a NumPy array or, of lists, an Awkward array. None for records and other objects.
 
     A missing number becomes NaN, and a missing list empty. With `exact`, whole numbers never
     pass through float64.

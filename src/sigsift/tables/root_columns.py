@@ -36,15 +36,21 @@ def layout_of(tree: Any) -> Layout:
         short = full = tree.keys()
     counts, known = Counter(short), dict[str, list[Member]]()
     members, places, names = [], dict[str, int](), dict[str, list[str]]()
-    for place, (item, own, whole) in enumerate(zip(stored, short, full, strict=True)):
-        name = own if counts[own] == 1 else whole
+    for place, (item, short_name, whole) in enumerate(zip(stored, short, full, strict=True)):
+        name = short_name if counts[short_name] == 1 else whole
         if name in places:  # nothing tells them apart, so using the name is refused
             names[name].append(name)
             continue
         places[name] = place
         for member in _members(item, known):
             members.append(member := replace(member, column=name))
-            for alias in {name, own, whole, _without_sizes(own), _without_sizes(whole)}:
+            for alias in {
+                name,
+                short_name,
+                whole,
+                _without_sizes(short_name),
+                _without_sizes(whole),
+            }:
                 names.setdefault(replace(member, column=alias).name, []).append(member.name)
     chosen = by_name(members)
     repeated = {name for name in places if names[name].count(name) > 1 and counts[name] > 1}
@@ -56,14 +62,14 @@ def _full_name(branch: uproot.TBranch) -> str:
     """ROOT repeats a parent's name in its branches' only if it ends in a dot, or is a collection's."""
     if not isinstance(parent := branch.parent, uproot.TBranch):
         return str(branch.name)
-    own = branch.name.removeprefix(parent.name.removesuffix(".") + ".")
+    short_name = branch.name.removeprefix(parent.name.removesuffix(".") + ".")
     if (
-        own == branch.name
+        short_name == branch.name
         and "." in parent.name
-        and own.startswith(parent.name.split(".")[0] + ".")
+        and short_name.startswith(parent.name.split(".")[0] + ".")
     ):
-        return _full_name(parent).removesuffix(parent.name) + own  # below a base class
-    return f"{_full_name(parent).removesuffix('.')}.{own}"
+        return _full_name(parent).removesuffix(parent.name) + short_name  # below a base class
+    return f"{_full_name(parent).removesuffix('.')}.{short_name}"
 
 
 def _without_sizes(name: str) -> str:
@@ -72,8 +78,10 @@ def _without_sizes(name: str) -> str:
 
 
 def is_leaf_list(branch: uproot.TBranch) -> bool:
-    """Whether it holds one C struct for each event, as from `x/D:y/I`."""
-    return type(own := branch.interpretation) is uproot.AsDtype and bool(own.to_dtype.names)
+    """Tell whether it holds one C struct for each event, as from `x/D:y/I`."""
+    return type(interpretation := branch.interpretation) is uproot.AsDtype and bool(
+        interpretation.to_dtype.names
+    )
 
 
 def _members(item: Any, known: dict[str, list[Member]]) -> list[Member]:
@@ -88,8 +96,8 @@ def _members(item: Any, known: dict[str, list[Member]]) -> list[Member]:
         return [Member("", kind, None)]
     if is_branch and is_leaf_list(item):
         leaves = item.interpretation.to_dtype.fields.items()
-        own = [Member("", leaf.base.name, leaf.ndim, (name,)) for name, (leaf, *_) in leaves]
-        return [Member("", kind, None), *own]
+        of_leaves = [Member("", leaf.base.name, leaf.ndim, (name,)) for name, (leaf, *_) in leaves]
+        return [Member("", kind, None), *of_leaves]
     if not is_branch:  # the form holds the records and lists around the field too
         return [Member("", kind, [None, *(member.depth for member in _typed(item))][-1])]
     if (key := f"{kind} {type(item.interpretation)}") not in known:

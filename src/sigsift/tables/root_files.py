@@ -25,7 +25,7 @@ _DATA_FRAME = re.compile(r"^DF_\d+/")
 
 @contextmanager
 def opened(path: Location) -> Iterator[uproot.ReadOnlyDirectory]:
-    """A whole ROOT file."""
+    """Open a whole ROOT file."""
     options: dict[str, Any]
     if isinstance(path, Url) and path.is_read_in_parts:
         name, options = path.text, path.options
@@ -41,22 +41,22 @@ def opened(path: Location) -> Iterator[uproot.ReadOnlyDirectory]:
 
 
 def trees_in(file: uproot.ReadOnlyDirectory) -> list[str]:
-    """The names of all TTrees and RNTuples."""
+    """Return the names of all TTrees and RNTuples."""
     return [name for name, kind in file.classnames(cycle=False).items() if kind in _TREE_CLASSES]
 
 
 def is_bookkeeping(tree: str) -> bool:
-    """Whether a framework keeps such a tree beside its events."""
+    """Tell whether a framework keeps such a tree beside its events."""
     return bool(_BOOKKEEPING.fullmatch(tree))
 
 
 def event_trees(trees: list[str]) -> list[str]:
-    """Those that aren't a framework's bookkeeping."""
+    """Return the trees that aren't a framework's bookkeeping."""
     return [name for name in trees if not is_bookkeeping(name)]
 
 
 def chosen_trees(file: uproot.ReadOnlyDirectory, path: Location, pattern: str | None) -> list[str]:
-    """The trees that a name or a glob stands for, or else the only table of events."""
+    """Return the trees that a name or a glob stands for, or else the only table of events."""
     if not (trees := trees_in(file)):
         raise no_trees(path, file.keys(cycle=False))
     if pattern is not None:
@@ -77,12 +77,12 @@ def chosen_trees(file: uproot.ReadOnlyDirectory, path: Location, pattern: str | 
 
 
 def no_trees(path: Location, contents: list[str]) -> InputError:
-    """The error for a file of histograms and the like."""
+    """Return the error for a file of histograms and the like."""
     return InputError(f"{path} has no TTree or RNTuple. It holds {listed(contents) or 'nothing'}.")
 
 
 def histogram_bin(path: Location, name: str, number: int) -> float:
-    """One bin's content, numbered from 1 as in ROOT."""
+    """Return one bin's content, numbered from 1 as in ROOT."""
     with opened(path) as file:
         histograms = [
             key for key, kind in file.classnames(cycle=False).items() if kind.startswith("TH1")

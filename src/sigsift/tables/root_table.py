@@ -26,7 +26,7 @@ Stored: TypeAlias = dict[str, Any]  # branches, fields or their arrays, by colum
 
 
 def root_tables(path: Location, pattern: str | None) -> list[Table]:
-    """A table for each tree that a name or a glob stands for, or else for the file's events.
+    """Return a table for each tree that a name or a glob stands for, or else for the file's events.
 
     A job that selected nothing may have written only its bookkeeping, which gives an empty table.
     """
@@ -40,7 +40,7 @@ def root_tables(path: Location, pattern: str | None) -> list[Table]:
 
 
 def root_table(path: Location, pattern: str | None) -> "RootTable":
-    """The named tree, or the only one."""
+    """Return the named tree, or the only one."""
     with opened(path) as file:
         name, *others = chosen_trees(file, path, pattern)
         if others:
@@ -67,7 +67,7 @@ class RootTable(Table):
         return found[0] if found else None
 
     def type_of(self, column: str) -> str:
-        """The column's C++ type."""
+        """Return the column's C++ type."""
         return self._layout.members[column].type
 
     def depth(self, column: str) -> int | None:
@@ -75,7 +75,7 @@ class RootTable(Table):
 
     def members(self, column: str) -> list[str]:
         start = column.removesuffix(".") + "."
-        inside = {own[0]: n for n, own in self._layout.names.items() if n.startswith(start)}
+        inside = {name[0]: n for n, name in self._layout.names.items() if n.startswith(start)}
         return [
             name if name.startswith(start) else inside[name]
             for name in self.columns

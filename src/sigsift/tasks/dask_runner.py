@@ -32,7 +32,7 @@ _REPORT_SECONDS = 1.0
 
 @contextmanager
 def connected(scheduler: "str | Client") -> Iterator["DaskRunner"]:
-    """A runner on the scheduler at an address, or on a client that stays the caller's."""
+    """Give a runner on the scheduler at an address, or on a client that stays the caller's."""
     distributed = require("distributed", "dask")
     if isinstance(scheduler, distributed.Client):
         yield DaskRunner(scheduler)

@@ -26,7 +26,7 @@ def allowed(is_command: bool) -> Iterator[None]:
 
 @contextmanager
 def starting(modules: Sequence[str], jobs: int) -> Iterator[None]:
-    """Up to one for each further core, which imports the `modules` meanwhile."""
+    """Start up to one helper for each further core, which imports the `modules` meanwhile."""
     from joblib.externals.loky import ProcessPoolExecutor
 
     from sigsift.tasks.runners import job_count, start_worker
@@ -53,5 +53,5 @@ def _load(modules: Sequence[str]) -> None:
 
 
 def started() -> tuple[Executor | None, int]:
-    """The helpers, and how many they are."""
+    """Return the helpers, and how many they are."""
     return _started.get() or (None, 0)

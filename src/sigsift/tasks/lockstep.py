@@ -27,7 +27,7 @@ _barrier: ContextVar["_Barrier | None"] = ContextVar("barrier", default=None)
 
 
 def is_active() -> bool:
-    """Whether this code runs as a task of a `LockstepRunner`."""
+    """Tell whether this code runs as a task of a `LockstepRunner`."""
     return _barrier.get() is not None
 
 

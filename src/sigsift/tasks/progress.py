@@ -33,7 +33,7 @@ def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
 
 
 def listener() -> Listener:
-    """The function that takes the current work's fraction done."""
+    """Return the function that takes the current work's fraction done."""
     return _listener.get()
 
 
@@ -64,7 +64,7 @@ def step(number: int, steps: int) -> AbstractContextManager[None]:
 
 
 def of_tasks(fractions: Iterable[float], jobs: int) -> float:
-    """The fraction of the time that has passed, when equal tasks take turns on `jobs` cores."""
+    """Return the fraction of the time that has passed, when equal tasks take turns on `jobs` cores."""
     left, ends = [1 - float(fraction) for fraction in fractions], [0.0] * jobs
     for rest in sorted(left):  # those that have begun come first, and keep their core
         heapq.heapreplace(ends, ends[0] + rest)
@@ -101,7 +101,7 @@ def bar(title: str) -> Iterator[None]:
 
 
 def time_left(clock: Callable[[], float] = time.monotonic) -> Callable[[float], str]:
-    """A function from the fraction done to the time left, in words; empty until that can be told."""
+    """Return a function from the fraction done to the time left, in words; empty until that can be told."""
     first: list[tuple[float, float]] = []
 
     def left(fraction: float) -> str:

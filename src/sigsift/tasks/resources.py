@@ -21,7 +21,7 @@ _PROC = Path("/proc/self")
 
 
 def usable_cores() -> int:
-    """The least of the CPU affinity, a cgroup's quota and a batch system's grant.
+    """Return the least of the CPU affinity, a cgroup's quota and a batch system's grant.
 
     As for `nproc`, `OMP_NUM_THREADS` is a grant too, but only where there is no other: in a job
     of several cores, people set it to 1 to leave those cores to processes.
@@ -35,7 +35,7 @@ def usable_cores() -> int:
 
 
 def usable_memory() -> int:
-    """The bytes of the machine, or of the tightest cgroup around this process."""
+    """Return the bytes of the machine, or of the tightest cgroup around this process."""
     names = ("memory.max", "memory.high", "memory.limit_in_bytes")
     limits = _counts(*(_read(group / name) for group in _cgroups("memory") for name in names))
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *limits])
@@ -52,13 +52,13 @@ def _quotas() -> Iterator[int]:
 def _cgroups(controller: str) -> Iterator[Path]:
     """The folder of this process's cgroup and of each one above it, in versions 1 and 2."""
     memberships = re.findall(r"(?m)^\d+:([^:]*):(.*)$", _read(_PROC / "cgroup"))
-    own = {name: Path(path) for names, path in memberships for name in names.split(",")}
+    by_controller = {name: Path(path) for names, path in memberships for name in names.split(",")}
     mounts = re.findall(
         r"(?m)^\S+ \S+ \S+ (\S+) (\S+) .* - (cgroup2?) \S+ (\S+)$", _read(_PROC / "mountinfo")
     )
     for root, mount, version, options in mounts:
         if version == "cgroup2" or controller in options.split(","):
-            path = own.get("" if version == "cgroup2" else controller, Path(root))
+            path = by_controller.get("" if version == "cgroup2" else controller, Path(root))
             # A container may have only a branch of the hierarchy mounted.
             below = path.relative_to(root) if path.is_relative_to(root) else Path()
             yield from (mount / part for part in (below, *below.parents))

@@ -43,12 +43,12 @@ class Runner(Protocol):
 def gather(
     runner: Runner, work: Work[Shared, Task, Result], shared: Shared, tasks: Sequence[Task]
 ) -> list[Result]:
-    """The results of all tasks, in the tasks' order."""
+    """Return the results of all tasks, in the tasks' order."""
     return list(in_order(runner(work, shared, tasks)))
 
 
 def in_order(results: Iterator[tuple[int, Result]]) -> Generator[Result, None, None]:
-    """A runner's results in the tasks' order, each as soon as those before it are there."""
+    """Return a runner's results in the tasks' order, each as soon as those before it are there."""
     early, due = {}, 0
     for index, result in results:
         early[index] = result
@@ -67,7 +67,7 @@ def nesting(runner: Runner) -> AbstractContextManager[None]:
 
 
 def inner_runner(jobs: int | None) -> Runner:
-    """The runner for an estimator's subtasks: the cluster that it runs on, or local cores."""
+    """Return the runner for an estimator's subtasks: the cluster that it runs on, or local cores."""
     return _inner.get() or LocalRunner(jobs)
 
 
@@ -96,7 +96,7 @@ def passed_to_subtasks(inherited: SubtaskContext) -> Iterator[None]:
 
 
 def subtask_context() -> SubtaskContext:
-    """What `passed_to_subtasks` has set."""
+    """Return what `passed_to_subtasks` has set."""
     return _subtask_context.get() or SubtaskContext()
 
 

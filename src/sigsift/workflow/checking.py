@@ -98,7 +98,7 @@ def _check_fit_alone(stated: Stated, allow: Any, scratch: Path, workers: Workers
 
 
 def read(data: Any, **options: Any) -> "pd.DataFrame":
-    """The selected events as a data frame: each feature in order, then `sample` and `weight`.
+    """Return the selected events as a data frame: each feature in order, then `sample` and `weight`.
 
     `data` and `options` are those of `train`, but no label is needed. Undefined values are NaN,
     and the weights are normalised. Collision data are left out, since these events are the

@@ -55,7 +55,7 @@ class Comparison:
     simulated: bool
 
     def as_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Return what `--json` prints."""
         named = [
             {"run": entry.name, **values}
             for entry, values in zip(self.entries, self.values, strict=True)

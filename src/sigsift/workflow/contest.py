@@ -10,6 +10,6 @@ from sigsift.tables.formats import open_table
 
 
 def score_submission(path: Path | str, solution: Path | str) -> dict[str, dict[str, float]]:
-    """The AMS, signal and background in each Kaggle set that the submission has events of."""
+    """Return the AMS, signal and background in each Kaggle set that the submission has events of."""
     table, item = open_table(locate(str(path))[0]), open_source(solution, Analysis()).inputs[0]
     return scores_by_set(table, item.table, item.kaggle_set)

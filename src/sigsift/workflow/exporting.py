@@ -176,7 +176,7 @@ def export_pyhf(found: "Workspace", output: Path, simulated: bool) -> dict[str, 
 
 
 def histogram_paths(output: Path) -> tuple[Path, Path]:
-    """The ROOT file and the datacard: `output` and its sibling, or else both in that folder."""
+    """Return the ROOT file and the datacard: `output` and its sibling, or else both in that folder."""
     if output.suffix.lower() not in (".root", ".txt"):
         if output.is_file():
             raise InputError(f"{output} is a file. Name a folder, or a file that ends in .root.")

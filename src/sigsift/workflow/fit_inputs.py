@@ -126,8 +126,8 @@ def open_analysis(
     if of_events := analysis.without_histograms():
         dataset = read_unscored(of_events, settings, Past(stated), scratch, workers)
         binned = _binned(dataset, modelling, settings, workers)
-        for name, own in binned.items():
-            parts[name][EVENTS] = fit_input.of_events(own)
+        for name, its_bins in binned.items():
+            parts[name][EVENTS] = fit_input.of_events(its_bins)
         of_events, simulated = dataset.source.analysis, dataset.simulated
         checksums, warnings = checksums | dataset.files.checksums, dataset.warnings
     if analysis.histograms:
@@ -140,7 +140,7 @@ def open_analysis(
 
     titles = analysis.titles
     return Opened(
-        hypotheses={n: replace(combined(own, False), titles=titles) for n, own in parts.items()},
+        hypotheses={n: replace(combined(part, False), titles=titles) for n, part in parts.items()},
         checksums=checksums,
         analyses=[of_events or analysis],
         histograms=histograms,

@@ -105,12 +105,12 @@ def fit(
         workers.scratch_folder(beside=Path(output or "fit")) as scratch,
     ):
         opened = _open(named, _as_patches(patch), settings, scratch, workers)
-        analyses = [analysis for own in opened.values() for analysis in own.analyses]
+        analyses = [analysis for source in opened.values() for analysis in source.analyses]
         stated = (analyses[0].fit if analyses else None) or Fit()
         settings = settings.changed(
             method=settings.method or stated.method, toys=settings.toys or stated.toys
         )
-        metrics = FitMetrics(simulated=any(own.simulated for own in opened.values()))
+        metrics = FitMetrics(simulated=any(source.simulated for source in opened.values()))
         metrics.warnings += _warnings(opened, settings)
         toys = Toys(settings.toys or stated.toys, settings.seed, workers.threads)
         fitted = _fit_each(opened, metrics, settings, toys)
@@ -121,13 +121,15 @@ def fit(
         logger.warning("%s", warning)
 
     manifest = fit_folder.manifest_of(
-        inputs={name: own for part in opened.values() for name, own in part.checksums.items()},
+        inputs={
+            name: checksum for part in opened.values() for name, checksum in part.checksums.items()
+        },
         options=settings.model_dump(),
         analyses=analyses,
         histograms=[place for part in opened.values() for place in part.histograms],
         folder=folder,
     )
-    fits = {name: own.result for name, own in fitted.items()}
+    fits = {name: fit.result for name, fit in fitted.items()}
     result = WorkspaceFit(metrics, folder.path if folder else None, manifest, fits)
     if folder:
         with appearing_whole(folder) as partial:
@@ -198,24 +200,30 @@ def _warnings(opened: Mapping[str, Opened], settings: _Options) -> list[str]:
     """Return what the inputs warn of. Inputs that count the same collision events are refused."""
     warnings = [
         f"In {name}: {text}" if len(opened) > 1 else text
-        for name, own in opened.items()
-        for text in own.warnings
+        for name, source in opened.items()
+        for text in source.warnings
     ]
     blind = [
-        name for name, own in opened.items() if any(h.is_blind for h in own.hypotheses.values())
+        name
+        for name, source in opened.items()
+        if any(h.is_blind for h in source.hypotheses.values())
     ]
     if settings.unblind and blind:
         warnings.append(
             f"{listed(blind)} is blind or has no collision data, so there is no observed result. "
             "Unblind a run with `sigsift assess --unblind`."
         )
-    histograms = Counter(place for own in opened.values() for place in own.histograms)
+    histograms = Counter(place for source in opened.values() for place in source.histograms)
     if twice := [name for (_, name), count in histograms.items() if count > 1]:
         raise InputError(f"The collision data in the histogram {twice[0]!r} would count twice.")
     with_data = {
         name: analyses
-        for name, own in opened.items()
-        if (analyses := [a for a in own.analyses if any(s.files for s in a.data_samples.values())])
+        for name, source in opened.items()
+        if (
+            analyses := [
+                a for a in source.analyses if any(s.files for s in a.data_samples.values())
+            ]
+        )
     }
     if len(with_data) > 1:
         check_no_overlap({name: _counted(name, analyses) for name, analyses in with_data.items()})
@@ -243,22 +251,26 @@ def _fit_each(
     binned = next(iter(opened.values())).binned if len(opened) == 1 else {}
     fitted = {}
     with meter.bar("Fitting"), one_thread():  # whose sums would differ by the cores
-        for number, (name, own) in enumerate(given.items()):
+        for number, (name, its_input) in enumerate(given.items()):
             fitter = Fitter(settings.method or "auto", toys)
             with meter.step(number, len(given)):
                 if name in binned:
-                    fitted[name] = fit_events(binned[name], own, fitter, settings.inject)
+                    fitted[name] = fit_events(binned[name], its_input, fitter, settings.inject)
                 else:
-                    fitted[name] = fit_input(own, fitter, settings.inject)
+                    fitted[name] = fit_input(its_input, fitter, settings.inject)
     return fitted
 
 
 def _by_hypothesis(opened: Mapping[str, Opened], metrics: FitMetrics) -> dict[str, FitInput]:
     """Combine the inputs for each hypothesis that they all have."""
-    every = list(dict.fromkeys(name for own in opened.values() for name in own.hypotheses))
-    common = [name for name in every if all(name in own.hypotheses for own in opened.values())]
+    every = list(dict.fromkeys(name for source in opened.values() for name in source.hypotheses))
+    common = [
+        name for name in every if all(name in source.hypotheses for source in opened.values())
+    ]
     if not common:
-        found = "; ".join(f"{name} has {listed(own.hypotheses)}" for name, own in opened.items())
+        found = "; ".join(
+            f"{name} has {listed(source.hypotheses)}" for name, source in opened.items()
+        )
         raise InputError(
             f"The inputs have no hypothesis in common: {found}. Give them equal names."
         )
@@ -268,6 +280,8 @@ def _by_hypothesis(opened: Mapping[str, Opened], metrics: FitMetrics) -> dict[st
             f"Not every input has {lacking}, so the combination leaves that out."
         )
     return {
-        hypothesis: combined({name: own.hypotheses[hypothesis] for name, own in opened.items()})
+        hypothesis: combined(
+            {name: source.hypotheses[hypothesis] for name, source in opened.items()}
+        )
         for hypothesis in common
     }

@@ -29,7 +29,7 @@ class Request:
 
 
 def sorted_options(command: str, options: Options) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Those that were given: the settings, and the keys of the analysis."""
+    """Return the options that were given: the settings, and the keys of the analysis."""
     given = {key: value for key, value in options.items() if value is not None}
     keys = [key for key in USER_KEYS if key not in ("files", "samples", "eras", "histograms")]
     known = [*Settings.model_fields, *keys]
@@ -40,13 +40,13 @@ def sorted_options(command: str, options: Options) -> tuple[dict[str, Any], dict
 
 
 def overridden(analysis: dict[str, Any], keys: dict[str, Any]) -> dict[str, Any]:
-    """An analysis under options. `--fit` asks for a fit, and leaves a `[fit]` table as it is."""
+    """Return an analysis under options. `--fit` asks for a fit, and leaves a `[fit]` table as it is."""
     has_fit = keys.get("fit") is True and analysis["fit"]
     return analysis | keys | ({"fit": has_fit} if has_fit else {})
 
 
 def read_stated(data: str | Path) -> tuple[Stated, Settings]:
-    """An analysis.toml as a run records it, and its settings with their own types."""
+    """Return an analysis.toml as a run records it, and its settings with their own types."""
     analysis, model = read_analysis(data)
     settings, path = read_settings(data, model), expand(str(data))[0]
     stated = Stated(
@@ -61,9 +61,9 @@ def read_stated(data: str | Path) -> tuple[Stated, Settings]:
 
 def describe(command: str, data: Any, options: Options) -> Request:
     """Options go before what an analysis.toml says."""
-    own, keys = sorted_options(command, options)
+    model_options, keys = sorted_options(command, options)
     if not is_analysis_file(data):
-        settings = Settings.checked(own, "The options")
+        settings = Settings.checked(model_options, "The options")
         if are_samples(data, [keys.get("signal")]):
             keys = _with_samples(data, keys)
         analysis = Analysis.checked(keys, "The options")
@@ -71,9 +71,11 @@ def describe(command: str, data: Any, options: Options) -> Request:
         return Request(open_source(data, analysis), settings, None)
     stated, settings = read_stated(data)
     # The file's parameters are for the file's model.
-    kept = settings.parameters if own.get("model", settings.model) == settings.model else {}
-    own["parameters"] = kept | own.get("parameters", {})
-    settings = Settings.checked(settings.model_dump() | own, "The options")
+    kept = (
+        settings.parameters if model_options.get("model", settings.model) == settings.model else {}
+    )
+    model_options["parameters"] = kept | model_options.get("parameters", {})
+    settings = Settings.checked(settings.model_dump() | model_options, "The options")
     analysis = Analysis.checked(
         overridden(stated.analysis.model_dump(), keys), f"{data} with the options"
     )

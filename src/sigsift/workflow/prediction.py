@@ -73,41 +73,46 @@ def open_for(request: Request, data: Data, trained: provenance.TrainedOn) -> Ope
         raise InputError(
             "A submission has fixed columns. Drop --kaggle, or drop --weights and --variations."
         )
-    own, is_described = trained.analysis, is_analysis_file(data)
-    if request.variations and not own.systematics:
+    of_run, is_described = trained.analysis, is_analysis_file(data)
+    if request.variations and not of_run.systematics:
         logger.warning("The run has no systematics, so there are no variations to write.")
-    varies = request.variations and bool(own.systematics)
-    if are_samples(data, own.samples):
+    varies = request.variations and bool(of_run.systematics)
+    if are_samples(data, of_run.samples):
         raise InputError("predict takes one data frame at a time. Give it each sample's by itself.")
     source = open_source(data, trained.located.allowing(request.allow))
     stamps = stamps_of(source.inputs)
-    needs_era = bool(own.eras) and ERA in own.words_behind(*own.model_inputs, own.select)
+    needs_era = bool(of_run.eras) and ERA in of_run.words_behind(
+        *of_run.model_inputs, of_run.select
+    )
     if not is_described and (request.weights or varies or request.names_samples or needs_era):
         source = provenance.with_samples(source, trained)
     if is_described and request.variations:
-        provenance.warn_of_unused(str(data), "systematics", trained.stated or own)
-        source = provenance.with_named_samples(source, own)
+        provenance.warn_of_unused(str(data), "systematics", trained.stated or of_run)
+        source = provenance.with_named_samples(source, of_run)
     if not request.weights:
         return Opened(source, None, stamps)
     provenance.check_weight(source)
     if is_described:
-        provenance.warn_of_unused(str(data), "yields", own)
+        provenance.warn_of_unused(str(data), "yields", of_run)
         source = source.scaled()
-        provenance.warn_of_other_weights(source.analysis, own)
+        provenance.warn_of_other_weights(source.analysis, of_run)
     factors = provenance.factors_for(source, trained, is_described)
     check_stamps(stamps, stamps)
     return Opened(source, factors, stamps)
 
 
 def predictor_for(request: Request, layout: FriendLayout, fraction: float | None) -> "Predictor":
-    """Of friends or of a submission. `fraction` is the share of rows that the run's cut selects."""
+    """Return the predictor of friends, or of a submission.
+
+    `fraction` is the share of rows that the run's cut selects.
+    """
     for name, label in layout.systematic_labels.items():
         if label != name:
             logger.info("In the names of columns, the systematic %r is %s.", name, label)
     plain = layout.output_names[""]
     for ending, columns in layout.output_names.items():
-        for name, own, column in zip(layout.bag.made.shown, plain, columns, strict=True):
-            if column != (own + ending if ending else f"output_{name}"):
+        for name, plain_name, column in zip(layout.bag.made.shown, plain, columns, strict=True):
+            if column != (plain_name + ending if ending else f"output_{name}"):
                 logger.info("The column %s holds the output of the class %r.", column, name)
     for warning in layout.warnings():
         logger.warning("%s", warning)
@@ -115,7 +120,7 @@ def predictor_for(request: Request, layout: FriendLayout, fraction: float | None
 
 
 def for_workers(data: Data) -> Data:
-    """With absolute paths, since a worker has another working folder."""
+    """Return the data with absolute paths, since a worker has another working folder."""
 
     def absolute(spec: str | Path) -> str | Path:
         return Path(spec).expanduser().absolute() if is_relative(str(spec)) else spec
@@ -132,7 +137,7 @@ class Predictor:
     layout: FriendLayout
 
     def chunks(self, parents: Sequence[Parent]) -> Iterator[Columns]:
-        """One row for each input row, in order."""
+        """Yield one row for each input row, in order."""
         return _as_one_table(parents, _scored(self.layout, parents))
 
 
@@ -143,7 +148,7 @@ class Submitter(Predictor):
     fraction: float | None
 
     def chunks(self, parents: Sequence[Parent]) -> Iterator[Columns]:
-        """The whole submission at once."""
+        """Yield the whole submission at once."""
         layout, analysis = self.layout, self.layout.analysis
         if self.fraction is None:
             raise InputError(
@@ -207,7 +212,7 @@ def _as_one_table(
 
 
 def joined(chunks: Iterable[Columns]) -> Columns:
-    """Whole columns."""
+    """Join chunks into whole columns."""
     parts = list(chunks)
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
@@ -255,7 +260,7 @@ def _are_large(parents: Sequence[Parent]) -> bool:
     if None in paths:
         return False
     return (
-        sum(own.stat().st_size if isinstance(own, Path) else _WORTH_WORKERS for own in paths)
+        sum(path.stat().st_size if isinstance(path, Path) else _WORTH_WORKERS for path in paths)
         >= _WORTH_WORKERS
     )
 
@@ -308,7 +313,7 @@ def chosen(
         return bag, cuts[first]
     fitted = parametrised_in(bag.estimators[0])
     point = _point_of(at, analysis, fitted.trained_ if fitted else [])
-    name = next((name for name, own in scan.items() if own.point == point), None)
+    name = next((name for name, hypothesis in scan.items() if hypothesis.point == point), None)
     if name is None and not all(chain.is_plain for chain in chains.values()):
         raise InputError(
             "A decorrelated or robust score is fitted for each hypothesis, and none has "

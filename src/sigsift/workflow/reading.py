@@ -48,14 +48,14 @@ def read_dataset(
     source, kaggle_sets = source.training_set()
     other = None if validation is None else open_source(validation, source.analysis, True)
     varied = list(open_varied(source))
-    sources = filter(None, [source, other, *(own.source for own in varied)])
-    files = InputFiles.of(item for own in sources for item in own.inputs)
+    sources = filter(None, [source, other, *(variation.source for variation in varied)])
+    files = InputFiles.of(item for each in sources for item in each.inputs)
 
     def blinded(source: Source) -> Source:
         return kept_blind(source, past.lineage.blind if past.lineage else [], files.checksums)
 
     source = blinded(source)
-    varied = [replace(own, source=blinded(own.source)) for own in varied]
+    varied = [replace(variation, source=blinded(variation.source)) for variation in varied]
     warnings = suite.before_reading(source, varied, plan)
     plan = replace(plan, vetoes=source.vetoes)
     store = read_store(plan, source, scratch, workers, varied, suite.WATCHERS)
@@ -77,8 +77,8 @@ def read_dataset(
         judged[VALIDATION] = blinded(other.blinded_by(source))
         warnings += suite.validation_warnings(other.analysis, source.analysis)
     others = {
-        name: read_like_run(own, plan.keyed, events.yields, Workers(workers.jobs))
-        for name, own in judged.items()
+        name: read_like_run(its_source, plan.keyed, events.yields, Workers(workers.jobs))
+        for name, its_source in judged.items()
     }
     files.check_unchanged()
     return Dataset(
@@ -95,7 +95,10 @@ def _normalised(
     if past.run:
         source = replace(source, analysis=with_recorded_scales(source.analysis, past.run))
     stated = past.stated.analysis if past.stated else None
-    varied = [own.scaled(source, stated, {**sums, **store.sums[own.key]}) for own in varied]
+    varied = [
+        variation.scaled(source, stated, {**sums, **store.sums[variation.key]})
+        for variation in varied
+    ]
     return store.normalised(source, varied), varied
 
 

@@ -45,8 +45,8 @@ class Revision:
 
 
 def revised(parent: Manifest, data: Any, options: Options) -> Revision:
-    """The parent's values, then the edits in an analysis.toml, then the options."""
-    own, keys = sorted_options("assess", options)
+    """Apply the parent's values, then the edits in an analysis.toml, then the options."""
+    model_options, keys = sorted_options("assess", options)
     analysis, stated = parent.unscaled.model_dump(), parent.stated
     settings = parent.settings.model_dump() | {"unblind": False, "inject": {}}
     if is_analysis_file(data):
@@ -58,7 +58,7 @@ def revised(parent: Manifest, data: Any, options: Options) -> Revision:
         if before is None:  # unknown which parameters came from the file, and which from --set
             edits["parameters"] = parent.settings.parameters | stated.settings.parameters
         settings |= {key: value for key, value in edits.items() if value is not None}
-    asked = Settings.checked(settings | own, "The options").as_typed()
+    asked = Settings.checked(settings | model_options, "The options").as_typed()
     kept = parent.settings.model_dump(include=_WHERE_IT_RAN)
     revision = Revision(
         Analysis.checked(overridden(analysis, keys), "The analysis"), asked.changed(**kept), stated
@@ -111,16 +111,22 @@ def check_approved(parent: Manifest, revision: Revision, is_validated: bool) -> 
     """Unblinding opens the selection that was approved, and no other."""
 
     def decided(analysis: Analysis, settings: Settings, validated: bool) -> dict[str, Any]:
-        own = Selection.of(analysis).samples
+        selected_samples = Selection.of(analysis).samples
         shared = sorted(parent.analysis.samples.keys() & revision.analysis.samples.keys())
         fit = analysis.fit if parent.analysis.fit else None  # the simulation alone bins a first one
-        texts = [analysis.select, *(own[name] for name in shared), *(fit.texts if fit else ())]
+        texts = [
+            analysis.select,
+            *(selected_samples[name] for name in shared),
+            *(fit.texts if fit else ()),
+        ]
         words = analysis.behind(*texts)
         return words.model_dump() | {
             "select": analysis.select,
-            "samples": {name: {"select": own[name]} for name in shared},
+            "samples": {name: {"select": selected_samples[name]} for name in shared},
             "cut": settings.cut,
-            "hypotheses": [described(own.parameters) for own in analysis.hypotheses.values()],
+            "hypotheses": [
+                described(hypothesis.parameters) for hypothesis in analysis.hypotheses.values()
+            ],
             "fit": fit and fit.model_dump(),
             "separate signals": _separate_signals(analysis) if fit else [],
             "validation": "given" if validated else None,
@@ -168,12 +174,12 @@ def _separate_signals(analysis: Analysis) -> list[str]:
 
 def _modelled(analysis: Analysis, settings: Settings) -> dict[str, Any]:
     """What decides the expectation that the data are set against."""
-    simulated = {name: own for name, own in analysis.samples.items() if own.role != "data"}
+    simulated = {name: sample for name, sample in analysis.samples.items() if sample.role != "data"}
     presentation = {"systematics": {"__all__": {"label", "category"}}}
     return analysis.model_dump(mode="json", include=_MODELLING_KEYS, exclude=presentation) | {
         "background_uncertainty": settings.background_uncertainty,
         "the simulation": sorted(simulated),
         "samples": {
-            n: own.model_dump(mode="json", exclude={"label"}) for n, own in simulated.items()
+            n: sample.model_dump(mode="json", exclude={"label"}) for n, sample in simulated.items()
         },
     }

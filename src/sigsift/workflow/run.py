@@ -120,7 +120,7 @@ class Run(Viewing):
         allow: Sequence[str] | str = (),
         jobs: int | None = -1,
     ) -> "pd.DataFrame":
-        """A data frame with each event's id, `score` and `selected`, or a submission.
+        """Return a data frame with each event's id, `score` and `selected`, or a submission.
 
         `weights` adds the normalised `weight`, and `variations` repeats the columns under each
         side of each systematic. With `classes = "groups"`, each class has an `output_NAME`.

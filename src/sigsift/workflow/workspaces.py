@@ -189,7 +189,8 @@ def _modelling(folder: RunFolder, metrics: Metrics, name: str, bins: int | None)
     if bins is None:
         return modelling
     variables = {
-        name: own.changed(bins=None, edges=None) for name, own in modelling.fit.channels.items()
+        name: channel.changed(bins=None, edges=None)
+        for name, channel in modelling.fit.channels.items()
     }
     return modelling.with_fit(bins=min(bins, MAX_BINS), edges=None, channels=variables)
 
