@@ -82,7 +82,7 @@ nav:
       - Python: api.md
       - Expressions: expressions.md
       - Input files: data.md
-      - Weights, ids, guards and limits: analysis.md
+      - Weights, ids and guards: analysis.md
       - Glossary: glossary.md
       - Coming from other tools: other-tools.md
   - Development: development.md

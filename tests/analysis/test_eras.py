@@ -123,6 +123,12 @@ def test_a_run_sums_its_eras_and_gives_a_signal_one_cross_section():
         ("{ luminosity = 2 }", "2", "eras.2018: must be a table, but is 2"),
         ("[eras]", "luminosity = 3\n[eras]", "each era has its own luminosity"),
         ("met > 1", "era == '2017'", "unknown era '2017'"),
+        ("met > 1", "era == 2017", "unknown era '2017'"),
+        (
+            'files = "{era}/data',
+            'files.2018 = "2018/data',
+            "era '2016', which has no collision data",
+        ),
         ("[fit]", "[systematics.x]\nsize.2017 = 0.1\n[fit]", "'x' names the unknown era '2017'"),
         ("[fit]", '[systematics.x]\nsize = "big"\n[fit]', "x.size: must be a number or a table"),
         ("[fit]", '[systematics.x]\nsize = 0.1\nsamples = "tpo"\n[fit]', "Did you mean 'top'"),

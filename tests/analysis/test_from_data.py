@@ -173,3 +173,10 @@ def test_a_signal_channel_needs_a_partner():
         InputError, match="no other fitted channel has the variable and the edges of 'passing'"
     ):
         fitted(BUMP_HUNT, FIT, CATEGORIES, "channels.failing.edges = [0, 5, 10]")
+
+
+@pytest.mark.parametrize("members", ['envelope = ["1.2", "0.8"]', 'replicas = ["1.2", "1", "0.8"]'])
+def test_a_set_of_weights_moves_the_subtraction_with_its_sample(members):
+    base = TOP + without_zjets() + FAKES + '[systematics.theory]\nsamples = "top"\n'
+    sides = "up.factor = 1.2\n" + ("down.factor = 0.8" if "envelope" in members else "")
+    assert_same_results(fitted(base + members, FIT), fitted(base + sides, FIT))

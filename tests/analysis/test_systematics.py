@@ -223,3 +223,21 @@ def test_init_proposes_the_systematics_that_it_finds():
     assert {"jesAbsolute", "jesFlavour"} <= set(found["{source}"]) and len(
         found["scale"]["scale"]
     ) == 6
+
+
+def test_a_source_with_only_a_down_keeps_its_sign():
+    for name in ("higgs", "top", "zjets"):
+        frame = pd.read_parquet(f"{name}.parquet")
+        frame.assign(m_jesLoneDown=0.97 * frame.m).to_parquet(f"{name}.parquet")
+    lone = fitted(BASE, PATTERN, FIT)["impacts"]["alpha_jes_Lone"]
+    sides = 'up.columns.m = "1.03 * m"\ndown.columns.m = "0.97 * m"'
+    both = fitted(BASE, PATTERN, "[systematics.both]", sides, FIT)["correlations"]
+    assert lone["constraint"] < 1 and both["alpha_both"]["alpha_jes_Lone"] < -0.1
+
+
+def test_a_side_that_matches_nothing_or_that_one_sample_lacks_is_refused():
+    with pytest.raises(InputError, match="matches nothing.*Its up looks for"):
+        fitted(BASE, PATTERN.replace("}Up", "}up"), FIT)
+    pd.read_parquet("top.parquet").drop(columns="m_jesFlavourUp").to_parquet("top.parquet")
+    with pytest.raises(InputError, match="top lack the up of 'jes_Flavour'"):
+        fitted(BASE, PATTERN, FIT)

@@ -211,3 +211,23 @@ def test_results_come_as_histograms_tables_and_html():
     assert "<table" in result._repr_html_()
     assert "data" not in fit(BASE, FIT).histograms()["signal region"]
     assert list(sigsift.fit(counting([5], [50], [52])).histograms()) == ["channel"]
+
+
+def test_a_scan_of_two_parameters_has_a_contour_and_limits_on_its_cross_sections():
+    text = 'weight = "w"\nluminosity = 1\n[samples]\n'
+    text += 'top = { role = "background", files = "top.parquet" }\n'
+    higgs = pd.read_parquet("higgs.parquet")
+    for number, (x, y) in enumerate([(1, 1), (1, 2), (3, 1), (3, 2)]):
+        higgs.assign(m=higgs.m + 0.1 * number).to_parquet(f"s{number}.parquet")
+        text += (
+            f's{number} = {{ role = "signal", files = "s{number}.parquet", cross_section = {90 / x**2}, '
+            f'sum_of_weights = "events", parameters = {{ x = {x}, y = {y} }} }}\n'
+        )
+    result = fit(text, FIT)
+    sizes = [row["cross_section"] for row in result.metrics.scan["hypotheses"].values()]
+    assert sizes == [90, 90, 10, 10]
+    assert len(result.figure("exclusion").axes[0].collections) == 3
+    result.export("hepdata", "submission")
+    validate("submission")
+    axes = yaml.safe_load(Path("submission/1-results.yaml").read_text())["independent_variables"]
+    assert [axis["header"]["name"] for axis in axes] == ["x", "y"]

@@ -38,6 +38,11 @@ def _check_samples(analysis: "Analysis") -> None:
                 f"the sample {name!r} has no events. Give it `files` or `from_data`, or name it "
                 "in a channel of [histograms]"
             )
+        if not sample.files and (sample.cross_section or sample.scale != 1):
+            raise ValueError(
+                f"{name!r} has only histograms, which keep their normalisation. Remove its `scale` "
+                "or `cross_section`"
+            )
         if sample.cross_section and not analysis.luminosity_of(sample):
             where = f"in eras.{sample.era}" if sample.era else "above the first table"
             raise ValueError(f"the cross_section of {name!r} needs a `luminosity` {where}")
@@ -76,6 +81,13 @@ def _check_eras(analysis: "Analysis") -> None:
         raise ValueError("[eras] needs a [samples.NAME] table for each process")
     if ERA in analysis.names:
         raise ValueError(f"with [eras], {ERA!r} is a column already, so rename that definition")
+    with_data = {sample.era for sample in analysis.data_samples.values() if sample.files}
+    for name, sample in analysis.samples.items():
+        if with_data and sample.files and sample.era not in with_data:
+            raise ValueError(
+                f"{sample.stated_name(name)!r} is simulated for the era {sample.era!r}, which has no "
+                "collision data, so the fit would miss its events. Add those data, or drop the era"
+            )
 
 
 def _check_regions(analysis: "Analysis") -> None:
@@ -114,7 +126,8 @@ def _check_systematics(analysis: "Analysis") -> None:
         subject = f"the systematic {name!r}"
         for text in systematic.samples:
             if not (samples_named(text, simulated) if simulated else text in CLASS_NAMES):
-                known = [*analysis.groups.values(), *analysis.stated_names.values(), *CLASS_NAMES]
+                stated = (analysis.stated_names[key] for key in simulated)
+                known = [*analysis.groups.values(), *stated, *CLASS_NAMES]
                 raise ValueError(
                     f"{subject} names no simulated sample {text!r}, nor such a group or role. "
                     + suggest(text, dict.fromkeys(known))

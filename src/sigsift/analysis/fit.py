@@ -66,7 +66,7 @@ class Fit(Section):
     own cut, bins and fit. `joint` gives each group a strength in one fit.
     """
     smooth: bool = True
-    """Whether to estimate each variation through the simulation's noise. `false` takes each as it
+    """Whether to smooth the statistical fluctuations of each variation. `false` takes each as it
     was simulated, as other tools do.
     """
 

@@ -35,8 +35,12 @@ def _of_data(
     if not data:
         raise ValueError(f'{name!r} is from_data, but no sample with files has role = "data"')
     eras = [sample.era for sample in data.values()]
-    endings = eras if None not in eras and len(set(eras)) == len(eras) else list(data)
-    names = [name] if eras == [None] else [f"{name}_{ending}" for ending in endings]
+    if eras == [None]:
+        names = [name]
+    elif None not in eras and len(set(eras)) == len(eras):  # one sample of data in each era
+        names = [f"{name}_{era}" for era in eras]
+    else:
+        names = [f"{name}_{data_name}" for data_name in data]
     derived = Derivation(of=name, invert=method.invert, factor=method.factor)
     return {
         part: _part(name, stated, source, derived).changed(weight="1")

@@ -40,19 +40,23 @@ def hypotheses_of(samples: Mapping[str, Sample]) -> dict[str, Hypothesis]:
             found.setdefault(tuple(sample.parameters[key] for key in names), []).append(name)
 
     def at(point: Point) -> Hypothesis:
-        # A signal has one cross-section in all of its eras: that of the first.
-        by_process = {
-            samples[name].stated_name(name): samples[name].cross_section or 0.0
-            for name in reversed(found[point])
-        }
-        sizes = list(by_process.values())[::-1]
-        total = sum(sizes) if all(sizes) else None
+        total = _cross_section({name: samples[name] for name in found[point]})
         return Hypothesis(dict(zip(names, point, strict=True)), found[point], total)
 
     return {
         samples[first].stated_name(first) if len(found) > 1 else ONE_SIGNAL: at(point)
         for point, (first, *_) in found.items()
     }
+
+
+def _cross_section(samples: Mapping[str, Sample]) -> float | None:
+    """Return the sum over some signals, or None if one has no cross-section or another in each era."""
+    by_signal: dict[str, set[float | None]] = {}
+    for name, sample in samples.items():
+        by_signal.setdefault(sample.stated_name(name), set()).add(sample.cross_section)
+    if any(len(sizes) > 1 or None in sizes for sizes in by_signal.values()):
+        return None
+    return sum(size or 0.0 for [size] in by_signal.values())
 
 
 def check_parameters(samples: Mapping[str, Sample]) -> None:

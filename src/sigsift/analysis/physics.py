@@ -31,7 +31,7 @@ class Definition(Section):
     """An expression under a name."""
 
     value: Text
-    """Numbers, a list or particles."""
+    """An expression that gives a number, a list or particles for each event."""
     label: str | None = None
     """Its name in figures. Matplotlib's mathematics may stand between two `$`."""
     unit: str | None = None
@@ -124,7 +124,7 @@ class Collection(FourVector):
     sort: str | None = None
     """The list is in falling order of this: by default `pt`. `"0"` keeps the file's order."""
     keep: Annotated[int, Field(ge=0, le=MAX_FEATURES), BeforeValidator(not_boolean)] = 0
-    """So many leading particles are inputs of the model."""
+    """How many leading particles are inputs of the model."""
 
     def texts(self, words: set[str]) -> list[str]:
         """Return the expressions of the particles, and those that select and sort them."""

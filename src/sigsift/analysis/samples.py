@@ -78,7 +78,7 @@ class FromData(Section):
     """A background that is estimated from the collision data which fail one condition."""
 
     invert: str = Field(min_length=1)
-    """The name of that condition in `[define]`."""
+    """The entry of `[define]` that these events must fail."""
     factor: Text
     """An expression for the weight of each failing event, such as a fake factor."""
     subtract: Texts = []

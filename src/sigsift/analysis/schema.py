@@ -222,7 +222,8 @@ class Analysis(Vocabulary):
             named = [
                 text for text in systematic.samples if not samples or samples_named(text, samples)
             ]
-            only_histograms = systematic.up and not systematic.up.varies_events
+            side = systematic.up or systematic.down
+            only_histograms = side and not side.varies_events
             if (named or not systematic.samples) and not only_histograms:
                 systematics[name] = systematic.changed(samples=named)
         return self.changed(samples=samples, systematics=systematics, histograms={})

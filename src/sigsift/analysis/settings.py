@@ -60,7 +60,10 @@ class Settings(Section):
     stream: bool = False
     """Keeps the features on disk. It is for `federation` and `per-category`."""
     cut: Annotated[CutRule | float, BeforeValidator(_rule_or_number), Stage.ASSESS] = "smoothed"
-    """`smoothed`, a number, or `peak`, which is the papers' rule and is biased upward."""
+    """Where to cut on the score: at a number, or at the maximum of the `smoothed` AMS curve.
+
+    `peak` takes the raw curve's maximum, which is biased upward.
+    """
     background_uncertainty: Annotated[FiniteFloat, Stage.ASSESS] = Field(0.0, ge=0, le=1)
     """The background's relative uncertainty: 0.1 for 10%."""
     unblind: Annotated[bool, Stage.SCORE] = False

@@ -35,7 +35,7 @@ class Variation(Section):
     tree: str | None = Field(default=None, min_length=1)
     """A tree that replaces the nominal one, in each sample's own files or else in `files`."""
     sum_of_weights: SumOfWeights = None
-    """Of `files`; by default it is found in them as the sample's is in its own."""
+    """The sum of generator weights of `files`. By default it is read as for the nominal files."""
     histograms: str | None = Field(default=None, min_length=1)
     """The varied histogram's name, in which `{name}` stands for the nominal one's."""
 
@@ -106,7 +106,7 @@ class Systematic(Section):
     up: Variation | None = None
     """The variation upward."""
     down: Variation | None = None
-    """The variation downward. Without it, a fit mirrors `up`."""
+    """The variation downward. If only one side is given, a fit mirrors it."""
     size: _Size | dict[str, _Size] | None = None
     """A log-normal uncertainty on the yield, such as 0.05 for 5%; or a table of them by era."""
     envelope: _Members = None
@@ -116,7 +116,7 @@ class Systematic(Section):
     replicas: _Members = None
     """Factors on the weight, of which each bin takes the standard deviation."""
     sum_of_weights: Annotated[WeightSum | None, BeforeValidator(weight_sum)] = None
-    """Where the members' sums of weights are. Each member then keeps the sample's cross-section."""
+    """Where each weight of a set has its sum. Each then keeps the sample's cross-section."""
     samples: Texts = []
     """Samples, groups, roles or globs. By default all, but for backgrounds from collision data."""
     shape_only: bool = False
@@ -140,7 +140,7 @@ class Systematic(Section):
 
     @property
     def sides(self) -> dict[str, Variation]:
-        """What is read for it: "up" and any "down", or each member of its set."""
+        """What is read for it: "up", "down" or both, or each member of its set."""
         if self.size is not None:
             return {"up": Variation(factor=_factor_of(self.size))}
         if self.kind_of_set:
@@ -161,12 +161,11 @@ class Systematic(Section):
 
     @pydantic.model_validator(mode="after")
     def _has_one_form(self) -> Self:
-        given = [key for key in ("up", "size", *SETS) if getattr(self, key) is not None]
+        first_side = "down" if self.down and not self.up else "up"
+        given = [key for key in (first_side, "size", *SETS) if getattr(self, key) is not None]
         if len(given) != 1:
             found = f", but it has both {given[0]} and {given[1]}" if given else ""
             raise ValueError(f"give one of up, size, envelope, hessian and replicas{found}")
-        if self.down and not self.up:
-            raise ValueError(f"`down` goes with `up`, and not with {given[0]}")
         if self.sum_of_weights and not (self.kind_of_set and not self.sum_of_weights.histogram):
             raise ValueError(
                 'sum_of_weights renormalises a set of weights, by "events" or "tree:branch". For '

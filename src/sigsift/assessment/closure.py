@@ -6,6 +6,7 @@ from sigsift.assessment.binned import Expectation
 from sigsift.assessment.fit_input import FitInput
 from sigsift.assessment.fit_result import Entry
 from sigsift.assessment.fitted_channels import Forecasts
+from sigsift.errors import listed
 from sigsift.histograms.workspace import only_channels
 from sigsift.inference.fitter import Fitter, background_fit
 from sigsift.inference.goodness import degrees_of_freedom
@@ -65,4 +66,12 @@ def closure_tests(
         }
 
     sets = {name: [name] for name in counts} | ({TOGETHER: list(counts)} if len(counts) > 1 else {})
-    return {name: test(name, channels) for name, channels in sets.items()}
+    tests = {name: test(name, channels) for name, channels in sets.items()}
+    if all(found["p_value"] is None for found in tests.values()):
+        text = (
+            f"There is no closure test of {listed(counts)}: the control regions don't determine its "
+            'free factors, so it shows the bare simulation. With floating = "bins", give it the '
+            "variable and the edges of a control region."
+        )
+        fitter.findings.append(Finding("no_closure", TOGETHER, text))
+    return tests

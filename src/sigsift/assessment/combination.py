@@ -59,6 +59,9 @@ def combined(inputs: Mapping[str, FitInput], prefixes: bool = True) -> FitInput:
     }
     shared = {name: list(uses) for name, uses in meanings.items() if len(uses) > 1}
     parts = list(inputs.values())
+    notes = list(dict.fromkeys(note for given in parts for note in given.notes))
+    if prefixes:
+        notes.insert(0, f"The inputs share {listed(shared, 200)}.")
     return FitInput(
         workspace=workspace,
         templates=templates,
@@ -68,8 +71,7 @@ def combined(inputs: Mapping[str, FitInput], prefixes: bool = True) -> FitInput:
             key: parameter for given in parts[::-1] for key, parameter in given.parameters.items()
         },
         titles={key: title for given in parts[::-1] for key, title in given.titles.items()},
-        notes=[f"The inputs share {listed(shared, 200)}."] * prefixes
-        + list(dict.fromkeys(note for given in parts for note in given.notes)),
+        notes=notes,
         findings=[finding for given in parts for finding in given.findings],
         is_foreign=is_foreign,
         parts={
@@ -117,12 +119,9 @@ def _renamed(given: FitInput, prefix: str, owner: str, strength: str) -> FitInpu
             f"In {owner}, {strength!r} isn't the signal strength, but in the combination it is. "
             "Rename that parameter."
         )
-    for modifier in modifiers if prefix else ():
-        name, kind = modifier["name"], modifier["type"]
-        is_noise = name.startswith(tuple(f"{noise}_" for noise in NOISE))
-        is_own_shape = kind == "shapefactor" and not given.is_foreign
-        if kind in ("staterror", "shapesys") or is_noise or is_own_shape:
-            names[name] = parameter_name(name, "in", owner)
+    if prefix:
+        private = (m["name"] for m in modifiers if _is_of_own_bins(m, given.is_foreign))
+        names |= {name: parameter_name(name, "in", owner) for name in private}
 
     def renamed(item: Document) -> Document:
         return item | {"name": names.get(item["name"], item["name"])}
@@ -147,6 +146,13 @@ def _renamed(given: FitInput, prefix: str, owner: str, strength: str) -> FitInpu
     return replace(given, workspace=workspace, channels=channels)
 
 
+def _is_of_own_bins(modifier: Document, is_foreign: bool) -> bool:
+    """Tell whether a parameter belongs to one input's bins, and so is never shared."""
+    is_noise = modifier["name"].startswith(tuple(f"{noise}_" for noise in NOISE))
+    is_floating_shape = modifier["type"] == "shapefactor" and not is_foreign
+    return modifier["type"] in ("staterror", "shapesys") or is_noise or is_floating_shape
+
+
 def _modifiers(workspace: Document) -> Iterator[tuple[Document, Document]]:
     for channel in workspace["channels"]:
         for sample in channel["samples"]:
@@ -162,7 +168,9 @@ def _meanings(inputs: Mapping[str, FitInput]) -> dict[str, dict[str, Document]]:
             settings = stated_settings(given.workspace, name)
             if name == given.workspace["measurements"][0]["config"]["poi"]:
                 settings = {"bounds": [[0.0, np.inf]], "inits": [1.0]}
-            described = _KINDS.get(kind, kind) + f" of {bins} bins" * (kind == "shapefactor")
+            described = (
+                f"{kind} of {bins} bins" if kind == "shapefactor" else _KINDS.get(kind, kind)
+            )
             found.setdefault(name, {})[owner] = settings | {"kind": described}
     return found
 
@@ -200,13 +208,16 @@ def _constraint(use: Document) -> list[object]:
 def _are_signals(inputs: Mapping[str, FitInput], templates: list[str]) -> np.ndarray:
     roles: dict[str, tuple[bool, str]] = {}
     for owner, given in inputs.items():
-        for channel in list(given.channels.values())[:1]:
-            for name, is_signal in zip(given.templates, channel.template.is_signal, strict=True):
-                if roles.setdefault(name, (is_signal, owner))[0] != is_signal:
-                    raise InputError(
-                        f"{name!r} is a signal in one of {roles[name][1]} and {owner}, and a "
-                        "background in the other. Rename one of them."
-                    )
+        if not given.channels:
+            continue
+        template = next(iter(given.channels.values())).template  # all channels have the same rows
+        for name, is_signal in zip(given.templates, template.is_signal, strict=True):
+            earlier_role, earlier_owner = roles.setdefault(name, (is_signal, owner))
+            if earlier_role != is_signal:
+                raise InputError(
+                    f"{name!r} is a signal in one of {earlier_owner} and {owner}, and a "
+                    "background in the other. Rename one of them."
+                )
     return np.array([name in roles and roles[name][0] for name in templates])
 
 

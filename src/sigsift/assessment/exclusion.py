@@ -15,9 +15,8 @@ import numpy as np
 Range = tuple[float, float]
 
 _LINEAR_SPAN = 50
-_ALIKE = (
-    0.25  # the product of two fits' efficiencies for each other, which is their overlap squared
-)
+# The product of two fits' efficiencies for each other is their overlap squared.
+_ALIKE = 0.25
 
 
 @dataclass(frozen=True)
@@ -76,16 +75,15 @@ def _excluded_shares(left: ScanPoint, right: ScanPoint) -> list[Range]:
     rightward = left.efficiencies.get(right.name, 0.0)
     leftward = right.efficiencies.get(left.name, 0.0)
     are_alike = min(rightward, leftward) > 0 and rightward * leftward >= _ALIKE
-    # Each fit's limit in events, and its efficiencies at the left and at the right end of the way.
-    fits = [
-        (left.limit * left.signal, 1.0 if are_alike else rightward, rightward),
-        (right.limit * right.signal, leftward, 1.0 if are_alike else leftward),
-    ]
+    # A fit sees its own signal fully. Unless the two are alike, it may stop doing so right beside it.
+    beside_left, beside_right = (1.0, 1.0) if are_alike else (rightward, leftward)
+    efficiencies_at_ends = [(beside_left, rightward), (leftward, beside_right)]
     found = []
-    for events, at_left, at_right in fits:
+    for fitted, (at_left, at_right) in zip((left, right), efficiencies_at_ends, strict=True):
         if min(at_left, at_right) > 0:
+            excluded_events = (fitted.limit or 0.0) * fitted.signal
             seen_left, seen_right = min(at_left, 1) * left.signal, min(at_right, 1) * right.signal
-            start, stop = _below_one(events / seen_left, events / seen_right)
+            start, stop = _below_one(excluded_events / seen_left, excluded_events / seen_right)
             found.append((max(start, interpolated[0]), min(stop, interpolated[1])))
     return [(start, stop) for start, stop in found if start < stop]
 

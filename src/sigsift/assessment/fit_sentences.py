@@ -20,9 +20,15 @@ def _of_data(title: str, seen: Entry) -> Iterator[str]:
     whose = f" for {next(iter(seen['strengths']))}" if seen.get("strengths") else ""
     yield (
         f"{title}: a strength of {_with_interval(seen['mu'], seen['mu_interval'])}{whose}, "
-        f"a significance of {_number(seen['significance'])}, and a limit of "
-        f"{_number(seen['limit'])} ({_number(median)} expected of the fitted background)."
-        f"{_on_toys(seen)}"
+        f"a significance of {_number(seen['significance'])}σ, and a 95% CL upper limit of "
+        f"{_number(seen['limit'])}.{_on_toys(seen)}"
+    )
+    goodness = (
+        "" if seen["goodness"] is None else f" The goodness of fit is p = {seen['goodness']:.2g}."
+    )
+    yield (
+        f"The expected limit to quote beside that is {_number(median)}, with the background as it "
+        f"is fitted to these data.{goodness}"
     )
     if seen.get("strengths"):
         yield f"{title} strengths, fitted together: {_strengths(seen['strengths'])}."
@@ -46,8 +52,9 @@ def _expected(title: str, fit: Entry) -> Iterator[str]:
     )
     if band := fit["limit_band"]:
         edges = ["infinity" if limit is None else f"{limit:.3g}" for limit in band]
+        when = ", as before unblinding" if fit.get("observed") else ""
         yield (
-            f"Expected 95% CLs limit on the strength: {edges[2]} (68%: {edges[1]} to {edges[3]}; "
+            f"Expected 95% CLs limit on the strength{when}: {edges[2]} (68%: {edges[1]} to {edges[3]}; "
             f"95%: {edges[0]} to {edges[4]}).{_on_toys(fit)}"
         )
     if strengths:

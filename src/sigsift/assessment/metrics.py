@@ -23,7 +23,25 @@ SIMULATED = "SIMULATED toy events: these figures say nothing about real data."
 
 @dataclass(repr=False)
 class Metrics:
-    """What `metrics.json` and `--json` hold; docs/commands.md explains each field."""
+    """The results of a run, as `metrics.json` and `--json` hold them.
+
+    The manual's page on commands explains every field. These are the main ones.
+
+    Attributes
+    ----------
+    fit : dict
+        By hypothesis, the fit's results, such as `significance`, `limit` and `observed`.
+    auc, log_loss : float
+        How well the classifier separates events that it didn't train on.
+    cut : float or None
+        The threshold on the score: `score >= cut` is selected.
+    ams, ams_interval
+        The significance of counting the selected events, and its 95% interval.
+    samples : dict
+        By sample, its events and its yield, in all and above the cut.
+    warnings : list of str
+        What the reader of these results should know.
+    """
 
     events: int
     measured_on: str
@@ -62,7 +80,7 @@ class Metrics:
 
     @property
     def cuts(self) -> dict[str, float | None]:
-        """Of each hypothesis."""
+        """The cut of each hypothesis, by its name."""
         rows = self.fit or self.scan.get("hypotheses", {})
         return {name: row["cut"] for name, row in rows.items()} or {ONE_SIGNAL: self.cut}
 
@@ -104,7 +122,7 @@ class Metrics:
             *lines,
             *fit_sentences(self.fit),
             *self.classifier_sentences(),
-            *self._systematics(),
+            *(() if self.fit else self._systematics()),
         ]
 
     def classifier_sentences(self) -> list[str]:
@@ -136,7 +154,11 @@ class Metrics:
             lines.append(
                 f"The cut is score >= {self.cut:.6g}. It selects {self.selected_fraction:.1%} of the rows."
             )
-            how = ", with the cut of each fold chosen on the others" if self.cross_selected else ""
+            how = (
+                ". Each fold is cut where the other folds say, so the samples' yields differ a little"
+                if self.cross_selected
+                else ""
+            )
             lines.append(
                 f"Expected yields: signal {self.signal:,.5g}, background {self.background:,.6g}{how}."
             )

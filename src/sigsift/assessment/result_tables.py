@@ -23,12 +23,16 @@ Cell = str | float | Measured | None
 
 @dataclass(frozen=True)
 class ResultTable:
-    """`name` is the stem of its files. The first column says what each row is of."""
+    """`name` is the stem of its files. The first column says what each row is of.
+
+    `axes` names any columns that the others are a function of, as limits are of a mass.
+    """
 
     name: str
     caption: str
     header: list[str]
     rows: list[list[Cell]]
+    axes: tuple[str, ...] = ()
 
 
 def results_table(fits: Mapping[str, Entry], scan: Figures) -> ResultTable:
@@ -37,15 +41,23 @@ def results_table(fits: Mapping[str, Entry], scan: Figures) -> ResultTable:
     rows = []
     for name, fit in fits.items():
         seen, of_scan = seen_in(fit), scan.get("hypotheses", {}).get(name, {})
-        row = {"Hypothesis": name, **of_scan.get("parameters", {})}
+        title = next(
+            iter(fit.get("strengths") or [name])
+        )  # of joint signals, these are the first's
+        row = {"Hypothesis": title, **of_scan.get("parameters", {})}
         if kind:
             low, high = seen.get("mu_interval") or (None, None)
             row |= {"Strength": seen.get("mu"), "68% from": low, "68% to": high}
             row[f"{kind.capitalize()} significance"] = seen.get("significance")
             row[f"{kind.capitalize()} limit"] = seen.get("limit")
         row["Expected significance"] = fit["significance"]
-        edges = ("-2 sigma", "-1 sigma", "Expected limit", "+1 sigma", "+2 sigma")
+        edges = [
+            f"Expected limit{end}"
+            for end in (" -2 sigma", " -1 sigma", "", " +1 sigma", " +2 sigma")
+        ]
         row |= dict(zip(edges, band_of(fit), strict=True))
+        if kind:
+            row["Goodness of fit"] = seen.get("goodness")
         if size := of_scan.get("cross_section"):
             row["Cross-section"] = size
         rows.append(row | {"Method": (seen or fit)["method"]})
@@ -53,9 +65,10 @@ def results_table(fits: Mapping[str, Entry], scan: Figures) -> ResultTable:
     fitted = " The expected limits are of the background as it is fitted to those data." * bool(
         kind
     )
+    axes = tuple(next(iter(scan.get("hypotheses", {}).values()), {}).get("parameters", ()))
     caption = f"Significances, and 95% CLs limits on the signal strength.{fitted}"
     return ResultTable(
-        "results", caption, header, [[row.get(key) for key in header] for row in rows]
+        "results", caption, header, [[row.get(key) for key in header] for row in rows], axes
     )
 
 
@@ -75,6 +88,8 @@ def tables_of(fit: Entry, result: FitResult) -> Iterator[ResultTable]:
         yield _yields("postfit", f"after the fit to the {fitted_to}", yields, result)
     if closure := fit.get("closure"):
         yield _closure(closure)
+    if factors := _free_factors(fit, result):
+        yield factors
     if fit["impacts"]:
         yield _nuisances(fit, result)
     if correlations := details.get("correlations"):
@@ -133,7 +148,8 @@ def _closure(closure: Entry) -> ResultTable:
         for name, test in closure.items()
     ]
     caption = (
-        "Closure tests: the data of each validation region, and the background that is predicted."
+        "Closure tests: the data of each validation region, and the background that the control regions "
+        "predict. The p-value compares all of its bins, and not only their sum."
     )
     return ResultTable("closure", caption, ["Channel", "Data", "Background", "p-value"], rows)
 
@@ -141,6 +157,16 @@ def _closure(closure: Entry) -> ResultTable:
 def pulls_of(fit: Entry) -> Entry | None:
     """Return the pulls of the fit to data, or else to the control regions, or None without either."""
     return (seen_in(fit) or fit["control_fit"] or {}).get("pulls")
+
+
+def _free_factors(fit: Entry, result: FitResult) -> ResultTable | None:
+    rows: list[list[Cell]] = [
+        [name, Measured(pull["value"], pull["error"])]
+        for name, pull in (pulls_of(fit) or {}).items()
+        if name in fit["impacts"] and fit["impacts"][name]["prefit_up"] is None and name[-1] != "]"
+    ]
+    caption = f"The backgrounds' free factors, in the fit to the {result.fitted_to}."
+    return ResultTable("free-factors", caption, ["Parameter", "Value"], rows) if rows else None
 
 
 def _nuisances(fit: Entry, result: FitResult) -> ResultTable:

@@ -148,9 +148,8 @@ def headline_of_scan(scan: Figures) -> Iterator[str]:
                 )
     if (excess := scan.get("global")) and excess["local_significance"] > 0:
         how = "at least " if excess["is_bound"] else ""
-        kind = "injected data" if excess["is_injected"] else "data"
         yield (
-            f"The largest excess in the {kind} is at {described(rows[excess['hypothesis']]['parameters'])}: "
+            f"The largest excess in the data is at {described(rows[excess['hypothesis']]['parameters'])}: "
             f"{excess['local_significance']:.2f} locally, and {how}{excess['significance']:.2f} globally."
         )
 

@@ -10,7 +10,7 @@ from sigsift.analysis.hypotheses import Hypothesis
 from sigsift.assessment.binned import Binned
 from sigsift.assessment.event_fit import efficiencies
 from sigsift.assessment.fit import Fitted
-from sigsift.assessment.scan import Figures, neighbours_of, scan_of, seen_in
+from sigsift.assessment.scan import Figures, neighbours_of, scan_of
 from sigsift.errors import FitError
 from sigsift.inference.ensembles import Toys
 from sigsift.inference.look_elsewhere import global_probability
@@ -45,7 +45,9 @@ def scan_of_fits(
 def _global(
     binned: Mapping[str, Binned], fitted: Mapping[str, Fitted], toys: Toys
 ) -> Figures | None:
-    local = {name: seen_in(fit.entry).get("significance") for name, fit in fitted.items()}
+    """Injected data have none: each hypothesis is then fitted to the Asimov data of its own signal."""
+    observed = {name: fit.entry["observed"] or {} for name, fit in fitted.items()}
+    local = {name: results.get("significance") for name, results in observed.items()}
     profiles = {
         name: fit.seen for name, fit in fitted.items() if fit.seen and local[name] is not None
     }
@@ -63,7 +65,6 @@ def _global(
     return {
         "hypothesis": best,
         "local_significance": local[best],
-        "is_injected": fitted[best].entry["observed"] is None,
         "significance": max(float(-special.ndtri(found.p_value)), 0.0),
         **asdict(found),
     }

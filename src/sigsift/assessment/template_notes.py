@@ -29,9 +29,10 @@ def template_notes(builder: WorkspaceBuilder) -> Iterator[str]:
     sides_of = next(iter(builder.histograms.channels.values())).variations
     for name, side in sides_of:
         stated = builder.modelling.systematics.get(name)
-        is_symmetric = stated is not None and stated.up is None  # a size, or replicas
-        if side == "up" and (name, "down") not in sides_of and not is_symmetric:
-            yield f"{name!r} is symmetrised: its down mirrors its up."
+        is_symmetric = stated is not None and not (stated.up or stated.down)  # a size, or replicas
+        other = "down" if side == "up" else "up"
+        if (name, other) not in sides_of and not is_symmetric:
+            yield f"{name!r} is symmetrised: its {other} mirrors its {side}."
     for name, places in smoothed.items():
         more = f"; and in {len(places) - _NAMED} more channels" * (len(places) > _NAMED)
         yield f"{name!r} is smoothed for {'; '.join(places[:_NAMED])}{more}."

@@ -28,9 +28,9 @@ def region_warnings(store: EventStore) -> list[str]:
         f"{side} changes no feature, weight or selection of any event. Columns that the file "
         "derives from a shifted one don't follow it."
         for side in plan.sides
-        if not _has_effect(store, side)
+        if side.direction in ("up", "down") and not _has_effect(store, side)
     ]
-    return [*idle, *_overlaps(store), *_vetoed(store.source)]
+    return [*idle, *_sizes_like_factors(store.source), *_overlaps(store), *_vetoed(store.source)]
 
 
 def _has_effect(store: EventStore, side: Side) -> bool:
@@ -55,6 +55,19 @@ def _digest(parts: Sequence[Part], side: Side | None) -> int:
         )
         total += int(marks[regions.any(axis=1)].sum())
     return total % 2**64
+
+
+def _sizes_like_factors(source: Source) -> list[str]:
+    """Combine writes a normalisation of 5% as 1.05."""
+    warnings = []
+    for name, systematic in source.analysis.systematics.items():
+        stated = systematic.size
+        for size in stated.values() if isinstance(stated, dict) else [stated or 0]:
+            if 1 < size < 1.5:
+                warnings.append(
+                    f"The size {size:g} of {name!r} means {size:.0%}. For {size - 1:.1%}, write {size - 1:.4g}."
+                )
+    return warnings
 
 
 def _overlaps(store: EventStore) -> Iterator[str]:

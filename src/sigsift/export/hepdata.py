@@ -53,7 +53,7 @@ def submission(
 
 
 def of_result(table: ResultTable) -> DataTable:
-    """Return a table whose first column is the independent variable."""
+    """Return a table whose independent variables are its axes, or else its first column."""
     columns = [
         _variable(title, [_value(row[number]) for row in table.rows])
         for number, title in enumerate(table.header)
@@ -62,7 +62,9 @@ def of_result(table: ResultTable) -> DataTable:
         item["value"] = (
             f"({text})" if _LIKE_A_RANGE.fullmatch(text := str(item["value"])) else item["value"]
         )
-    return DataTable(table.name, table.caption, columns[:1], columns[1:])
+    places = [table.header.index(axis) for axis in table.axes] or [0]
+    dependent = [column for place, column in enumerate(columns) if place not in places]
+    return DataTable(table.name, table.caption, [columns[place] for place in places], dependent)
 
 
 def of_channel(

@@ -285,6 +285,8 @@ class Compiler:
         match [syntax.bare(operand) for operand in chain.operands], chain.operators:
             case [Name(name), syntax.Text(text)] | [syntax.Text(text), Name(name)], ["==" | "!="]:
                 return self._text_test(name, text, chain.operators[0] == "==")
+            case [Name(name), syntax.Number(int(year))], ["==" | "!="] if self._era(name):
+                return self._text_test(name, str(year), chain.operators[0] == "==")
         missing = self.vocabulary.missing if self.guarded else None
         tests = [ops.COMPARISONS[operator] for operator in chain.operators]
         return apply(ops.compared(tests, missing), *map(self.numbers, chain.operands))

@@ -28,7 +28,7 @@ def fill(channels: Channels, binnings: Sequence[Binning]) -> list[HistogramSet]:
     for result in results if channels.scoring.sets else ():
         for name, channel in result.channels.items():
             result.channels[name] = with_sets_combined(
-                channel, result.processes, channels.scoring.sets
+                channel, result.processes, channels.scoring.sets, channels.modelling
             )
     for reading in channels.scoring.kinds.get(Reading(COLLISIONS), ()):
         for name, rows in channels.rows(reading).items():

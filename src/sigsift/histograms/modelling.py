@@ -156,7 +156,7 @@ class Modelling:
         eras: list[tuple[str | None, float]] = [(None, correlation**0.5)]
         present = set(map(self.era_of, varied))
         eras += [(era, (1 - correlation) ** 0.5) for era in self.eras if era in present]
-        groups = dict.fromkeys(self._varying_group(name, stated) for name in varied)
+        groups = dict.fromkeys(self.varying_group(name, systematic) for name in varied)
         for group, (era, share), channel in product(
             groups if "group" in stated.split else [None],
             eras,
@@ -171,17 +171,21 @@ class Modelling:
         if nuisance.era:
             shares *= [self.era_of(name) == nuisance.era for name in samples]
         if nuisance.group:
-            stated = self.systematics[nuisance.systematic]
-            shares *= [self._varying_group(name, stated) == nuisance.group for name in samples]
+            groups = (self.varying_group(name, nuisance.systematic) for name in samples)
+            shares *= [group == nuisance.group for group in groups]
         return shares
 
     def with_fit(self, **changes: object) -> Self:
         """Return the same settings with some keys of `[fit]` changed."""
         return replace(self, fit=self.fit.changed(**changes))
 
-    def _varying_group(self, name: str, systematic: Systematic) -> str:
-        """A subtraction shares the parameter of the sample that it is of, if that is varied too."""
+    def varying_group(self, name: str, systematic: str) -> str:
+        """Return the group that a sample varies with.
+
+        A subtraction goes with the sample that it is made of, if the systematic varies that too.
+        """
+        varied = self.systematics[systematic].samples
         derived = self.samples[name].derived if name in self.samples else None
         original = derived.subtracts if derived else None
-        is_varied = original and (not systematic.samples or original in systematic.samples)
+        is_varied = original and (not varied or original in varied)
         return self.groups[original if original and is_varied else name]

@@ -58,9 +58,10 @@ def templates_of(
                 varied = fitted[name][nuisance.name] = {
                     side: nominal + to_groups @ estimates[side].changes[number] for side in sides
                 }
-                if "down" not in sides:
-                    noise = to_groups**2 @ estimates["up"].variances[number]
-                    varied["down"] = mirrored(nominal, varied["up"], noise, modelling.fit.smooth)
+                if len(sides) == 1:
+                    given, other = ("up", "down") if "up" in sides else ("down", "up")
+                    noise = to_groups**2 @ estimates[given].variances[number]
+                    varied[other] = mirrored(nominal, varied[given], noise, modelling.fit.smooth)
 
     directions = {is_signal: region.noise_directions(is_signal) for is_signal in (False, True)}
     return {

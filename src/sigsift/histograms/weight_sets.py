@@ -1,6 +1,7 @@
 """Combine the members of an envelope, or replicas, into one variation, bin by bin.
 
 A template is combined as a whole, so that filing its events into eras or samples changes nothing.
+What is subtracted from a background from data moves with the template that it is made of.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,10 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from sigsift.histograms.histogram_set import ChannelHistograms, Processes, Varied
+from sigsift.histograms.modelling import Modelling
 
 
 def with_sets_combined(
-    channel: ChannelHistograms, processes: Processes, kinds: Mapping[str, str]
+    channel: ChannelHistograms, processes: Processes, kinds: Mapping[str, str], modelling: Modelling
 ) -> ChannelHistograms:
     """Return the channel with an up, and perhaps a down, in place of each set's members.
 
@@ -23,7 +25,9 @@ def with_sets_combined(
         by_systematic.setdefault(name, {})[side] = varied
     for name in by_systematic.keys() & kinds.keys():
         members = list(by_systematic[name].values())
-        by_systematic[name] = combined(kinds[name], members, processes.membership)
+        groups = np.array([modelling.varying_group(sample, name) for sample in processes.samples])
+        leaders = (groups[:, None] == groups) & (groups == np.array(processes.groups))
+        by_systematic[name] = combined(kinds[name], members, leaders.astype(float))
     variations = {
         (name, side): varied
         for name, sides in by_systematic.items()
@@ -32,10 +36,13 @@ def with_sets_combined(
     return replace(channel, variations=variations)
 
 
-def combined(kind: str, members: Sequence[Varied], membership: np.ndarray) -> dict[str, Varied]:
-    """Return the sides of a set. `membership` adds the samples up to templates."""
+def combined(kind: str, members: Sequence[Varied], leaders: np.ndarray) -> dict[str, Varied]:
+    """Return the sides of a set.
+
+    `leaders` has a row for each sample, which marks the samples whose sum says which way is up for it.
+    """
     changes = np.array([member.change for member in members])  # (members, samples, bins)
-    of_templates = membership.T @ membership @ changes  # in each sample's row, its template's
+    of_templates = leaders @ changes
     if kind == "replicas":
         return {"up": Varied.exact(_standard_deviation(changes, of_templates))}
     # An envelope always holds the nominal yield.

@@ -52,7 +52,9 @@ def _of_columns(columns: Sequence[str]) -> Iterator[Proposal]:
     known = set(columns)
     for nominal, up, down in _TWINS:
         if sources := _sources(known, nominal, up):
-            keys = {f'up.columns."{nominal}"': up, f'down.columns."{nominal}"': down}
+            keys = {f'up.columns."{nominal}"': up}
+            if _sources(known, nominal, down):
+                keys[f'down.columns."{nominal}"'] = down
             yield Proposal("{source}", keys, f"Its sources: {', '.join(sources[:12])}.")
             break
     for column, name in _WEIGHTS.items():

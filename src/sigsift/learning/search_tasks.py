@@ -61,12 +61,16 @@ def with_slopes(
 
 
 def _slope_tasks(problem: Problem, dataset: Dataset, name: str) -> Iterator[tuple[Problem, bool]]:
-    """Yield up against down, or against nominal. An event's varied copies share its fold."""
+    """Yield up against down. The nominal events stand for a missing side.
+
+    An event's varied copies share its fold.
+    """
     analysis = dataset.source.analysis
     nominal = dataset.events.without_samples(untrained(analysis))
     has_id = bool(analysis.id)
     trained = TrainedFolds(problem.split, nominal.ids, nominal.marks, problem.folds, has_id)
-    events, folds = {"down": nominal}, {"down": problem.folds}
+    events = dict.fromkeys(("down", "up"), nominal)
+    folds = dict.fromkeys(("down", "up"), problem.folds)
     for side in (side for side in dataset.store.plan.sides if side.systematic == name):
         find_folds = FoldFinder(trained)
         if side.variation.has_inputs:

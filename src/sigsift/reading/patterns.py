@@ -36,28 +36,28 @@ def matches_of(
 
     A match that has only one side is mirrored. One that replaces no column in use is left out.
     """
-    if stated.up is None:
+    if stated.kind_of_set:
         raise InputError(f"The set of weights {name!r} can't be a pattern. Name its branch.")
     matcher = _Matcher(tuple(dict.fromkeys(PLACEHOLDER.findall(name))), analysis)
-    by_side = [matcher.matches(side, tables) for side in (stated.up, stated.down) if side]
-    every = sorted({values for matches in by_side for values in matches})
-    if not every:
-        example = next((table[0].name for table in tables.values()), "any sample")
+    by_side = {side: matcher.matches(pattern, tables) for side, pattern in stated.sides.items()}
+    for side in (side for side, matches in by_side.items() if not matches):
+        example = next((of_sample[0].name for of_sample in tables.values()), "any sample")
         raise InputError(
             f"The pattern of the systematic {name!r} matches nothing in {example} or the other "
-            f"files of its samples. It looks for {listed(_sought(stated.up))}."
+            f"files of its samples. Its {side} looks for {listed(_sought(stated.sides[side]))}."
         )
     found, unused = {}, []
-    for values in every:
-        sides = [matches[values] for matches in by_side if values in matches]
-        up, *down = [matcher.variation(side, values) for side in sides]
-        if not (up.varies_events or up.histograms):
+    for values in sorted({values for matches in by_side.values() for values in matches}):
+        matched = {side: matches[values] for side, matches in by_side.items() if values in matches}
+        sides = {side: matcher.variation(match, values) for side, match in matched.items()}
+        if not any(side.varies_events or side.histograms for side in sides.values()):
             unused.append(_filled(name, values))
             continue
-        samples = [sample for sample in tables if sample and sample in sides[0].samples]
+        varied = _samples_of(_filled(name, values), matched)
+        samples = [sample for sample in tables if sample and sample in varied]
         found[_filled(name, values)] = stated.changed(
-            up=up,
-            down=down[0] if down else None,
+            up=sides.get("up"),
+            down=sides.get("down"),
             samples=stated.samples if len(samples) in (0, len(tables)) else samples,
             label=stated.label and _filled(stated.label, values),
             category=stated.category and _filled(stated.category, values),
@@ -80,6 +80,18 @@ class _Match:
     stated: Variation
     twins: dict[str, str]  # by the column that each replaces
     samples: set[str | None]
+
+
+def _samples_of(systematic: str, matched: Mapping[str, _Match]) -> set[str | None]:
+    """Return the samples that have a match. Refuse one that lacks a side which others have."""
+    varied = set.union(*(match.samples for match in matched.values()))
+    for side, match in matched.items():
+        if lacking := sorted(map(str, varied - match.samples)):
+            raise InputError(
+                f"The files of {listed(lacking)} lack the {side} of {systematic!r}, but have its "
+                "other side. Give those samples a systematic of their own, with that one side."
+            )
+    return varied
 
 
 class _Matcher:

@@ -51,6 +51,8 @@ def summary_panels(findings: FitFindings, fit: FitResult) -> Iterator[Panel]:
     counts = [_data_of(channel) for channel in channels]
     data = np.array([np.nan if count is None else count.sum() for count in counts])
     first = channels[0].template
+    has_validation = any(channel.is_validation for channel in channels)
+    unfitted = " A star marks a validation region, which isn't fitted." if has_validation else ""
     whole = replace(
         channels[0],
         template=replace(first, edges=np.arange(len(channels) + 1.0), data=None),
@@ -71,11 +73,13 @@ def summary_panels(findings: FitFindings, fit: FitResult) -> Iterator[Panel]:
             data=None if np.isnan(data).all() else data,
             data_label=_data_label(fit),
             title="",
-            names=[_heading(findings, name, channel) for name, channel in fit.channels.items()],
+            names=[
+                _short_heading(findings, name, channel) for name, channel in fit.channels.items()
+            ],
         )
         when = "before the fit" if stage == "pre" else f"after the fit to the {fit.fitted_to}"
         figure = stack_figure(stack, f"All channels, {stage}-fit", has_ratio=True)
-        yield Panel(f"summary-{stage}fit", f"The yield of every channel, {when}.", figure)
+        yield Panel(f"summary-{stage}fit", f"The yield of every channel, {when}.{unfitted}", figure)
 
 
 def _stacks(fit: FitResult, stage: str) -> bool:
@@ -97,6 +101,15 @@ def _heading(findings: FitFindings, name: str, channel: FittedChannel) -> str:
     title = titled(*findings.title(base))
     start, _, end = name.rpartition(base)
     return type(title)(f"{start}{title}{end}" if "$" not in start + end else title)
+
+
+def _short_heading(findings: FitFindings, name: str, channel: FittedChannel) -> str:
+    """Return the heading with only the values of `split`, and a star for a validation region."""
+    heading = _heading(findings, name, channel)
+    text: str = heading
+    for expression, _ in channel.place.split if channel.place else ():
+        text = text.replace(f", {expression}=", ", ")
+    return type(heading)(f"{text}*" if channel.is_validation else text)
 
 
 def _stack(

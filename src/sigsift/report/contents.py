@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from sigsift.assessment.fit_result import FittedChannel
 from sigsift.assessment.fit_sentences import fit_sentences
 from sigsift.assessment.metrics import SIMULATED
 from sigsift.assessment.result_tables import ResultTable
@@ -24,6 +25,7 @@ _HEADINGS = {  # of each table, by how its name starts
     "strengths": "The signal strength",
     "channel-strengths": "The signal strength",
     "breakdown": "The signal strength",
+    "free-factors": "The signal strength",
     "yields": "Channels and yields",
     "closure": "Channels and yields",
     "nuisances": "Nuisance parameters",
@@ -154,26 +156,24 @@ def _lead(findings: FitFindings) -> list[str]:
 
 
 def _main_figures(findings: FitFindings) -> list[str]:
-    """The limit of a scan, or else the signal region after the fit, or else all channels."""
+    """The limit of a scan, or else the most sensitive channel after the fit."""
     if not findings.entries:
         return []
     name = findings.drawn[0]
     result, ending = findings.results[name], findings.of_hypothesis(name)[0]
-    channels = [
-        key
-        for key, channel in result.channels.items()
-        if not (channel.is_control or channel.is_validation)
-    ]
-    lone = [file_stem("postfit", channels[0]) + ending] if len(channels) == 1 else []
-    stems = ("contours", "summary-postfit", "summary-prefit")
-    return [
-        "exclusion",
-        "limit",
-        "limit-1",
-        stems[0] + ending,
-        *lone,
-        *(stem + ending for stem in stems),
-    ]
+    channels = {file_stem(key): channel for key, channel in result.channels.items()}
+    channels |= {file_stem(key, "all-eras"): channel for key, channel in result.summed.items()}
+    best = sorted(channels, key=lambda stem: _sensitivity(channels[stem]))[-1:]
+    of_channel = [file_stem(stage, stem) for stem in best for stage in ("postfit", "prefit")]
+    of_hypothesis = ["contours", *of_channel, "summary-postfit", "summary-prefit"]
+    return ["exclusion", "limit", "limit-1", *(stem + ending for stem in of_hypothesis)]
+
+
+def _sensitivity(channel: FittedChannel) -> float:
+    """Return Σ s² / (s + b) over the bins of a channel that the fit uses."""
+    sums = channel.prefit.sums
+    signal, total = sums[channel.template.is_signal].sum(axis=0), sums.sum(axis=0)
+    return 0.0 if channel.is_validation else float((signal**2 / total.clip(1e-9)).sum())
 
 
 def _of_drawn(findings: FitFindings) -> dict[str, list[str]]:

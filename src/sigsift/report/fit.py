@@ -67,7 +67,11 @@ def _strength(findings: FitFindings, fit: FitResult, entry: Entry) -> Iterator[P
         )
         if details["contours"]:
             caption = f"The 68% and 95% confidence regions, in the fit to the {fitted_to}."
-            yield Panel("contours", caption, strength.contour_figure(titles, details))
+            yield Panel(
+                "contours",
+                caption,
+                strength.contour_figure(titles, details, f"Fit to the {fitted_to}"),
+            )
     if apart := details.get("channel_strengths"):
         interval = seen.get("mu_interval") or [1 - entry["mu_error"], 1 + entry["mu_error"]]
         combined = {"Combined": {"value": seen.get("mu", 1.0), "interval": interval}}

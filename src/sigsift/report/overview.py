@@ -38,7 +38,20 @@ class Step:
 
 @dataclass(frozen=True, repr=False)
 class Overview:
-    """What `check` finds. The signal region has no entry for a sample of collision data."""
+    """What `check` finds. Printing it shows all of this as tables.
+
+    Attributes
+    ----------
+    regions
+        By region and sample: its `events`, its `total` yield and that yield's `error`. The signal
+        region has no entry for collision data.
+    cut_flow
+        A step for each condition of `select`, with the `cut`, and `events` and `yields` by sample.
+    features
+        The classifier's inputs.
+    warnings
+        What `train` or `fit` would warn of.
+    """
 
     roles: dict[str, str]
     regions: dict[str, dict[str, Yield]]
@@ -116,6 +129,9 @@ class Overview:
                     else ["blind"]
                 )
                 rows.append([name, role, *cells])
+            backgrounds = [found for n, found in samples.items() if self.roles[n] == "background"]
+            if len(backgrounds) > 1:
+                rows.append(["all backgrounds", "", "", f"{sum(b.total for b in backgrounds):.6g}"])
             lines += [*_aligned(rows), ""]
         if len(self.cut_flow) > 1:
             lines += [*_cut_flow_lines(self.cut_flow), ""]
@@ -145,6 +161,8 @@ def _patterns(analysis: Analysis) -> dict[str, dict[str, list[str]]]:
             texts = [
                 t for s in sides for t in (s.tree, s.weight, s.factor, *s.columns.values()) if t
             ]
+            if systematic.members:
+                texts = [f"the {systematic.kind_of_set} of {len(systematic.members)} weights"]
             found.setdefault(systematic.stated_as or name, {})[name] = texts
     return found
 

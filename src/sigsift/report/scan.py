@@ -145,7 +145,7 @@ def _exclusion(
         )
         if heights.min() < 0 < heights.max():
             axes.tricontour(
-                *points.T, heights, [0], triangles=triangles, colors=colour, linestyles=style
+                Triangulation(*points.T, triangles), heights, [0], colors=colour, linestyles=style
             )
         axes.plot([], [], color=colour, ls=style, label=label)
     is_excluded = (bands[:, 2] if np.isnan(observed).all() else observed) < 1
@@ -208,6 +208,8 @@ def _mark_excluded(figure: Figure, ranges: list[list[float]]) -> None:
     style = {"color": NEUTRAL, "lw": 5, "marker": "s", "ms": 4, "clip_on": False}
     for ends in ranges:
         axes.plot(ends, [0.03, 0.03], transform=axes.get_xaxis_transform(), scaley=False, **style)
+    if ranges:
+        axes.text(0.02, 0.055, "Excluded", transform=axes.transAxes, color=NEUTRAL, size=9)
 
 
 def _scale_of(values: np.ndarray) -> str:

@@ -92,7 +92,7 @@ def strengths_figure(strengths: Mapping[str, Entry]) -> Figure:
     return figure
 
 
-def contour_figure(titles: Sequence[str], details: Entry) -> Figure:
+def contour_figure(titles: Sequence[str], details: Entry, heading: str) -> Figure:
     """Draw the 68% and 95% contours of two strengths."""
     first, second = (f"μ of {plain(title)}" for title in titles)
     figure, axes = single(first, second)
@@ -103,8 +103,10 @@ def contour_figure(titles: Sequence[str], details: Entry) -> Figure:
     axes.plot(*best, "kX", ms=7, label="Best fit")
     axes.plot(1, 1, "*", color=SIGNAL, ms=9, label="Nominal")
     low, high = axes.get_ylim()
-    axes.set_ylim(low, high + 0.2 * (high - low))
-    axes.legend(loc="upper center", ncols=4, fontsize=10, columnspacing=1)
+    axes.set_ylim(low, high + 0.3 * (high - low))
+    axes.legend(
+        loc="upper center", ncols=4, fontsize=10, columnspacing=1, title=heading, title_fontsize=10
+    )
     return figure
 
 

@@ -43,7 +43,7 @@ def check(data: Any, validation: Any = None, jobs: int | None = -1, **options: A
     Parameters
     ----------
     data, validation, jobs, **options
-        As `train` takes them, but for `unblind`.
+        As `train` takes them, except `unblind`.
 
     Returns
     -------
@@ -101,8 +101,8 @@ def read(data: Any, **options: Any) -> "pd.DataFrame":
     """Return the selected events as a data frame: each feature in order, then `sample` and `weight`.
 
     `data` and `options` are those of `train`, but no label is needed. Undefined values are NaN,
-    and the weights are normalised. Collision data are left out, since these events are the
-    signal region.
+    and each weight includes its sample's cross-section and luminosity. These are the events of the
+    signal region alone, so collision data are left out.
     """
     import pandas as pd
 

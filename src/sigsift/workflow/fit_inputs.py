@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sigsift.analysis.fit import Fit
+from sigsift.analysis.hypotheses import Hypothesis
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.settings import Settings
 from sigsift.analysis.toml_file import is_analysis_file
@@ -57,6 +58,7 @@ class Opened:
     histograms: list[tuple[str, str]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     simulated: bool = False
+    scan: dict[str, Hypothesis] = field(default_factory=dict)
     binned: dict[str, Binned] = field(default_factory=dict)  # by hypothesis, if it is events alone
 
 
@@ -146,6 +148,7 @@ def open_analysis(
         histograms=histograms,
         warnings=list(dict.fromkeys(warnings)),
         simulated=simulated,
+        scan=analysis.hypotheses,
         binned={} if analysis.histograms else binned,
     )
 

@@ -72,11 +72,11 @@ def fit(
     ----------
     inputs
         One input, or a list of them. Each is an analysis.toml whose fit doesn't use `score`, the
-        folder of a run or of a fit, or a workspace as a path or a document.
+        folder of a run or of a fit, or a workspace as a path or a dictionary.
     output
         A new folder for the results and their report. Without it, nothing is drawn or written.
     patch
-        For the one workspace: a JSON patch or a patch set, as a path, a glob or a document; or a
+        For the one workspace: a JSON patch or a patch set, as a path, a glob or parsed JSON; or a
         list of them. Each patch is a hypothesis.
     jobs, scheduler
         The number of cores, or a Dask scheduler or client, that the work runs on.
@@ -87,6 +87,11 @@ def fit(
         of parameters, such as `{"mu": 2}`, whose Asimov data are fitted instead. `method` is
         "auto", "asymptotic" or "toys". `toys` is the number of pseudo-experiments for each result,
         and `seed` decides them. `allow` overrules guards.
+
+    Returns
+    -------
+    WorkspaceFit
+        Its `metrics.fit["signal"]` has the results, such as `limit` and `observed`.
 
     Raises
     ------
@@ -114,8 +119,9 @@ def fit(
         metrics.warnings += _warnings(opened, settings)
         toys = Toys(settings.toys or stated.toys, settings.seed, workers.threads)
         fitted = _fit_each(opened, metrics, settings, toys)
-        if len(opened) == 1 and (binned := next(iter(opened.values())).binned):
-            metrics.scan = scan_of_fits(analyses[0].hypotheses, binned, fitted, toys)
+        first, *others = opened.values()
+        if first.binned and not others:
+            metrics.scan = scan_of_fits(first.scan, first.binned, fitted, toys)
     metrics.add(fitted)
     for warning in metrics.warnings:
         logger.warning("%s", warning)

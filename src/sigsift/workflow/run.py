@@ -46,7 +46,15 @@ logger = logging.getLogger(__name__)
 
 
 class Run(Viewing):
-    """A trained model with its frozen cut. `train`, `load` and `assess` return one."""
+    """A trained classifier with its cut and its results. `train`, `load` and `assess` return one.
+
+    Attributes
+    ----------
+    metrics : Metrics
+        All results. `metrics.fit` has those of the fit.
+    path : pathlib.Path
+        The run's folder, which never changes.
+    """
 
     def __init__(self, path: Path | str) -> None:
         self.folder = files.RunFolder(path)
@@ -96,11 +104,24 @@ class Run(Viewing):
         progress: bool = True,
         **options: Any,
     ) -> "Run":
-        """Judge the same members anew, and write the result as the run `output`.
+        """Write a new run with the same classifier, for a changed analysis or to unblind it.
 
-        `data` is a changed analysis.toml or other files, and by default the run's own. `options`
-        are those of `sigsift assess`, such as `cut=0.9` or `unblind=True`, or keys of an
-        analysis, such as `select` or `regions`. A Dask `scheduler` takes the tasks of every stage.
+        Parameters
+        ----------
+        output
+            A new folder for that run.
+        data
+            A changed analysis.toml, or other files. By default the run's own analysis applies.
+        validation, jobs, scheduler, progress
+            As `train` takes them.
+        **options
+            The options of `sigsift assess`, such as `cut=0.9`, `unblind=True` or
+            `inject={"mu": 2}`, or keys of an analysis, such as `select` or `regions`.
+
+        Raises
+        ------
+        InputError
+            If a change would need a new training.
         """
         from sigsift.workflow.assessing import assess
 
@@ -120,12 +141,27 @@ class Run(Viewing):
         allow: Sequence[str] | str = (),
         jobs: int | None = -1,
     ) -> "pd.DataFrame":
-        """Return a data frame with each event's id, `score` and `selected`, or a submission.
+        """Return a data frame with the id, `score` and `selected` of each row, in the input's order.
 
-        `weights` adds the normalised `weight`, and `variations` repeats the columns under each
-        side of each systematic. With `classes = "groups"`, each class has an `output_NAME`.
-        So has each hypothesis of a scan, unless `at` gives values, as in `{"mass": 850}`.
-        `score` and `selected` are of the first hypothesis, unless another is named.
+        Parameters
+        ----------
+        data
+            A file or a list of them, an analysis.toml, or a data frame.
+        weights
+            Whether to add the normalised `weight`.
+        variations
+            Whether to repeat the columns under each side of each systematic.
+        kaggle
+            Whether to return a submission to the HiggsML challenge instead.
+        at
+            For a scan, the parameters to score at, as in `{"mass": 850}`. Without them, each
+            hypothesis has a column `output_NAME`. So has each class of `classes = "groups"`.
+        hypothesis
+            The one that `score` and `selected` are of; by default the first.
+        allow
+            The codes of guards to overrule.
+        jobs
+            The number of cores.
         """
         import pandas as pd
 
@@ -174,7 +210,19 @@ class Run(Viewing):
         resamples: int | None = None,
         allow: Sequence[str] | str = (),
     ) -> Metrics:
-        """Judge the model on labelled events, at its frozen cut."""
+        """Return the metrics of other labelled events, at the run's cut.
+
+        Parameters
+        ----------
+        data
+            The events, as `train` takes them.
+        rescale
+            Whether to scale each sample to its yield in the run.
+        resamples
+            The number of bootstrap resamples for the interval; by default the run's.
+        allow
+            The codes of guards to overrule.
+        """
         events, outputs, warnings = self.outputs_on(data, rescale, allow)
         merit = FigureOfMerit(
             self._manifest.significance, resamples or self.settings.resamples, rescale
@@ -237,10 +285,23 @@ class Run(Viewing):
         hypothesis: str | None = None,
         name: str | None = None,
     ) -> dict[str, Any]:
-        """Write the model as "onnx" or "cpp", its templates as "pyhf" or "histograms", or its
-        fit's results as "hepdata".
+        """Write the run for another tool, and return what was written and checked.
 
-        `name` is the C++ namespace. The result says what was checked.
+        Parameters
+        ----------
+        to
+            "onnx" or "cpp" for the classifier, "pyhf" or "histograms" for the fit's model, or
+            "hepdata" for its results.
+        output
+            The file or the folder to write.
+        bins
+            The most bins of a channel, if they are to be chosen anew.
+        uncertainties
+            Whether the fit's model keeps its nuisance parameters.
+        hypothesis
+            Which of several to export; by default the first.
+        name
+            The namespace of a C++ header.
         """
         check_choice("The format", to, ("onnx", "cpp", "pyhf", "histograms", "hepdata"))
         if name is not None and to != "cpp":

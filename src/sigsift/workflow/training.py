@@ -37,12 +37,41 @@ def train(
     progress: bool = True,
     **options: Any,
 ) -> Run | None:
-    """Train a CV bag on `data`, choose its cut, and write the run to the folder `output`.
+    """Train a classifier, choose its cut, make any fit, and write the run with its report.
 
-    `data` and `validation` are each a file, an analysis.toml, the word "higgsml" or a data
-    frame. `options` are those of `sigsift train`, such as `model="melis"`, `folds=2` or
-    `parameters={"epochs": 30}`. `model` may also be a scikit-learn classifier, and
-    `scheduler` a Dask client. A `shard`, such as "3/10", trains its share and returns None.
+    Parameters
+    ----------
+    data
+        An analysis.toml, a file or a list of them, the word "higgsml", a data frame, or a
+        dictionary with a data frame for each sample.
+    output
+        A new or empty folder for the run.
+    validation
+        Other labelled events, on which the cut is chosen and measured.
+    jobs, scheduler
+        The number of cores, or a Dask scheduler or client, that the work runs on.
+    shard
+        The share of the members to train, such as "3/10", in a job array.
+    resume
+        Whether to go on with an unfinished run in `output`.
+    progress
+        Whether to show the progress.
+    **options
+        The options of `sigsift train` and the keys of an analysis, such as `model="melis"`,
+        `folds=2`, `fit=True` or `parameters={"epochs": 30}`. `model` may also be a scikit-learn
+        classifier.
+
+    Returns
+    -------
+    Run or None
+        The finished run, or None after a shard.
+
+    Raises
+    ------
+    InputError
+        If the input is refused. Nothing has been written then.
+    DivergenceError
+        If a network's training diverges.
     """
     job_count(jobs)
     checkpoints.interval()
