@@ -220,9 +220,8 @@ def test_init_proposes_the_systematics_that_it_finds():
     lines = [line.removeprefix("# ") for line in rest.splitlines()[1:] if "files have" not in line]
     path.write_text(start + "\n".join(lines).partition("[model]")[0])
     found = sigsift.check(path).patterns
-    assert {"jesAbsolute", "jesFlavour"} <= set(found["{source}"]) and len(
-        found["scale"]["scale"]
-    ) == 6
+    assert {"jesAbsolute", "jesFlavour"} <= set(found["{source}"])
+    assert found["scale"]["scale"] == ["the envelope of 6 weights"]
 
 
 def test_a_source_with_only_a_down_keeps_its_sign():

@@ -71,6 +71,7 @@ def test_a_fit_without_a_classifier_equals_that_of_a_run():
         )
 
 
+@pytest.mark.slow
 def test_one_blind_input_leaves_no_observed_result_and_pyhf_repeats_the_expected_one():
     fit(of_flavour(11), unblind=True, output="opened")
     result = fit("opened", of_flavour(13), output="both")

@@ -52,6 +52,7 @@ def trained(folder, signals, *features, shuffle=False):
 
 
 @pytest.mark.parametrize("combination", COMBINATIONS, ids="+".join)
+@pytest.mark.slow
 def test_the_run_predict_assess_and_the_exports_agree(combination, tmp_path):
     run, signals = trained(tmp_path, *combination), combination[0]
     names = ["signal"] if signals == "summed" else [f"z{mass}" for mass in MASSES]

@@ -366,6 +366,7 @@ def test_unblinding_says_that_a_file_was_replaced_under_its_name(here):
     assert change == "the simulated events in the signal region have changed"
 
 
+@pytest.mark.slow
 def test_going_blind_again_does_not_hide_a_change_after_unblinding(changed, tmp_path):
     seen = changed(unblind=True)
     blind_again = assess(seen, tmp_path / "blind", background_uncertainty=0.3)

@@ -109,6 +109,7 @@ def test_real_rdataframe_agrees_or_differs_in_the_events_that_the_warning_counts
         assert f"in {differing_count(values, theirs[text])} events with RDataFrame" in said
 
 
+@pytest.mark.slow
 def test_the_recorded_values_of_root(real_data, caplog):
     if not (recorded := real_data.parent / "cases" / "ttreeformula.tsv").exists():
         pytest.skip("the recorded values aren't beside the data")

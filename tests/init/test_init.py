@@ -369,12 +369,14 @@ def test_a_large_sample_is_said_to_be_tried_in_part(rng, monkeypatch):
         (["higgsml/events.csv.gz"], "Weight", []),
     ],
 )  # fmt: skip
+@pytest.mark.slow
 def test_real_files_pass_check(specs, weight, collections, real_data):
     new = Written(*(real_data / spec for spec in specs))
     assert (new["weight"], list(new.values.get("collections", []))) == (weight, collections)
     assert not [text for text in check(new.path).warnings if "looks like" in text]
 
 
+@pytest.mark.slow
 def test_physlite_gives_its_analysis_objects_and_no_truth(real_data):
     new = Written(real_data / "layouts" / "PHYSLITE_example.root")
     assert new["weight"].startswith("EventInfoAuxDyn.mcEventWeights[0] * ")

@@ -140,6 +140,7 @@ def test_resampled_rows_stay_in_their_events(noise):
     sigsift.ResampledClassifier(Witness(), resamplers).fit(X, ids % 5 == 0, groups=ids)
 
 
+@pytest.mark.slow
 def test_a_rows_mean_sign_does_not_echo_its_events(rng):
     events = np.arange(400).repeat(60)
     X, weights = rng.normal(size=(400, 4))[events], rng.choice([-1.0, 1, 1, 1], 400)[events]

@@ -228,6 +228,7 @@ def test_a_band_without_an_upper_edge_is_drawn_to_the_top():
     assert axes.collections[0].get_paths()[0].vertices[:, 1].max() == axes.get_ylim()[1]
 
 
+@pytest.mark.slow
 def test_a_large_uncertainty_on_the_signal_leaves_its_band_bounded(run, tmp_path):
     tables = '[systematics.theory]\nsamples = "z400"\nup.factor = 1.35\n[fit]\nbins = 4'
     new = assess(
@@ -250,6 +251,7 @@ def test_shape_only_keeps_the_yield_of_every_hypothesis(keys, tmp_path):
         assert friend.weight_s_up.abs().std() > 0
 
 
+@pytest.mark.slow
 def test_once_unblinded_the_figure_and_the_range_expect_the_fitted_background(run, tmp_path):
     draw(7000, seed=9).to_parquet(tmp_path / "data.parquet")
     data = '[samples.data]\nfiles = "data.parquet"\nrole = "data"\n[fit]\nbins = 4'

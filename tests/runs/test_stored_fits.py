@@ -56,6 +56,7 @@ def test_a_stored_fit_exports_its_own_workspace_and_says_if_it_is_older(name, ve
 @pytest.mark.parametrize(
     "name", ["unblinded", *(pytest.param(n, marks=pytest.mark.slow) for n in RUNS[:6])]
 )
+@pytest.mark.slow
 def test_a_stored_runs_report_says_if_the_older_model_made_its_fit(name, version):
     run = sigsift.load(name)
     is_older = version == 2 and bool(run.metrics.fit)

@@ -129,6 +129,7 @@ def test_naming_a_record_lists_its_members(file, record, member):
         ("Run2012BC_DoubleMuParked_Muons_1000evts_rntuple_v1-0-0-0.root", "nMuon", ()),
     ],
 )
+@pytest.mark.slow
 def test_real_files_give_uproots_values(file, branch, fields, real_data):
     table = table_of(path := real_data / "layouts" / file)
     with uproot.open(path) as content:

@@ -41,6 +41,7 @@ def test_shards_in_any_order_train_each_member_once(order, events, unbroken, tmp
         sigsift.load(tmp_path)
 
 
+@pytest.mark.slow
 def test_shards_run_at_once(events, unbroken, tmp_path):
     jobs = [subprocess.Popen(command(events, tmp_path / "run", f"--shard={i}/2")) for i in (1, 2)]
     assert [job.wait() for job in jobs] == [0, 0]

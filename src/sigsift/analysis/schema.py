@@ -316,6 +316,7 @@ class Analysis(Vocabulary):
 def _by_era(stated: dict[str, Any], eras: dict[str, Any]) -> dict[str, Sample]:
     """Validate each sample here, so that a message has the name that the user gave it."""
     samples: dict[str, Sample] = {}
+    problems = []
     for name, values in stated.items():
         parts = samples_by_era(name, values, eras) if isinstance(values, dict) else {name: values}
         for part, keys in parts.items():
@@ -324,7 +325,9 @@ def _by_era(stated: dict[str, Any], eras: dict[str, Any]) -> dict[str, Sample]:
             try:
                 samples[part] = Sample.model_validate(keys)
             except pydantic.ValidationError as error:
-                raise ValueError(describe(error, keys, f"samples.{name}")) from None
+                problems.append(describe(error, keys, f"samples.{name}"))
+    if problems:
+        raise ValueError(" ".join(dict.fromkeys(problems)))
     return samples
 
 

@@ -155,7 +155,7 @@ class Metrics:
                 f"The cut is score >= {self.cut:.6g}. It selects {self.selected_fraction:.1%} of the rows."
             )
             how = (
-                ". Each fold is cut where the other folds say, so the samples' yields differ a little"
+                ". Other folds chose each fold's cut, so the samples' yields differ a little"
                 if self.cross_selected
                 else ""
             )

@@ -65,7 +65,7 @@ def results_table(fits: Mapping[str, Entry], scan: Figures) -> ResultTable:
     fitted = " The expected limits are of the background as it is fitted to those data." * bool(
         kind
     )
-    axes = tuple(next(iter(scan.get("hypotheses", {}).values()), {}).get("parameters", ()))
+    axes = tuple(next(iter(scan["hypotheses"].values()))["parameters"]) if scan else ()
     caption = f"Significances, and 95% CLs limits on the signal strength.{fitted}"
     return ResultTable(
         "results", caption, header, [[row.get(key) for key in header] for row in rows], axes
