@@ -66,7 +66,7 @@ def main():
     for shuffle in (False, True):
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            write_samples(given.folder / "search", folder, shuffle)
+            write_samples(given.folder, folder, shuffle)
             signals = {f"zprime_{mass}": f"parameters.mass = {mass}" for mass in MASSES}
             more = MORE.format(folder=folder)
             path = search_events.analysis(folder / "a.toml", folder, signals, "true", more=more)

@@ -50,6 +50,7 @@ SMALL_AXES = {
 }  # fmt: skip
 _X_TICKS, _Y_TICKS = (markers.TICKUP, markers.TICKDOWN), (markers.TICKRIGHT, markers.TICKLEFT)
 _MINOR_TICK = {"color": "black", "ls": "", "ms": 3, "mew": 0.6, "zorder": 2.5}
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _FORMATS: dict[str, dict[str, Any]] = {
     "png": {"pil_kwargs": {"compress_level": 3}},
     "pdf": {"metadata": {"CreationDate": None}},
@@ -173,8 +174,19 @@ def few_ticks(axis: Any, low: float, high: float) -> None:
 def log_scale(axes: Any, low: float, high: float) -> None:
     """Make the y axis logarithmic, and number it in plain text."""
     axes.set(yscale="log", ylim=(low, high))
-    axes.yaxis.set_major_formatter(lambda value, _: _number(value))
+    if high < 100 * low:  # whose one or two powers of ten wouldn't show the scale
+        axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    axes.yaxis.set_major_formatter(lambda value, _: _power_of_ten(value))
     axes.yaxis.set_minor_formatter(ticker.NullFormatter())
+
+
+def _power_of_ten(value: float) -> str:
+    """Return a tick of a logarithmic axis in plain text, such as 100, 10⁴ or 2·10⁻⁵."""
+    if 0.01 <= value < 1e4:
+        return f"{value:g}"
+    factor, exponent = f"{value:.0e}".split("e")
+    power = "10" + str(int(exponent)).translate(_SUPERSCRIPTS)
+    return power if factor == "1" else f"{factor}·{power}"
 
 
 def score_scale(axes: Any, low: float, high: float) -> None:
