@@ -180,3 +180,25 @@ def test_a_set_of_weights_moves_the_subtraction_with_its_sample(members):
     base = TOP + without_zjets() + FAKES + '[systematics.theory]\nsamples = "top"\n'
     sides = "up.factor = 1.2\n" + ("down.factor = 0.8" if "envelope" in members else "")
     assert_same_results(fitted(base + members, FIT), fitted(base + sides, FIT))
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ('up.columns.flavour = "1.2 * flavour"', 'Give it samples = "fakes"'),
+        ('up.columns.iso = "1.5 * iso"\nsamples = "fakes"', "would draw blind events"),
+    ],
+)
+def test_a_shift_of_only_the_data_or_only_the_subtraction_is_refused(keys, message):
+    fakes = FAKES.replace(f"factor = {FACTOR}", 'factor = "flavour / 40"')
+    with pytest.raises(InputError, match=message):
+        fitted(TOP, without_zjets(), fakes, "[systematics.x]", keys, FIT)
+
+
+def test_a_friends_plain_columns_leave_the_failing_events_out():
+    analysis('features = ["m", "met"]', TOP, without_zjets(), FAKES)
+    run = toy_analysis.train("analysis.toml", "run")
+    friend = run.predict("top.parquet", weights=True)
+    assert friend.weight @ friend.preselected == pytest.approx(run.metrics.samples["top"]["yield"])
+    assert friend.weight_fakes_minus_top @ friend.preselected_fakes_minus_top < 0
+    assert list(run.evaluate("analysis.toml", resamples=100).samples) == list(run.metrics.samples)

@@ -240,3 +240,11 @@ def test_a_side_that_matches_nothing_or_that_one_sample_lacks_is_refused():
     pd.read_parquet("top.parquet").drop(columns="m_jesFlavourUp").to_parquet("top.parquet")
     with pytest.raises(InputError, match="top lack the up of 'jes_Flavour'"):
         fitted(BASE, PATTERN, FIT)
+
+
+@pytest.mark.parametrize("kind", ["envelope", "replicas"])
+def test_a_set_that_is_shape_only_changes_no_yield(kind):
+    found = fitted(BASE, f'[systematics.x]\n{kind} = "weights"\nshape_only = true', FIT)
+    bare = fitted(BASE, FIT)
+    errors = [fit["yields"]["signal region"]["top"]["prefit_error"] for fit in (found, bare)]
+    assert errors[0] == pytest.approx(errors[1], rel=0.01) and found["limit"] > bare["limit"]

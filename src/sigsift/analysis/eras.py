@@ -1,7 +1,8 @@
 """Eras: the periods of data taking, each with its luminosity and its own files."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from sigsift.analysis.section import Positive, Section
@@ -100,3 +101,18 @@ def _check_eras_differ(name: str, keys: dict[str, Any], eras: Mapping[str, Any])
             f"{_IN_A_PATH} into its files, give them as a table (files.{next(iter(eras))} = ...), "
             "or name its one era with `era`"
         )
+
+
+def shared_sum_warnings(samples: Mapping[str, Any]) -> Iterator[str]:
+    """Warn of a sample that has one number as the sum of weights of several eras."""
+    stated_sums = Counter(
+        (sample.stated_name(name), sample.sum_of_weights)
+        for name, sample in samples.items()
+        if sample.era and isinstance(sample.sum_of_weights, float) and not sample.inverted
+    )
+    for (name, total), eras in stated_sums.items():
+        if eras > 1:
+            yield (
+                f"Each era of {name!r} is divided by the same sum of weights, {total:g}. If that is "
+                "the sum of all eras, give a table with each era's own."
+            )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from sigsift.analysis.eras import shared_sum_warnings
 from sigsift.analysis.hypotheses import parameter_warnings
 from sigsift.analysis.plan import Plan
 from sigsift.analysis.schema import Analysis
@@ -46,6 +47,7 @@ def before_reading(source: Source, varied: Sequence[Varied], plan: Plan) -> list
         variation.check_blind(source)
     findings: list[Finding] = [] if analysis.is_weighted else [NO_YIELDS]
     findings += parameter_warnings(analysis.samples) if plan.has_classifier else ()
+    findings += shared_sum_warnings(analysis.samples)
     findings += [_AVERAGED_QUANTILES] if analysis.decorrelate and not keyed else []
     findings += expressions.expression_warnings(source)
     collisions.check_data_have_features(source, keyed)

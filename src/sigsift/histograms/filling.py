@@ -8,7 +8,7 @@ import numpy as np
 from sigsift.histograms.bins import Binning, Bins, FoldBins
 from sigsift.histograms.channels import Channels, Rows
 from sigsift.histograms.histogram_set import ChannelHistograms, HistogramSet, Varied
-from sigsift.histograms.weight_sets import with_sets_combined
+from sigsift.histograms.weight_sets import combine_sets
 from sigsift.scoring.tables import COLLISIONS, Reading
 from sigsift.stats.candidates import occurrences
 from sigsift.stats.fingerprints import mixed
@@ -25,11 +25,9 @@ def fill(channels: Channels, binnings: Sequence[Binning]) -> list[HistogramSet]:
         for result, by_channel in zip(results, by_binning, strict=True):
             for name, varied in by_channel.items():
                 result.channels[name].variations[readings[0].variation] = varied
-    for result in results if channels.scoring.sets else ():
-        for name, channel in result.channels.items():
-            result.channels[name] = with_sets_combined(
-                channel, result.processes, channels.scoring.sets, channels.modelling
-            )
+    if channels.scoring.sets:
+        for result in results:
+            combine_sets(result, channels.scoring.sets, channels.modelling)
     for reading in channels.scoring.kinds.get(Reading(COLLISIONS), ()):
         for name, rows in channels.rows(reading).items():
             for binning, result in zip(binnings, results, strict=True):

@@ -9,17 +9,47 @@ from dataclasses import replace
 
 import numpy as np
 
-from sigsift.histograms.histogram_set import ChannelHistograms, Processes, Varied
+from sigsift.histograms.histogram_set import (
+    ChannelHistograms,
+    HistogramSet,
+    Processes,
+    Side,
+    Varied,
+)
 from sigsift.histograms.modelling import Modelling
 
 
-def with_sets_combined(
-    channel: ChannelHistograms, processes: Processes, kinds: Mapping[str, str], modelling: Modelling
-) -> ChannelHistograms:
-    """Return the channel with an up, and perhaps a down, in place of each set's members.
+def combine_sets(histograms: HistogramSet, kinds: Mapping[str, str], modelling: Modelling) -> None:
+    """Put an up, and perhaps a down, in place of each set's members.
 
     `kinds` says of each set whether it is an "envelope" or "replicas".
     """
+    by_region: dict[str, list[ChannelHistograms]] = {}
+    for name, channel in histograms.channels.items():
+        histograms.channels[name] = _with_sets_combined(
+            channel, histograms.processes, kinds, modelling
+        )
+        by_region.setdefault(channel.region, []).append(histograms.channels[name])
+    for channels in by_region.values():
+        for side in channels[0].variations:
+            if side[0] in kinds and modelling.systematics[side[0]].shape_only:
+                _restore_yields(channels, side)
+
+
+def _restore_yields(channels: Sequence[ChannelHistograms], side: Side) -> None:
+    """Give each sample its nominal yield in a region. The members had it, but their extremes don't."""
+    nominal = sum(channel.sums.sum(axis=1) for channel in channels)
+    varied = nominal + sum(channel.variations[side].change.sum(axis=1) for channel in channels)
+    factors = np.divide(nominal, varied, out=np.ones_like(nominal), where=nominal * varied > 0)
+    for channel in channels:
+        variation = channel.variations[side]
+        change = factors[:, None] * (channel.sums + variation.change) - channel.sums
+        channel.variations[side] = replace(variation, change=change)
+
+
+def _with_sets_combined(
+    channel: ChannelHistograms, processes: Processes, kinds: Mapping[str, str], modelling: Modelling
+) -> ChannelHistograms:
     by_systematic: dict[str, dict[str, Varied]] = {}
     for (name, side), varied in channel.variations.items():
         by_systematic.setdefault(name, {})[side] = varied

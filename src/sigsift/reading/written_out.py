@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sigsift.analysis.samples import samples_named
 from sigsift.analysis.schema import Analysis
 from sigsift.analysis.systematics import Systematic
-from sigsift.errors import InputError
+from sigsift.errors import InputError, listed
 from sigsift.reading.patterns import is_pattern, matches_of
 from sigsift.reading.source import Source
 from sigsift.reading.weight_sets import with_members
@@ -77,6 +77,7 @@ def _written_out(name: str, stated: Systematic, source: Source) -> Iterator[tupl
     if is_pattern(name, systematic):
         found = matches_of(name, systematic, _tables(systematic, source), source.analysis)
     for key, written in found.items():
+        _check_shifts_data_and_subtraction(key, written, source.analysis)
         if written.kind_of_set and not written.members:
             yield from with_members(key, written, _tables(written, source), source.analysis).items()
         else:
@@ -94,6 +95,32 @@ def _tables(systematic: Systematic, source: Source) -> dict[str | None, list[Tab
         if is_varied or item.sample is None:
             tables.setdefault(item.sample, []).append(item.table)
     return tables
+
+
+def _check_shifts_data_and_subtraction(
+    name: str, systematic: Systematic, analysis: Analysis
+) -> None:
+    """Refuse a shifted column that would move only one of the two in a background from data."""
+    shifted = {column for side in systematic.sides.values() for column in side.columns}
+    for key, sample in analysis.samples.items():
+        derived = sample.derived
+        if not (shifted and derived and derived.invert) or derived.subtracts:
+            continue
+        if key in systematic.samples:
+            if columns := shifted & analysis.words_behind(derived.invert):
+                raise InputError(
+                    f"The systematic {name!r} shifts {listed(columns)} in {derived.of!r}, which would "
+                    f"draw blind events past {derived.invert!r}. Vary its factor instead."
+                )
+            continue
+        others = set(analysis.nominal_texts) - {derived.factor, f"-({derived.factor})"}
+        only_in_factor = analysis.words_behind(derived.factor) - analysis.words_behind(*others)
+        if shifted <= only_in_factor:
+            raise InputError(
+                f"The systematic {name!r} shifts {listed(shifted)}, which only the factor of "
+                f"{derived.of!r} reads, but it would leave its collision data alone. Give it "
+                f'samples = "{derived.of}".'
+            )
 
 
 def _check_keeps_the_factor(name: str, systematic: Systematic, source: Source) -> None:

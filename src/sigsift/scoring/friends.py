@@ -113,6 +113,12 @@ class FriendLayout:
         """Warn where the columns can't be what the run's variations are."""
         samples = self.analysis.samples
         simulated = [n for n in samples if samples[n].role != "data"] if samples else CLASS_NAMES
+        dropping = [name for name in samples if samples[name].duplicates == "drop"]
+        if dropping and self.factors:
+            yield (
+                f"The run drops duplicate events of {listed(dropping)}, but a friend has every row. "
+                "Drop them too when you add up these weights."
+            )
         for name, systematic in self.analysis.systematics.items() if self.variations else ():
             for side, variation in systematic.sides.items():
                 known = self.shape_factors.get(name, {}).get(side, {})
@@ -347,7 +353,13 @@ class Friend:
         return columns
 
     def _merged(self, by_sample: _BySample) -> _Outcome:
-        """A varied score goes before a nominal one. Weights add up, but collision data weigh 1."""
+        """A varied score goes before a nominal one. Weights add up, but collision data weigh 1.
+
+        The rows that a background from data takes fail the selection, so only its own columns have them.
+        """
+        samples = self._analysis.samples
+        plain = {n: rows for n, rows in by_sample.items() if not (n and samples[n].inverted)}
+        by_sample = plain or by_sample
         merged, *others = sorted(by_sample.values(), key=lambda outcome: not outcome.is_varied)
         for other in others:
             scores = np.where(merged.passed, merged.scores, other.scores)

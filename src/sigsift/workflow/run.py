@@ -235,6 +235,7 @@ class Run(Viewing):
             outputs = outputs[:, made.layout.class_columns(made.hypothesis)]
             metrics.confusion = confusion(scored, outputs, events.sample_names, groups, classes)
         metrics.drop_samples(self._manifest.criteria.left_out(next(iter(self.metrics.cuts))))
+        metrics.use_stated_names(self.analysis.samples)
         if (text := self.analysis.decorrelate) and events.variable is not None:
             metrics.sculpting = {text: sculpting(scored, events.variable, self.cut)}
         metrics.warnings += warnings
